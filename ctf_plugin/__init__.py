@@ -1,0 +1,3 @@
+"""Record and read CTF traces of AMD ROCm programs."""
+
+__version__ = "0.1.0"

@@ -1,0 +1,3 @@
+from ctf_plugin.cli import main
+
+raise SystemExit(main())

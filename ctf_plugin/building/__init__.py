@@ -1,0 +1,1 @@
+"""Compiles native code on first use, and caches it by its inputs."""

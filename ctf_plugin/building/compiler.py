@@ -1,0 +1,37 @@
+"""Runs the C compiler."""
+
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from ctf_plugin.messages import UserError
+
+_FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-O2", "-fPIC", "-pthread", "-Wall", "-Wextra"]
+
+
+def compiler() -> list[str]:
+    return shlex.split(os.environ.get("CC") or "cc")
+
+
+def compile_command() -> list[str]:
+    """The compiler and its flags, which belong in the inputs of whatever it builds.
+
+    CTF_PLUGIN_CFLAGS adds to them. Tests put -Werror there, so that a new compiler's warnings stop us
+    and not our users.
+    """
+    return [*compiler(), *_FLAGS, *shlex.split(os.environ.get("CTF_PLUGIN_CFLAGS", ""))]
+
+
+def run_compiler(*arguments: str | Path) -> str:
+    """Compile or link, and return what the compiler printed on stdout."""
+    command = [*compile_command(), *map(str, arguments)]
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    except FileNotFoundError as error:
+        raise UserError(f"no C compiler `{command[0]}`: install gcc, or set CC") from error
+    if done.returncode:
+        raise UserError(f"this command failed: {shlex.join(command)}\n{done.stderr[:4000].rstrip()}", 1)
+    return done.stdout

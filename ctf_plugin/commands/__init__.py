@@ -1,0 +1,15 @@
+"""One module per command, each with `add_arguments(parser)` and `run(args) -> exit status`."""
+
+SUMMARIES = {
+    "record": "run a program and write its trace",
+    "pause": "stop recording in a running program",
+    "resume": "start recording again",
+    "check": "say whether a trace is whole, or repair a damaged copy",
+    "report": "summarise kernels, calls, copies, idle time and counters",
+    "export": "write a trace as Chrome JSON, Perfetto or PNG",
+    "convert": "turn the output of AMD's profilers into a trace",
+    "capture": "pick one kernel and collect its thread trace or counters",
+    "memory-trace": "map the matrix elements that one workgroup touches",
+    "build": "build the shims for this machine's ROCm",
+    "doctor": "say what was found and what can be traced",
+}
