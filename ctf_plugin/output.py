@@ -1,0 +1,59 @@
+"""Result files, which appear under their name only when whole and never replace one unasked."""
+
+import contextlib
+import os
+import secrets
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctf_plugin.messages import UserError
+
+
+def check_destination(path: Path, *, replace: bool = False) -> None:
+    """Refuse a name that `whole_file` would refuse. Call it before work that takes long."""
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name a file")
+    if not path.parent.is_dir():
+        raise UserError(f"cannot write {path}: there is no folder {path.parent}")
+    if (path.parent / "strings_association_stream").exists():
+        raise UserError(f"cannot write {path}: any other file in a trace's folder makes the trace unreadable")
+    if os.path.lexists(path) and not replace:
+        raise UserError(f"{path} exists already; choose another name, or remove it")
+    if path.exists() and not path.is_file():
+        raise UserError(f"{path} is not an ordinary file, so it is not replaced")
+
+
+@contextlib.contextmanager
+def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
+    """Yield a hidden file beside `path` to write. It becomes `path` only if the block ends well."""
+    check_destination(path, replace=replace)
+    partial = path.with_name(f".ctf-plugin-{secrets.token_hex(4)}.partial")
+    try:
+        with _unwinding_on_sigterm():
+            partial.touch(exist_ok=False)
+            yield partial
+            check_destination(path, replace=replace)  # Another run may have taken the name meanwhile.
+            partial.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(partial)):
+            error.filename = str(path)  # The user has never heard of the hidden name.
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+@contextlib.contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Batch systems end jobs with SIGTERM, by which Python would die without cleaning up."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
