@@ -1,0 +1,33 @@
+"""Reads traces through libbabeltrace2. `ctf_plugin.open` is the way in."""
+
+from ctf_plugin.reading.folders import DOMAINS, Folder, find_folders
+from ctf_plugin.reading.spans import (
+    Barrier,
+    Call,
+    Copy,
+    Counter,
+    Event,
+    Kernel,
+    Mark,
+    Operation,
+    Process,
+    Range,
+    Span,
+)
+
+__all__ = [
+    "DOMAINS",
+    "Barrier",
+    "Call",
+    "Copy",
+    "Counter",
+    "Event",
+    "Folder",
+    "Kernel",
+    "Mark",
+    "Operation",
+    "Process",
+    "Range",
+    "Span",
+    "find_folders",
+]

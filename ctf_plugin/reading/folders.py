@@ -1,0 +1,109 @@
+"""Finds the trace folders under a directory, and says what each one is."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctf_plugin.messages import UserError
+
+NEWEST_FORMAT = 1
+ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
+
+# Events of equal time are read in this order, so that a cause precedes its effect.
+DOMAINS = (
+    "roctx",
+    "hip_api",
+    "hsa_api",
+    "kfd_api",
+    "kernel_events",
+    "hip_activity",
+    "hsa_activity",
+    "counters",
+)
+FIXED_STREAMS = {"strings_association_stream": "strings_association", "metrics_stream": "metrics"}
+
+_STREAM_NAME = re.compile(r"\d+_([a-z][a-z0-9_]*?)(?:_\d+){1,2}")
+_ENV_BLOCK = re.compile(r"^env \{$(.*?)^\};", re.MULTILINE | re.DOTALL)
+_ENV_ENTRY = re.compile(r'(\w+) = (?:"((?:[^"\\]|\\.)*)"|(-?\d+));')
+
+
+@dataclass(frozen=True, eq=False)
+class Folder:
+    """One CTF trace: a `metadata` file and its streams."""
+
+    path: Path
+    name: str  # Relative to the opened directory.
+    env: dict[str, str | int]
+
+    @property
+    def hostname(self) -> str:
+        return str(self.env.get("hostname", ""))
+
+    @property
+    def simulated(self) -> bool:
+        return bool(self.env.get("simulated"))
+
+    @property
+    def repaired(self) -> bool:
+        return (self.path / ORIGINALS).is_dir()
+
+    @property
+    def is_timeline(self) -> bool:
+        """False for a thread trace or a memory trace, whose clock means something else."""
+        return self.path.name.startswith("CTF_trace") or any(
+            domain_of(file.name) in DOMAINS for file in self.files()
+        )
+
+    def files(self) -> list[Path]:
+        """Every file that babeltrace2 takes for a stream."""
+        return sorted(
+            file
+            for file in self.path.iterdir()
+            if file.name != "metadata" and not file.name.startswith(".") and file.is_file()
+        )
+
+
+def domain_of(file_name: str) -> str | None:
+    """The stream kind in a file's name, or None if the tracer gives no file such a name."""
+    match = _STREAM_NAME.fullmatch(file_name)
+    return match[1] if match else FIXED_STREAMS.get(file_name)
+
+
+def find_folders(directory: Path) -> list[Folder]:
+    """Our traces at or below `directory`, damaged ones too. Other tracers' are passed over."""
+    if not directory.is_dir():
+        raise UserError(f"{directory} {'is not a folder' if directory.exists() else 'does not exist'}")
+    folders = []
+    for parent, children, files in os.walk(directory.resolve(), onerror=_raise):
+        path = Path(parent)
+        env = _read_env(path / "metadata") if "metadata" in files else {}
+        if "ctf_plugin_format" in env or FIXED_STREAMS.keys() & files:
+            _refuse_newer_format(path, env)
+            name = str(path.relative_to(directory.resolve()))
+            folders.append(Folder(path, path.name if name == "." else name, env))
+        # Shorter names first, so that CTF_trace_10 follows CTF_trace_9.
+        children[:] = sorted((c for c in children if not c.startswith(".")), key=lambda c: (len(c), c))
+    if not folders:
+        raise UserError(f"{directory} holds no ctf-plugin trace; `ctf-plugin convert` reads AMD's files")
+    return folders
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _read_env(metadata: Path) -> dict[str, str | int]:
+    # Needed before libbabeltrace2 is: it decides which folders to open, and some cannot be opened.
+    block = _ENV_BLOCK.search(metadata.read_text(encoding="utf-8", errors="replace"))
+    entries = _ENV_ENTRY.findall(block[1]) if block else []
+    return {key: int(number) if number else re.sub(r"\\(.)", r"\1", text) for key, text, number in entries}
+
+
+def _refuse_newer_format(path: Path, env: dict[str, str | int]) -> None:
+    version = env.get("ctf_plugin_format", NEWEST_FORMAT)
+    if not isinstance(version, int) or version > NEWEST_FORMAT:
+        raise UserError(
+            f"{path} has trace format {version}, and this release reads up to {NEWEST_FORMAT}: "
+            "upgrade ctf-plugin"
+        )

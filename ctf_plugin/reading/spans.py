@@ -1,0 +1,121 @@
+"""What a trace yields. Times are integer nanoseconds since the Unix epoch."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(slots=True, eq=False)
+class Process:
+    """One traced process. A trace has one object for each, so it is a key even where pids repeat."""
+
+    folder: str  # Relative to the opened directory: one per host and run.
+    hostname: str
+    pid: int
+    rank: int  # -1 outside a parallel job.
+    name: str = ""
+
+
+@dataclass(slots=True)
+class Span:
+    process: Process
+    domain: str  # The stream that it came from, such as "hip_api".
+    name: str
+    begin: int
+    end: int  # As recorded: a GPU can report an end before its begin.
+    finished: bool  # False if the trace has no end for it. `end` is then the last time that is known.
+    ranges: tuple[str, ...]  # The rocTX ranges around it, or around its launch; outermost first.
+
+    @property
+    def duration(self) -> int:
+        return self.end - self.begin
+
+
+@dataclass(slots=True)
+class Call(Span):
+    """A HIP, HSA or KFD call."""
+
+    thread_id: int
+    correlation_id: int
+    depth: int  # How many traced calls enclose it on its thread.
+    kernel_name: str  # Only hipLaunchKernel has one.
+    result: int | None  # None where the back end gives none.
+    result_name: str  # Its label, such as "hipErrorOutOfMemory", or "".
+    arguments: dict[str, Any] | None  # On request. Outputs replace the address that they were written to.
+
+
+@dataclass(slots=True)
+class Operation(Span):
+    """Work on a GPU."""
+
+    agent_id: int  # -1 for a copy that involves no GPU.
+    queue_id: int  # Numbered separately in each domain; 0 in hsa_activity.
+    correlation_id: int
+    thread_id: int  # The thread that launched it, or 0.
+    launch_time: int | None  # When the launching call began, or else when the packet was submitted.
+
+
+@dataclass(slots=True)
+class Kernel(Operation):
+    """A kernel. The fields below are 0 unless its domain is kernel_events."""
+
+    dispatch_id: int
+    grid_x: int
+    grid_y: int
+    grid_z: int
+    workgroup_x: int
+    workgroup_y: int
+    workgroup_z: int
+    lds_bytes: int
+    scratch_bytes: int
+    vgpr_count: int
+    sgpr_count: int
+
+
+@dataclass(slots=True)
+class Copy(Operation):
+    """A copy or a fill, named by its kind, such as "CopyHostToDevice"."""
+
+    bytes: int
+
+
+@dataclass(slots=True)
+class Barrier(Operation):
+    """A queue waiting or marking an event. It does not count as busy time."""
+
+
+@dataclass(slots=True)
+class Range(Span):
+    """A rocTX range, named by its message."""
+
+    thread_id: int  # The thread that began it.
+    range_id: int | None  # None for push and pop, which nest. Start and stop ranges may overlap.
+
+
+@dataclass(slots=True)
+class Mark(Span):
+    """A rocTX mark. It ends where it begins."""
+
+    thread_id: int
+
+
+@dataclass(slots=True)
+class Counter(Span):
+    """One counter's value for one kernel. It begins and ends at that kernel's begin."""
+
+    agent_id: int
+    queue_id: int
+    dispatch_id: int
+    kernel_name: str
+    value: int | float
+
+
+@dataclass(slots=True)
+class Event:
+    """One event as it was written, for the event types that are not spans."""
+
+    name: str
+    time: int
+    cycles: int  # The clock's raw value.
+    pid: int
+    rank: int
+    fields: dict[str, Any]  # Context and payload. An enumeration is its label.
