@@ -1,0 +1,51 @@
+"""AMD's runtime on the stand-in driver, with no tracer."""
+
+import pytest
+
+pytestmark = pytest.mark.stand_in
+
+
+@pytest.fixture
+def workout(rocm, record):
+    def run(mode, **options):
+        done = record.untraced([rocm.compile("driver_workout"), mode], **options)
+        assert done.returncode == 0
+        return done
+
+    return run
+
+
+def own_kernels(run):
+    return [dispatch for dispatch in run.dispatches if dispatch.workgroup_x == 7]
+
+
+@pytest.mark.parametrize("gpus", [1, 16])
+def test_log_lists_every_kernel_of_every_gpu(workout, gpus):
+    kernels = own_kernels(workout("launch", gpus=gpus))
+    assert [(k.gpu, k.grid_x) for k in kernels] == [
+        (gpu, grid) for gpu in range(gpus) for grid in (7, 14, 21)
+    ]
+
+
+def test_kernels_take_the_chosen_time_one_after_another(workout):
+    one, two, three = own_kernels(
+        workout("launch", env={"NULLGPU_KERNEL_NS": 3_000_000, "NULLGPU_WORKGROUP_NS": 1_000_000})
+    )
+    assert one.end - one.start >= 4_000_000
+    assert three.end - three.start >= 6_000_000
+    assert one.end <= two.start < two.end <= three.start
+
+
+def test_copies_move_data(workout):
+    assert workout("copy").stdout == "same\n"
+
+
+def test_idle_queues_seldom_wake(workout):
+    # An idle queue wakes 200 times a second, and HIP makes up to four for a GPU.
+    assert int(workout("idle", gpus=2).stdout) < 2 * 4 * 200 + 100
+
+
+def test_parent_goes_on_after_a_forked_child_exits(workout):
+    kernels = own_kernels(workout("fork"))
+    assert len(kernels) == 6
+    assert len({kernel.pid for kernel in kernels}) == 1

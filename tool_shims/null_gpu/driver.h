@@ -1,0 +1,64 @@
+/* A stand-in for the amdkfd kernel driver, on which AMD's unmodified runtimes work. See docs/null-gpu.md.
+ *
+ * A function that serves a request returns 0 or an errno.
+ */
+#pragma once
+
+#include <linux/kfd_ioctl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/stat.h>
+#include <time.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define LOAD(pointer) __atomic_load_n(pointer, __ATOMIC_ACQUIRE)
+#define STORE(pointer, value) __atomic_store_n(pointer, value, __ATOMIC_RELEASE)
+
+enum { FIRST_GPU_ID = 1000 }; /* as in ctf_plugin/null_gpu/topology.py */
+enum { NS_PER_SECOND = 1000000000 };
+
+/* Where things lie in the file that stands for the device. Doorbells come first. */
+enum { EVENT_PAGE_OFFSET = 1 << 16, FIRST_ALLOCATION_OFFSET = 1 << 20 };
+
+static inline uint64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_BOOTTIME, &time);
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+/* kept_file.c: a descriptor of ours, in a program that may close it and use the number again. */
+struct kept_file {
+    int fd;
+    dev_t device;
+    ino_t inode; /* 0 until a file is kept */
+};
+void keep_file(struct kept_file *file, int fd);
+bool is_same_file(const struct kept_file *file, const struct stat *other);
+bool is_still_open(const struct kept_file *file);
+void forget_file(struct kept_file *file);
+
+/* device.c */
+enum device_owner { NOT_THE_DEVICE, THIS_PROCESS, ANOTHER_PROCESS };
+int open_device(void);
+enum device_owner device_owner(int fd);
+
+/* requests.c */
+int serve_request(unsigned long request, void *args);
+
+/* events.c */
+int create_event(struct kfd_ioctl_create_event_args *args);
+int destroy_event(uint32_t id);
+int set_event(uint32_t id);
+int reset_event(uint32_t id);
+int wait_for_events(struct kfd_ioctl_wait_events_args *args);
+
+/* memory.c */
+int allocate_memory(struct kfd_ioctl_alloc_memory_of_gpu_args *args);
+int free_memory(uint64_t handle);
+/* The host's address for the GPU address that two words of a packet hold. */
+void *host_address(const uint32_t words[2]);
+
+/* logs.c */
+void log_call(unsigned long request);
+void log_dispatch(const struct kfd_ioctl_create_queue_args *queue, uint64_t start, uint64_t end,
+                  uint32_t grid_x, uint32_t workgroup_x);

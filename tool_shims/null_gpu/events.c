@@ -1,0 +1,80 @@
+/* The events on which the runtime sleeps until a signal changes. */
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "null_gpu/driver.h"
+
+enum { MAX_EVENTS = KFD_SIGNAL_EVENT_LIMIT };
+
+static struct event {
+    bool used, set, auto_reset;
+} events[MAX_EVENTS];
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+
+int create_event(struct kfd_ioctl_create_event_args *args) {
+    uint32_t id = 1; /* to a signal, 0 means no event */
+    pthread_mutex_lock(&lock);
+    while (id < MAX_EVENTS && events[id].used) id++;
+    if (id < MAX_EVENTS) events[id] = (struct event){.used = true, .auto_reset = args->auto_reset};
+    pthread_mutex_unlock(&lock);
+    if (id == MAX_EVENTS) return ENOMEM;
+    args->event_id = args->event_slot_index = args->event_trigger_data = id;
+    args->event_page_offset = EVENT_PAGE_OFFSET;
+    return 0;
+}
+
+static int change_event(uint32_t id, bool used, bool set) {
+    pthread_mutex_lock(&lock);
+    bool exists = id < MAX_EVENTS && events[id].used;
+    if (exists) {
+        events[id].used = used;
+        events[id].set = set;
+    }
+    pthread_mutex_unlock(&lock);
+    if (set) pthread_cond_broadcast(&changed);
+    return exists ? 0 : EINVAL;
+}
+
+int destroy_event(uint32_t id) { return change_event(id, false, false); }
+int set_event(uint32_t id) { return change_event(id, true, true); }
+int reset_event(uint32_t id) { return change_event(id, true, false); }
+
+static bool consume_if_set(const struct kfd_event_data *wanted, uint32_t count, bool need_all) {
+    uint32_t set = 0;
+    for (uint32_t i = 0; i < count; i++) set += events[wanted[i].event_id].set;
+    if (set < (need_all ? count : 1)) return false;
+    for (uint32_t i = 0; i < count; i++)
+        if (events[wanted[i].event_id].auto_reset) events[wanted[i].event_id].set = false;
+    return true;
+}
+
+static struct timespec deadline_after(uint32_t milliseconds) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    long ns = time.tv_nsec + milliseconds * 1000000L;
+    return (struct timespec){.tv_sec = time.tv_sec + ns / NS_PER_SECOND, .tv_nsec = ns % NS_PER_SECOND};
+}
+
+int wait_for_events(struct kfd_ioctl_wait_events_args *args) {
+    const struct kfd_event_data *wanted = (void *)args->events_ptr;
+    for (uint32_t i = 0; i < args->num_events; i++)
+        if (wanted[i].event_id >= MAX_EVENTS) return EINVAL;
+    struct timespec deadline = deadline_after(args->timeout);
+    bool done;
+    pthread_mutex_lock(&lock);
+    do done = consume_if_set(wanted, args->num_events, args->wait_for_all);
+    while (!done && !pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline));
+    pthread_mutex_unlock(&lock);
+    args->wait_result = done ? KFD_IOC_WAIT_RESULT_COMPLETE : KFD_IOC_WAIT_RESULT_TIMEOUT;
+    return 0;
+}
+
+static void reset_in_child(void) {
+    pthread_mutex_init(&lock, NULL);
+    pthread_cond_init(&changed, NULL);
+    memset(events, 0, sizeof events);
+}
+
+__attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, reset_in_child); }

@@ -1,0 +1,25 @@
+/* Each queue is a thread that polls its ring: a doorbell is a plain store, which wakes nobody. */
+#pragma once
+
+#include <pthread.h>
+
+#include "null_gpu/driver.h"
+
+struct queue {
+    struct kfd_ioctl_create_queue_args args;
+    pthread_t thread;
+    bool used, running;
+    uint64_t idle_since; /* 0 while there is work */
+    uint64_t kernel_ns, workgroup_ns;
+    uint32_t last_grid_x;
+};
+
+int create_queue(struct kfd_ioctl_create_queue_args *args);
+int destroy_queue(uint32_t id);
+
+/* Lets time pass between two polls. False once the queue is being destroyed. */
+bool keep_waiting(struct queue *queue);
+
+/* Each carries out the packet at the read pointer and moves past it, or returns false if none is ready. */
+bool run_compute_packet(struct queue *queue);
+bool run_copy_packet(struct queue *queue);
