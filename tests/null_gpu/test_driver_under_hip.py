@@ -2,6 +2,8 @@
 
 import pytest
 
+from support import sanitizer_environment
+
 pytestmark = pytest.mark.stand_in
 
 
@@ -49,3 +51,12 @@ def test_parent_goes_on_after_a_forked_child_exits(workout):
     kernels = own_kernels(workout("fork"))
     assert len(kernels) == 6
     assert len({kernel.pid for kernel in kernels}) == 1
+
+
+@pytest.mark.parametrize("mode", ["launch", "copy"])
+def test_driver_is_clean_under_sanitizers(workout, monkeypatch, mode):
+    env = sanitizer_environment()
+    monkeypatch.setenv("CTF_PLUGIN_CFLAGS", env["CTF_PLUGIN_CFLAGS"])
+    run = workout(mode, env=env, gpus=2)
+    assert run.driver_calls
+    assert "Sanitizer" not in run.stderr

@@ -1,0 +1,189 @@
+#!/usr/bin/env bash
+set -euo pipefail
+cd "$(dirname "$(readlink -f "$0")")"
+
+usage() {
+  cat <<'END'
+./build.sh                  install what is missing, and build into .venv
+./build.sh demo             trace an example, and say where the trace is
+./build.sh test             run every test on this machine's ROCm; more arguments go to pytest
+./build.sh test --all-rocm  the same, then the runtime's tests on ROCm 6.3 and 7.2
+./build.sh lint             run ruff, mypy and clang-tidy
+./build.sh bench [NAME...]  run the benchmarks in bench/
+END
+}
+
+# Debian's packages. Those of ROCm are left out where the machine has a ROCm of its own.
+BUILD_PACKAGES=(g++ python3-venv babeltrace2 libbabeltrace2-dev)
+BUILD_ROCM_PACKAGES=(libamdhip64-dev libhsa-runtime-dev)
+TEST_PACKAGES=(python3-bt2 git gdb openssh-server openmpi-bin liblttng-ust-dev lttng-tools)
+TEST_ROCM_PACKAGES=(hipcc librocrand-dev)
+
+rocm=${ROCM_PATH:-${HIP_PATH:-}}
+if [ -z "$rocm" ] && [ -d /opt/rocm ]; then rocm=/opt/rocm; fi
+rocm=${rocm:-/usr}
+packages=()
+
+say() { printf '\n== %s\n' "$*" >&2; }
+fail() {
+  echo "build.sh: $*" >&2
+  exit 1
+}
+
+need() { packages+=("$@"); }
+need_from_rocm() { if [ "$rocm" = /usr ]; then need "$@"; fi; }
+
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "This system has no apt. Going on as if it had its equivalents of: ${packages[*]}"
+    return
+  fi
+  for package in "${packages[@]}"; do
+    [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if [ "$(id -u)" != 0 ]; then
+    sudo -n true 2>/dev/null || fail "some packages are missing. Run this, then try again:
+  sudo sh -c 'apt-get update && apt-get install --no-install-recommends ${missing[*]}'"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  if [[ " ${missing[*]} " == *" openssh-server "* ]]; then
+    echo "The tests start an sshd of their own. /etc/ssh/sshd_not_to_be_run keeps the system's off." >&2
+    "${as_root[@]}" install -D -m 644 /dev/null /etc/ssh/sshd_not_to_be_run
+  fi
+  "${as_root[@]}" apt-get update -qq || say "apt-get update failed; trying the lists at hand"
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends "${missing[@]}"
+}
+
+# The system's Python comes first, as it is the one that python3-bt2 is built for.
+choose_python() {
+  local python
+  for python in ${PYTHON:-/usr/bin/python3 python3 python3.13 python3.12 python3.11}; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$python"
+      return
+    fi
+  done
+  fail "Python 3.11 or later is needed; name one in PYTHON"
+}
+
+install_project() {
+  local requirement=$1 python wanted
+  wanted=$(pwd && cat pyproject.toml)
+  [ "$wanted" != "$(cat ".venv/installed$requirement" 2>/dev/null)" ] || return 0
+  say "Installing ctf-plugin into .venv"
+  if [ ! -x .venv/bin/pip ]; then
+    python=$(choose_python)
+    "$python" -m venv .venv
+  fi
+  .venv/bin/python -m pip install --quiet --editable "$requirement"
+  echo "$wanted" >".venv/installed$requirement"
+}
+
+# bt2 is not on PyPI. A link brings it in without the system's other Python packages.
+link_bt2() {
+  local bt2
+  python -c 'import bt2' 2>/dev/null && return
+  bt2=$(/usr/bin/python3 -c 'import bt2; print(bt2.__path__[0])') || fail "the tests need python3-bt2"
+  ln -sfn "$bt2" "$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/bt2"
+  python -c 'import bt2' || fail "$bt2 is not built for the Python of .venv"
+}
+
+set_up() {
+  need "${BUILD_PACKAGES[@]}"
+  need_from_rocm "${BUILD_ROCM_PACKAGES[@]}"
+  install_packages
+  install_project "${1:-.}"
+  export PATH=$PWD/.venv/bin:$PATH
+}
+
+demo() {
+  local out target=() driver=()
+  need_from_rocm hipcc
+  set_up
+  if [ ! -e /dev/kfd ]; then
+    say "There is no AMD GPU here, so AMD's runtime will run on the stand-in driver"
+    target=(--offload-arch=gfx906) driver=(--null-gpu)
+    export NULLGPU_KERNEL_NS=20000 NULLGPU_WORKGROUP_NS=400
+  fi
+  mkdir -p build
+  out=$(mktemp -d build/demo-XXXX)
+  say "Compiling examples/pipeline.hip"
+  HIP_PLATFORM=amd "$rocm/bin/hipcc" -O2 "${target[@]}" examples/pipeline.hip -o build/pipeline
+  show rocprof --ctf-format "${driver[@]}" --hip-trace -d "$out" build/pipeline
+  show ctf-plugin report "$out"
+  show ctf-plugin export --format png -o "$out/timeline.png" "$out"
+  say "The trace is in $PWD/$out/CTF_trace, beside timeline.png. To list its events:"
+  echo "  babeltrace2 $(printf %q "$PWD/$out/CTF_trace")"
+}
+
+show() {
+  say "$*"
+  "$@"
+}
+
+run_tests() {
+  local version others=() outcomes=() failed=0
+  if [ "${1:-}" = --all-rocm ]; then
+    others=(6.3 7.2)
+    need mmdebstrap
+    shift
+  fi
+  need "${TEST_PACKAGES[@]}"
+  need_from_rocm "${TEST_ROCM_PACKAGES[@]}"
+  set_up '.[test]'
+  link_bt2
+  if [ ${#others[@]} = 0 ]; then exec pytest "$@"; fi
+  for version in "of this machine" "${others[@]}"; do
+    say "Testing on ROCm $version"
+    local status=0 command=(.ci/with-rocm "$version" -m rocm)
+    [[ $version == [0-9]* ]] || command=(pytest)
+    "${command[@]}" "$@" || status=$?
+    case $status in
+    0) outcomes+=("ROCm $version: passed") ;;
+    77) outcomes+=("ROCm $version: ******** SKIPPED, NOT TESTED ******** (the reason is above)") ;;
+    *) outcomes+=("ROCm $version: FAILED") failed=1 ;;
+    esac
+  done
+  say "Outcome"
+  printf '%s\n' "${outcomes[@]}"
+  return $failed
+}
+
+lint() {
+  need clang-tidy
+  set_up '.[test]'
+  show ruff check
+  show ruff format --check
+  show mypy
+  show .ci/tidy
+}
+
+bench() {
+  local script scripts=(bench/[!_]*.py)
+  need_from_rocm hipcc
+  need python3-bt2
+  set_up
+  link_bt2
+  [ $# = 0 ] || mapfile -t scripts < <(printf 'bench/%s.py\n' "$@")
+  for script in "${scripts[@]}"; do show python "$script"; done
+}
+
+case ${1:-} in
+"")
+  set_up
+  ctf-plugin build
+  say "Done. Run: source .venv/bin/activate"
+  ;;
+demo) demo ;;
+test) run_tests "${@:2}" ;;
+lint) lint ;;
+bench) bench "${@:2}" ;;
+-h | --help) usage ;;
+*)
+  usage >&2
+  exit 2
+  ;;
+esac
