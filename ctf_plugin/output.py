@@ -32,7 +32,7 @@ def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
     check_destination(path, replace=replace)
     partial = path.with_name(f".ctf-plugin-{secrets.token_hex(4)}.partial")
     try:
-        with _unwinding_on_sigterm():
+        with unwinding_on_sigterm():
             partial.touch(exist_ok=False)
             yield partial
             check_destination(path, replace=replace)  # Another run may have taken the name meanwhile.
@@ -47,7 +47,7 @@ def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
+def unwinding_on_sigterm() -> Iterator[None]:
     """Batch systems end jobs with SIGTERM, by which Python would die without cleaning up."""
     if threading.current_thread() is not threading.main_thread():
         yield
