@@ -1,0 +1,1 @@
+"""Python's handle on the C core in tool_shims/core."""

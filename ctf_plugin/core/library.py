@@ -1,0 +1,60 @@
+"""The core library's functions and structures, for ctypes."""
+
+import ctypes
+import functools
+from ctypes import c_bool, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+
+class TraceSettings(ctypes.Structure):
+    _fields_ = (
+        *((name, c_char_p) for name in ("directory", "name", "job", "env", "hostname")),
+        *((name, c_uint64) for name in ("max_size", "clock_frequency", "clock_offset_ns", "start_time")),
+        ("rank", c_int32),
+        ("has_launcher", c_bool),
+    )
+
+
+class Origin(ctypes.Structure):
+    _fields_ = (("trace", c_void_p), ("pid", c_uint32), ("rank", c_int32))
+
+
+_ORIGIN = ctypes.POINTER(Origin)
+# Each function's result, then its parameters.
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "ctf_trace_create": (c_void_p, ctypes.POINTER(TraceSettings), ctypes.POINTER(c_int)),
+    "ctf_trace_free": (None, c_void_p),
+    "ctf_trace_path": (c_char_p, c_void_p),
+    "ctf_trace_settle": (None, c_void_p, c_uint32),
+    "ctf_trace_notice": (c_char_p, c_void_p, c_uint32),
+    "ctf_trace_written": (c_uint64, c_void_p, c_int),
+    "ctf_trace_lost": (c_uint64, c_void_p, c_int),
+    "ctf_trace_attached": (c_uint64, c_void_p),
+    "ctf_trace_backends": (c_uint64, c_void_p),
+    "ctf_stream_type_name": (c_char_p, c_int),
+    "ctf_loss_reason_name": (c_char_p, c_int),
+    "ctf_rank_from_environment": (c_int32,),
+    "ctf_losses_publish": (None, c_void_p),
+    "ctf_tables_add_process": (None, _ORIGIN, c_char_p),
+    "ctf_tables_add_metrics": (None, _ORIGIN, ctypes.POINTER(c_char_p), c_size_t),
+    "ctf_merger_new": (c_void_p, _ORIGIN, c_int, c_size_t),
+    "ctf_merger_free": (None, c_void_p),
+    "ctf_merger_open_record": (c_void_p, c_void_p),
+    "ctf_merger_submit": (None, c_void_p),
+    "ctf_offline_declare": (c_void_p, _ORIGIN, c_int, c_char_p, c_uint32, c_bool, c_bool),
+    "ctf_offline_free": (None, c_void_p),
+    "ctf_offline_call": (
+        *(None, c_void_p, c_void_p, c_uint64, c_uint64),
+        *(c_uint32, c_uint64, c_char_p, c_int64, c_char_p),
+    ),
+}
+
+
+@functools.cache
+def load(path: Path) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(path), use_errno=True)
+    for name, (result, *parameters) in _SIGNATURES.items():
+        function = getattr(library, name)
+        function.restype, function.argtypes = result, parameters
+    return library

@@ -1,0 +1,45 @@
+"""Declares the model's types in TSDL, the language of `metadata`.
+
+barectf's own metadata is fixed when it is generated, and spells out every type at each use. Ours is put
+together while the program runs, from the pieces made here, and names each type once.
+"""
+
+import hashlib
+from collections.abc import Iterable
+
+from ctf_plugin.generator.model import Event, Field, Kind, Scalar
+
+
+def definition(scalar: Scalar) -> str:
+    if scalar.labels:
+        labels = ", ".join(f'"{label}" = {value}' for label, value in scalar.labels)
+        return f"enum : {scalar.name} {{ {labels} }}"
+    if scalar.kind is Kind.REAL:
+        exponent, mantissa = (8, 24) if scalar.size == 4 else (11, 53)
+        return f"floating_point {{ exp_dig = {exponent}; mant_dig = {mantissa}; align = 8; }}"
+    signed = "true" if scalar.kind is Kind.SIGNED else "false"
+    base = 16 if scalar.kind is Kind.ADDRESS else 10
+    return f"integer {{ size = {scalar.size * 8}; align = 8; signed = {signed}; base = {base}; }}"
+
+
+def type_name(scalar: Scalar) -> str:
+    if not scalar.labels:
+        return scalar.name
+    # Named by content, because one trace can hold the calls of two ROCm releases.
+    return "enum_" + hashlib.sha256(definition(scalar).encode()).hexdigest()[:10]
+
+
+def aliases(scalars: Iterable[Scalar]) -> list[str]:
+    unique = dict.fromkeys(scalar for scalar in scalars if scalar.kind is not Kind.STRING)
+    return [f"typealias {definition(scalar)} := {type_name(scalar)};\n" for scalar in unique]
+
+
+def structure(fields: Iterable[Field]) -> str:
+    # The underscore keeps names such as `stream` and `event` from being keywords. Readers remove it.
+    return "struct { " + "".join(f"{type_name(field.type)} _{field.name}; " for field in fields) + "}"
+
+
+def layout(event: Event) -> str:
+    """What an event's declaration holds after its name and id."""
+    parts = {"context": event.context, "fields": event.payload}
+    return " ".join(f"{part} := {structure(fields)};" for part, fields in parts.items() if fields)

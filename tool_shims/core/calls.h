@@ -1,0 +1,65 @@
+/* API calls: what the generator knows of a function, and what a front end knows of one call. */
+#pragma once
+#include "core/text.h"
+#include "core/writer.h"
+#include "ctf_schema.h"
+
+struct ctf_probe;
+struct ctf_trace;
+
+struct ctf_call {
+    const struct ctf_probe *probe;
+    const void *arguments; /* laid out as in the model that the function was generated from */
+    uint64_t correlation_id;
+    uint32_t thread_id;
+    bool failed; /* then its outputs are not read */
+    int64_t result;
+    const char *kernel_name; /* of hipLaunchKernel */
+    const char *args;        /* the arguments, where they are text already */
+};
+
+struct ctf_call_event {
+    bool (*write)(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call);
+    const char *layout; /* its fields, in TSDL */
+};
+
+struct ctf_function {
+    const char *name;
+    uint32_t id;
+    bool is_portable; /* its arguments lie at the same offsets in every major release */
+    void (*format)(struct ctf_text *text, const struct ctf_call *call);
+    struct ctf_call_event begin, end, end_without_outputs;
+};
+
+struct ctf_api {
+    enum ctf_stream_type stream_type;
+    const struct ctf_function *functions;
+    size_t count;
+    const char *const *types; /* TSDL for the enumerations, up to a null */
+};
+
+enum ctf_arguments { CTF_ARGUMENTS_TYPED, CTF_ARGUMENTS_TEXT, CTF_ARGUMENTS_NONE };
+
+/* A function of the loaded runtime, as this trace records it. The front end sets the first four. */
+struct ctf_probe {
+    const char *name; /* null for an id that is not in use */
+    uint32_t id;
+    const struct ctf_function *function; /* null if the headers do not describe it */
+    bool has_result;                     /* matters only then */
+    uint16_t event_id;                   /* of its begin; its end has the next */
+    struct ctf_call_event begin, end;    /* `write` is null if it is filtered out */
+    struct ctf_trace *trace;
+};
+
+extern const struct ctf_call_event ctf_bare_begin, ctf_text_begin, ctf_bare_launch_begin, ctf_text_launch_begin,
+    ctf_bare_end, ctf_result_end;
+
+const struct ctf_function *ctf_find_function(const struct ctf_api *api, const char *name);
+void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments);
+
+/* What the pointer at `offset` in the arguments points to, or zeros. */
+static inline const void *ctf_output(const struct ctf_call *call, size_t offset) {
+    static const uint64_t zeros[4];
+    const void *target = CTF_LOAD(const void *, call->arguments, offset);
+    return target && !call->failed ? target : zeros;
+}

@@ -1,0 +1,10 @@
+/* Makes a trace's folder, and guards the files in it that processes share. */
+#pragma once
+#include "core/trace.h"
+
+/* The folder appears whole, under the first name that is free or belongs to the same job. */
+bool ctf_folder_create(struct ctf_trace *trace, const struct ctf_trace_settings *settings);
+
+/* Returns what to pass to unlock, or -1 with errno set. It never waits long. */
+int ctf_folder_lock(struct ctf_trace *trace);
+void ctf_folder_unlock(struct ctf_trace *trace, int lock);

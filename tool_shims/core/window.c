@@ -1,0 +1,62 @@
+#include "core/window.h"
+
+#include <sys/stat.h>
+
+#include "core/clock.h"
+#include "core/files.h"
+#include "core/options.h"
+
+/* A file, so that it reaches every host. It is empty for a pause. See ctf_plugin/recording/switch.py. */
+static const char SWITCH_FILE[] = ".switch";
+/* Rarely enough for a thousand ranks on one file server. */
+static const uint64_t SWITCH_INTERVAL = 200 * CTF_MILLISECOND;
+
+_Atomic bool ctf_window_is_open;
+
+static _Atomic enum { AS_STARTED, PAUSED, RESUMED } request;
+static _Atomic bool in_period;
+
+static void apply(void) {
+    ctf_window_is_open = in_period && (request == AS_STARTED ? !ctf_options.starts_paused : request == RESUMED);
+}
+
+void ctf_set_paused(bool paused) {
+    request = paused ? PAUSED : RESUMED;
+    apply();
+}
+
+/* Only a change counts, so that the program's own later requests hold. */
+static void read_switch(const struct ctf_trace *trace) {
+    static struct stat seen;
+    char path[PATH_MAX];
+    struct stat file;
+    if (!ctf_file_path(trace, SWITCH_FILE, path) || stat(path, &file)) return;
+    if (file.st_size != seen.st_size || memcmp(&file.st_mtim, &seen.st_mtim, sizeof file.st_mtim) != 0)
+        request = file.st_size ? RESUMED : PAUSED;
+    seen = file;
+}
+
+/* Returns the time of the next edge. */
+static uint64_t follow_period(uint64_t start, uint64_t now) {
+    uint64_t first = start + ctf_options.period.delay;
+    uint64_t length = ctf_options.period.length;
+    uint64_t rate = ctf_options.period.rate;
+    if (!rate) {
+        in_period = true;
+        return UINT64_MAX;
+    }
+    uint64_t opening = now < first ? first : now - (now - first) % rate;
+    in_period = now >= first && now < opening + length;
+    return now < first ? first : opening + (in_period ? length : rate);
+}
+
+uint64_t ctf_window_update(const struct ctf_trace *trace, uint64_t now) {
+    static uint64_t next_reading;
+    if (now >= next_reading) {
+        read_switch(trace);
+        next_reading = now + SWITCH_INTERVAL;
+    }
+    uint64_t edge = follow_period(trace->start_time, now);
+    apply();
+    return edge < next_reading ? edge : next_reading;
+}
