@@ -1,0 +1,8 @@
+# Events that only converted traces hold, in the form of trace.yaml. docs/convert.md explains them.
+
+streams:
+  memory_ops:
+    context: {correlation_id: u64}
+    events:
+      memory_op_begin: {op_id: u64, operation: string, agent_id: i32, bytes: u64, location: address}
+      memory_op_end: {op_id: u64}

@@ -1,0 +1,30 @@
+"""`ctf-plugin convert`."""
+
+import argparse
+from pathlib import Path
+
+from ctf_plugin.converting.conversion import convert
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "inputs",
+        nargs="+",
+        type=Path,
+        metavar="INPUT",
+        help="a file or folder from rocprofv3 (CSV, JSON, rocpd, thread trace) or rocprof (text, results)",
+    )
+    parser.add_argument(
+        "-d", "--directory", type=Path, required=True, metavar="DIR", help="the folder to write the traces in"
+    )
+    parser.add_argument(
+        "--att-library-path",
+        type=Path,
+        metavar="PATH",
+        help="AMD's librocprof-trace-decoder.so, or its folder, for raw thread traces (.att)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    convert(args.inputs, args.directory, decoder=args.att_library_path)
+    return 0

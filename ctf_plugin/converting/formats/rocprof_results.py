@@ -1,0 +1,65 @@
+"""rocprof's results.db, and its results.json, whose events carry the same columns."""
+
+import sqlite3
+from collections.abc import Iterator
+
+from ctf_plugin.converting import rows
+from ctf_plugin.converting.cells import Row
+from ctf_plugin.converting.formats.json_stream import walk
+from ctf_plugin.converting.records import Call, Copy, HipOperation, Parsed, Range, Record
+from ctf_plugin.converting.source import BadRecord, Source
+from ctf_plugin.converting.vocabulary import api_of
+
+TABLES = ("HIP", "HSA", "KFD", "OPS", "COPY", "KERN", "rocTX")
+
+
+def _record(values: dict[str, object]) -> Record:
+    row = Row.of(values)
+    record: Record
+    if "KernelName" in row:
+        record = rows.dispatch(row, {}, rows.counter_columns(values))
+    else:
+        record = _traced_record(row)
+    record.check_times()
+    return record
+
+
+def _traced_record(row: Row) -> Record:
+    name, index = row.text("Name"), row.integer("Index")
+    common = (*rows.times(row), name, row.integer("pid", 31), row.integer("tid", 32))
+    if "dev-id" in row:
+        return HipOperation(*common, index, row.integer("dev-id", 31), row.integer("queue-id"))
+    if name == "async-copy":
+        return Copy(*common[:2], "Other", *common[3:], index)
+    if "args" not in row:
+        # rocprof makes a mark 1 ns long, so that viewers draw it.
+        return Range(common[0], common[1] - (common[1] == common[0] + 1), *common[2:])
+    call = rows.call(row, api_of(name) or "hip", name)
+    if isinstance(call, Call):
+        call.correlation_id, call.args = index, row.text("args") or None
+    return call
+
+
+def read_database(source: Source, database: sqlite3.Connection, tables: list[str]) -> Iterator[Parsed]:
+    for table in filter(tables.__contains__, TABLES):
+        for number, values in enumerate(database.execute(f'SELECT * FROM "{table}"'), 1):
+            try:
+                yield _record(dict(values))
+            except BadRecord as error:
+                source.fault(f"{table} row {number}", error)
+
+
+def read_json(source: Source) -> Iterator[Parsed]:
+    with walk(source) as cursor:
+        for key in cursor.keys():  # noqa: SIM118
+            if key != "traceEvents":
+                cursor.skip()
+                continue
+            for number in cursor.items():
+                event = cursor.value()
+                values = event.get("args") if isinstance(event, dict) else None
+                try:
+                    if isinstance(values, dict) and "BeginNs" in values:
+                        yield _record(values)
+                except BadRecord as error:
+                    source.fault(f"event {number}", error)

@@ -1,0 +1,82 @@
+"""Decides which parts of the inputs are one process, and which processes share a trace.
+
+rocprofv3's CSV files of kernels and copies name no process, and runs in containers all have the same pid.
+"""
+
+import re
+from dataclasses import dataclass
+
+from ctf_plugin.converting.records import ProcessInfo
+from ctf_plugin.converting.spool import Part, Spool
+
+_NEAR_NS = 60 * 10**9
+
+
+@dataclass
+class Process:
+    parts: list[Part]
+
+    @property
+    def info(self) -> ProcessInfo:
+        best = max((part.info for part in self.parts), key=lambda info: (bool(info.hostname), bool(info.pid)))
+        return best if best.pid else ProcessInfo(self._likely_pid())
+
+    def _likely_pid(self) -> int:
+        """rocprofv3 names its files after the pid, and a main thread's id is the pid too."""
+        prefix = self.parts[0].family[1]
+        threads = [thread_id for part in self.parts for thread_id in part.thread_ids if thread_id < 2**31]
+        return int(prefix) if re.fullmatch("[0-9]{1,7}", prefix) else min(threads, default=0)
+
+
+def _evidence(part: Part, other: Part) -> tuple[bool, ...]:
+    """How strongly two parts look like one process. Empty if they do not."""
+    gap = max(part.first, other.first) - min(part.last, other.last)
+    untimed = part.last < 0 or other.last < 0
+    siblings = part.family == other.family
+    named_alike = siblings and bool(part.family[1])
+    same_thread = not part.thread_ids.isdisjoint(other.thread_ids)
+    if part.info.pid or same_thread:
+        belongs = named_alike or gap < _NEAR_NS or (siblings and untimed)
+    elif part.thread_ids and other.thread_ids:
+        belongs = named_alike or (siblings and gap <= 0)
+    else:
+        belongs = named_alike or gap <= 0 or (siblings and gap < _NEAR_NS)
+    return (same_thread and gap <= 0, named_alike, siblings, gap <= 0, same_thread) if belongs else ()
+
+
+def _may_join(part: Part, process: Process) -> bool:
+    leader = process.parts[0].info
+    hosts = {each.info.hostname for each in (part, *process.parts)} - {""}
+    return part.info.pid in (0, leader.pid) and len(hosts) < 2
+
+
+def find_processes(spool: Spool) -> list[Process]:
+    processes: list[Process] = []
+    # Those that say most about themselves go first, for the rest to join.
+    for part in sorted(spool.parts, key=lambda part: (not part.info.pid, not part.thread_ids)):
+        scored = [
+            (evidence, process)
+            for process in processes
+            if _may_join(part, process) and (evidence := max(_evidence(part, each) for each in process.parts))
+        ]
+        for _, process in sorted(scored, key=lambda pair: pair[0], reverse=True):
+            if not any(spool.clash(part, each) for each in process.parts):
+                process.parts.append(part)
+                break
+        else:
+            processes.append(Process([part]))
+    return processes
+
+
+def share_out(processes: list[Process]) -> list[list[Process]]:
+    """One trace for each host, and a further one wherever a pid is taken. Earlier runs come first."""
+    traces: list[tuple[str, dict[int, Process]]] = []
+    for process in sorted(processes, key=lambda process: min(part.first for part in process.parts)):
+        info = process.info
+        by_pid = next(
+            (taken for host, taken in traces if host == info.hostname and info.pid not in taken), {}
+        )
+        if not by_pid:
+            traces.append((info.hostname, by_pid))
+        by_pid[info.pid] = process
+    return [list(by_pid.values()) for _, by_pid in traces]

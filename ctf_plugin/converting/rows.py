@@ -1,0 +1,100 @@
+"""Records from named columns, which CSV files, databases and rocprof's text all have."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from ctf_plugin.converting.cells import Row, column_key
+from ctf_plugin.converting.records import HOST, Call, Copy, Dispatch, MemoryOperation, Range
+from ctf_plugin.converting.source import BadRecord
+from ctf_plugin.converting.vocabulary import directed_copy, host_record
+
+# Fields of kernel_event_begin, with their column and width.
+_DETAILS = {
+    **{f"grid_{axis}": (f"Grid_Size_{axis.upper()}", 32) for axis in "xyz"},
+    **{f"workgroup_{axis}": (f"Workgroup_Size_{axis.upper()}", 16) for axis in "xyz"},
+    "lds_bytes": ("LDS_Block_Size", 32),
+    "scratch_bytes": ("Scratch_Size", 32),
+    "vgpr_count": ("VGPR_Count", 16),
+    "sgpr_count": ("SGPR_Count", 16),
+    "kernel_object": ("Kernel_Object", 64),
+    "queue_index": ("Queue_Index", 64),
+    "submit_time": ("DispatchNs", 63),
+}
+
+# In rocprof's tables every other column is a counter.
+_NOT_COUNTERS = {column_key(column) for column, _ in _DETAILS.values()} | {
+    column_key(column)
+    for column in (
+        *("Dispatch_Id", "Kernel_Name", "Kernel_Id", "Agent_Id", "Queue_Id", "Stream_Id", "Correlation_Id"),
+        *("pid", "tid", "Accum_VGPR", "Wave_Size", "sig", "fbar", "XCC_Index", "Guid", "Kind", "Node", ""),
+        *("BeginNs", "EndNs", "CompleteNs", "DurationNs", "Duration", "Unnamed", "Signal"),
+    )
+}
+
+
+def counter_columns(columns: Iterable[str]) -> list[str]:
+    # Where rocprofiler-compute joins passes, it repeats their other columns with a number.
+    return [name for name in columns if column_key(re.sub(r"[_ ]\d+$", "", name)) not in _NOT_COUNTERS]
+
+
+def times(row: Row) -> tuple[int, int]:
+    for column in ("Start_Timestamp", "End_Timestamp"):
+        if not row.text(column):
+            raise BadRecord(f"{column} is empty")
+    return row.integer("Start_Timestamp"), row.integer("End_Timestamp")
+
+
+def agent(row: Row, column: str, gpus: Mapping[int, int]) -> int | None:
+    """rocprofv3 writes 4, "Agent 4" or "GPU 0". Only the last is a GPU's index."""
+    match = re.fullmatch(r"(?:(agent|gpu|cpu) *)?(\d{1,19})(?:[.,]0*)?", row.text(column).lower())
+    if match is None:
+        if row.text(column):
+            raise BadRecord(f"{column} is {row.text(column)[:40]!r}, which is not an agent")
+        return None
+    number = int(match[2])
+    return HOST if match[1] == "cpu" else number if match[1] == "gpu" else gpus.get(number, number)
+
+
+def call(row: Row, domain: str, name: str) -> Call | Range:
+    ids = row.integer("Process_Id", 31), row.integer("Thread_Id", 32), row.integer("Correlation_Id")
+    return host_record(domain, name, *times(row), *ids)
+
+
+def dispatch(row: Row, gpus: Mapping[int, int], counters: Iterable[str] = ()) -> Dispatch:
+    begin, end = times(row) if "Start_Timestamp" in row or "End_Timestamp" in row else (0, 0)
+    details = {name: row.integer(column, bits) for name, (column, bits) in _DETAILS.items() if column in row}
+    return Dispatch(
+        begin,
+        end,
+        row.text("Kernel_Name"),
+        row.integer("Process_Id", 31),
+        row.integer("Thread_Id", 32),
+        row.integer("Correlation_Id"),
+        row.integer("Dispatch_Id"),
+        agent(row, "Agent_Id", gpus),
+        row.integer("Queue_Id"),
+        details,
+        {name: row.number(name) for name in counters if row.text(name) not in ("", "None")},
+    )
+
+
+def copy(row: Row, gpus: Mapping[int, int]) -> Copy:
+    ends = agent(row, "Source_Agent_Id", gpus), agent(row, "Destination_Agent_Id", gpus)
+    record = directed_copy(row.text("Direction"), *times(row), *ends)
+    record.pid, record.thread_id = row.integer("Process_Id", 31), row.integer("Thread_Id", 32)
+    record.correlation_id = row.integer("Correlation_Id")
+    record.bytes = row.integer("Bytes") or row.integer("Size")
+    return record
+
+
+def memory_operation(row: Row, gpus: Mapping[int, int]) -> MemoryOperation:
+    return MemoryOperation(
+        *times(row),
+        row.text("Operation").upper(),
+        row.integer("Process_Id", 31),
+        row.integer("Thread_Id", 32),
+        row.integer("Correlation_Id"),
+        agent(row, "Agent_Id", gpus),
+        row.integer("Allocation_Size"),
+        row.integer("Address", 64),
+    )

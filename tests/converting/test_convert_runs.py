@@ -1,0 +1,136 @@
+"""Several inputs at once, and what is left when a conversion fails."""
+
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from support.converting import API_HEADER, KERNEL_HEADER, T, call_row, convert, kernel_row, write_lines
+from support.events import read_events
+
+COPY_HEADER = (
+    "Kind,Direction,Source_Agent_Id,Destination_Agent_Id,Correlation_Id,Start_Timestamp,End_Timestamp"
+)
+
+
+def write_run(folder, start=0, pid=7, prefix="out_"):
+    """A launch and a copy. As with HSA traced, the kernel has the id of the HSA call inside its launch."""
+    calls = [("hipLaunchKernel", 1, 0, 50), ("hipMemcpy", 3, 200, 400)]
+    hip = (call_row(name, n, start + b, start + e, pid, pid + 1) for name, n, b, e in calls)
+    write_lines(folder / f"{prefix}hip_api_trace.csv", API_HEADER, *hip)
+    doorbell = call_row("hsa_signal_store_screlease", 2, start + 10, start + 20, pid, pid + 1)
+    write_lines(folder / f"{prefix}hsa_api_trace.csv", API_HEADER, doorbell)
+    kernel = kernel_row("k", 1, start + 60, start + 160, "Agent 3", pid + 1, correlation_id=2)
+    write_lines(folder / f"{prefix}kernel_trace.csv", KERNEL_HEADER, kernel)
+    copy = f"MEMORY_COPY,MEMORY_COPY_DEVICE_TO_HOST,Agent 3,Agent 0,3,{T + start + 210},{T + start + 390}"
+    write_lines(folder / f"{prefix}memory_copy_trace.csv", COPY_HEADER, copy)
+    agents = ("0,0,CPU", "1,1,CPU", "2,2,GPU", "3,3,GPU")
+    write_lines(folder / f"{prefix}agent_info.csv", "Node_Id,Logical_Node_Id,Agent_Type", *agents)
+    return folder
+
+
+def test_files_of_a_run_become_one_process(tmp_path):
+    result = convert(tmp_path / "out", write_run(tmp_path / "in"))
+    assert result.folders() == ["CTF_trace"]
+    operations = [
+        (e["pid"], e["agent_id"], e["correlation_id"], e["kind"]) for e in result.events("hip_op_begin")
+    ]
+    assert operations == [(7, 1, 1, "KernelExecution"), (7, 1, 3, "CopyDeviceToHost")]
+    [copy] = result.events("hsa_op_begin")
+    assert (copy["src_agent_id"], copy["dst_agent_id"]) == (1, -1)
+
+
+def test_launch_is_named_after_its_kernel(tmp_path):
+    write_lines(tmp_path / "in/a.csv", API_HEADER, call_row("hipLaunchKernel", 5, 0, 9))
+    write_lines(tmp_path / "in/b.csv", KERNEL_HEADER, kernel_row("k", 1, 10, 20, correlation_id=5))
+    assert convert(tmp_path / "out", tmp_path / "in").events("hipLaunchKernelBegin")[0]["kernel_name"] == "k"
+
+
+def test_ranks_that_overlap_share_a_trace_and_keep_their_own_copies(tmp_path):
+    for pid in (100, 200):
+        write_run(tmp_path / "in", start=pid // 100, pid=pid, prefix=f"{pid}_")
+    result = convert(tmp_path / "out", tmp_path / "in")
+    assert result.folders() == ["CTF_trace"]
+    assert [(e["pid"], e.time - T) for e in result.events("hsa_op_begin")] == [(100, 211), (200, 212)]
+
+
+def test_a_second_copy_of_a_run_is_not_doubled(tmp_path):
+    result = convert(tmp_path / "out", write_run(tmp_path / "a"), write_run(tmp_path / "b"), tmp_path / "a")
+    assert (len(result.calls()), len(result.kernels()), len(result.events("hsa_op_begin"))) == (3, 1, 1)
+    assert "5 records came more than once" in result.stderr
+
+
+@pytest.mark.parametrize("later", [5, 10**9, 10**12])
+def test_runs_with_the_same_ids_stay_apart(tmp_path, later):
+    result = convert(tmp_path / "out", write_run(tmp_path / "a"), write_run(tmp_path / "b", later))
+    assert result.folders() == ["CTF_trace", "CTF_trace_2"]
+    for name, start in (("CTF_trace", T), ("CTF_trace_2", T + later)):
+        events = read_events(result.directory / name, "hipMemcpyBegin", "kernel_event_begin", "hsa_op_begin")
+        assert [event.time - start for event in events] == [60, 200, 210]
+
+
+def test_other_files_are_named_as_skipped(tmp_path):
+    folder = write_run(tmp_path / "in")
+    write_lines(folder / "stats.csv", '"Name","Calls","TotalDurationNs"', '"k",1,100')
+    write_lines(folder / "job.yaml", "jobs:", "  - pmc: [SQ_WAVES]")
+    result = convert(tmp_path / "out", folder)
+    assert f"skipped {folder}/stats.csv: it holds statistics" in result.stderr
+    assert f"skipped {folder}/job.yaml: it is not a trace" in result.stderr
+    assert len(result.kernels()) == 1
+
+
+def test_earlier_trace_is_neither_overwritten_nor_read(tmp_path):
+    folder = write_run(tmp_path / "in")
+    convert(folder, folder)
+    before = {path: path.read_bytes() for path in (folder / "CTF_trace").iterdir()}
+    assert f"wrote {folder}/CTF_trace_2" in convert(folder, folder).stderr
+    assert before == {path: path.read_bytes() for path in (folder / "CTF_trace").iterdir()}
+
+
+def test_missing_input_stops_everything(tmp_path):
+    result = convert(tmp_path / "out", write_run(tmp_path / "in"), tmp_path / "typo")
+    assert (result.status, result.folders()) == (2, [])
+    assert "typo does not exist" in result.stderr
+
+
+@pytest.fixture(scope="module")
+def backwards(tmp_path_factory):
+    """Too much for the merger to sort in memory."""
+    rows = (kernel_row("k" * 1000, n, 10 * n, 10 * n + 7) for n in range(12_000, 0, -1))
+    return write_lines(tmp_path_factory.mktemp("big") / "in.csv", KERNEL_HEADER, *rows)
+
+
+def start_conversion(source, directory, shell_prefix=""):
+    command = [sys.executable, "-m", "ctf_plugin", "convert", source, "-d", directory]
+    return subprocess.Popen(
+        ["sh", "-c", f'{shell_prefix} exec "$@"', "sh", *command], stderr=subprocess.PIPE, text=True
+    )
+
+
+def test_long_input_in_reverse_loses_nothing(tmp_path, backwards):
+    result = convert(tmp_path, backwards)
+    assert [(row["calls"], row["total_ns"]) for row in result.report()["kernels"]] == [(12_000, 84_000)]
+    assert len(list(tmp_path.glob("CTF_trace/*_kernel_events_*"))) == 1
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_interruption_leaves_no_trace(tmp_path, backwards, signal_number):
+    process = start_conversion(backwards, tmp_path)
+    while not list(tmp_path.glob(".*/*/CTF_trace/*_kernel_events_0")):
+        assert process.poll() is None
+        time.sleep(0.002)
+    process.send_signal(signal_number)
+    process.communicate()
+    assert process.returncode != 0
+    assert not list(tmp_path.glob("[!.]*" if signal_number == signal.SIGKILL else "*"))
+    convert(tmp_path, write_lines(tmp_path / "k.csv", KERNEL_HEADER, kernel_row("k", 1, 0, 5)))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["CTF_trace", "k.csv"]
+
+
+def test_no_room_leaves_no_trace(tmp_path, backwards):
+    process = start_conversion(backwards, tmp_path, "ulimit -f 4000;")
+    message = process.communicate()[1]
+    assert (process.returncode, list(tmp_path.iterdir())) == (1, [])
+    assert "room" in message
