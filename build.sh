@@ -114,7 +114,7 @@ demo() {
   HIP_PLATFORM=amd "$rocm/bin/hipcc" -O2 "${target[@]}" examples/pipeline.hip -o build/pipeline
   show rocprof --ctf-format "${driver[@]}" --hip-trace -d "$out" build/pipeline
   show ctf-plugin report "$out"
-  show ctf-plugin export --format png -o "$out/timeline.png" "$out"
+  show ctf-plugin export "$out" -o "$out/timeline.png"
   say "The trace is in $PWD/$out/CTF_trace, beside timeline.png. To list its events:"
   echo "  babeltrace2 $(printf %q "$PWD/$out/CTF_trace")"
 }

@@ -1,0 +1,1 @@
+"""Which elements of a matrix one workgroup touches, and in what order, as seen through rocGDB."""
