@@ -1,5 +1,6 @@
 """Reads traces through libbabeltrace2. `ctf_plugin.open` is the way in."""
 
+from ctf_plugin.reading.events import read_events
 from ctf_plugin.reading.folders import DOMAINS, Folder, find_folders
 from ctf_plugin.reading.spans import (
     Barrier,
@@ -14,6 +15,7 @@ from ctf_plugin.reading.spans import (
     Range,
     Span,
 )
+from ctf_plugin.reading.trace import Trace
 
 __all__ = [
     "DOMAINS",
@@ -29,5 +31,7 @@ __all__ = [
     "Process",
     "Range",
     "Span",
+    "Trace",
     "find_folders",
+    "read_events",
 ]

@@ -1,0 +1,105 @@
+"""Builds the C in native/ on first use, and declares it to ctypes."""
+
+import codecs
+import ctypes
+import functools
+import json
+from ctypes import POINTER, c_bool, c_char_p, c_int64, c_size_t, c_uint64, c_void_p
+from pathlib import Path
+from typing import Any
+
+from ctf_plugin.building.cache import cached_folder
+from ctf_plugin.building.compiler import compile_command, run_compiler
+from ctf_plugin.messages import UserError
+
+_SOURCES = Path(__file__).with_name("native")
+_FILE = "libctf_reader.so"
+_HOW_TO_INSTALL = "install libbabeltrace2-dev (Debian, Ubuntu) or libbabeltrace2-devel (Fedora, RHEL)"
+
+
+class StreamStatus(ctypes.Structure):
+    _fields_ = (
+        ("events", c_uint64),
+        ("packets", c_uint64),
+        ("packet_field_bytes", c_uint64),
+        ("packet_events", c_uint64),
+        ("error", c_char_p),
+    )
+
+
+class NativeBatch(ctypes.Structure):
+    _fields_ = (
+        ("records", c_void_p),
+        ("record_count", c_size_t),
+        ("names", POINTER(c_char_p)),
+        ("name_count", c_size_t),
+        ("paths", POINTER(c_int64)),
+        ("path_count", c_size_t),
+        ("arguments", c_char_p),
+    )
+
+
+# The result's type, then the parameters'.
+_PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "ctf_source_create": (c_void_p, c_bool),
+    "ctf_source_add_folder": (c_char_p, c_void_p, c_char_p),
+    "ctf_source_port_name": (c_char_p, c_void_p, c_size_t),
+    "ctf_source_start": (c_char_p, c_void_p, c_size_t, POINTER(c_int64), POINTER(c_int64)),
+    "ctf_source_skip": (c_bool, c_void_p, c_size_t),
+    "ctf_source_read_json": (c_char_p, c_void_p, POINTER(c_char_p), c_size_t),
+    "ctf_source_time": (c_int64, c_void_p),
+    "ctf_source_packets": (c_uint64, c_void_p),
+    "ctf_source_failed_streams": (c_uint64, c_void_p),
+    "ctf_source_status": (POINTER(StreamStatus), c_void_p, c_size_t),
+    "ctf_source_destroy": (None, c_void_p),
+    "ctf_timeline_create": (c_void_p, c_void_p, c_uint64, c_uint64, POINTER(c_int64), c_size_t, c_bool),
+    "ctf_timeline_read": (c_bool, c_void_p, POINTER(NativeBatch)),
+    "ctf_timeline_destroy": (None, c_void_p),
+    "ctf_record_fields": (c_char_p,),
+}
+
+
+def _build(folder: Path) -> None:
+    try:
+        run_compiler("-E", "-include", "babeltrace2/babeltrace.h", "-x", "c", "/dev/null")
+    except UserError as error:
+        if "babeltrace.h" not in str(error):
+            raise
+        raise UserError(f"reading a trace needs libbabeltrace2's headers: {_HOW_TO_INSTALL}") from error
+    sources = sorted(_SOURCES.glob("*.c"))
+    run_compiler("-shared", "-fvisibility=hidden", *sources, "-lbabeltrace2", "-o", folder / _FILE)
+
+
+@functools.cache
+def library() -> ctypes.PyDLL:
+    folder = cached_folder("reader", [_SOURCES, *compile_command()], _build)
+    try:
+        # PyDLL holds the interpreter's lock during each call: libbabeltrace2 is not thread-safe.
+        loaded = ctypes.PyDLL(str(folder / _FILE))
+    except OSError as error:
+        raise UserError(f"{error}: {_HOW_TO_INSTALL}") from error
+    for name, (result, *parameters) in _PROTOTYPES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, parameters
+    return loaded
+
+
+def integers(values: list[int]) -> "ctypes.Array[c_int64]":
+    return (c_int64 * len(values))(*values)
+
+
+def decode(text: bytes) -> str:
+    r"""A byte that is not UTF-8 becomes the text `\xff`, so distinct names stay distinct and printable."""
+    return text.decode(errors="backslashreplace")
+
+
+def _backslashreplace_in_json(error: UnicodeError) -> tuple[str, int]:
+    replacement, resume_at = codecs.backslashreplace_errors(error)
+    return str(replacement).replace("\\", "\\\\"), resume_at
+
+
+codecs.register_error("ctf_plugin.json", _backslashreplace_in_json)
+
+
+def decode_json(text: bytes) -> Any:
+    return json.loads(text.decode(errors="ctf_plugin.json"), strict=False)

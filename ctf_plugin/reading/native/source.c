@@ -1,0 +1,289 @@
+#include "source.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fields.h"
+
+// The root cause of the error that libbabeltrace2 holds for this thread.
+static char *take_error(void) {
+    const bt_error *error = bt_current_thread_take_error();
+    const bool has_cause = error && bt_error_get_cause_count(error);
+    char *message = strdup(has_cause ? bt_error_cause_get_message(bt_error_borrow_cause_by_index(error, 0))
+                                     : "libbabeltrace2 gave no reason");
+    if (error) {
+        bt_error_release(error);
+    }
+    return message;
+}
+
+static const char *fail(struct source *source) {
+    free(source->error);
+    source->error = take_error();
+    return source->error;
+}
+
+void source_drop(struct stream *stream) {
+    // The current event's message is still held.
+    for (uint64_t at = stream->next_message - (stream->event != NULL); at < stream->message_count; at++) {
+        bt_message_put_ref(stream->messages[at]);
+    }
+    stream->next_message = stream->message_count = 0;
+    stream->event = NULL;
+    BT_MESSAGE_ITERATOR_PUT_REF_AND_RESET(stream->iterator);
+}
+
+static void stop_with_error(struct source *source, struct stream *stream, char *error) {
+    stream->status.error = error;
+    source->failed_streams++;
+    source_drop(stream);
+}
+
+static void begin_packet(struct source *source, struct stream *stream, const bt_message *message) {
+    const bt_field *context =
+        bt_packet_borrow_context_field_const(bt_message_packet_beginning_borrow_packet_const(message));
+    stream->pid = field_integer(field_member(context, "pid"));
+    stream->rank = field_integer(field_member(context, "rank"));
+    stream->status.packets++;
+    stream->status.packet_field_bytes = stream->status.packet_events = 0;
+    source->packets++;
+}
+
+static void take_event(struct source *source, struct stream *stream, const bt_message *message) {
+    const bt_clock_snapshot *clock = bt_message_event_borrow_default_clock_snapshot_const(message);
+    const uint64_t cycles = bt_clock_snapshot_get_value(clock);
+    stream->event = bt_message_event_borrow_event_const(message);
+    if (cycles < stream->cycles) {
+        stop_with_error(source, stream, strdup("time goes backwards"));
+    } else if (bt_clock_snapshot_get_ns_from_origin(clock, &stream->time)) {
+        stop_with_error(source, stream, take_error());
+    } else {
+        stream->cycles = cycles;
+        stream->status.events++;
+        stream->status.packet_events++;
+        stream->status.packet_field_bytes += source->measures ? event_field_bytes(stream->event) : 0;
+    }
+}
+
+static void fetch_messages(struct source *source, struct stream *stream) {
+    stream->next_message = stream->message_count = 0;
+    uint64_t count = 0;
+    const bt_message_iterator_next_status status =
+        bt_message_iterator_next(stream->iterator, &stream->messages, &count);
+    if (status == BT_MESSAGE_ITERATOR_NEXT_STATUS_OK) {
+        stream->message_count = count;
+    } else if (status == BT_MESSAGE_ITERATOR_NEXT_STATUS_END) {
+        source_drop(stream);
+    } else {
+        stop_with_error(source, stream, take_error());
+    }
+}
+
+static void advance(struct source *source, struct stream *stream) {
+    if (stream->event) {
+        bt_message_put_ref(stream->messages[stream->next_message - 1]);
+        stream->event = NULL;
+    }
+    while (stream->iterator && !stream->event) {
+        if (stream->next_message == stream->message_count) {
+            fetch_messages(source, stream);
+            continue;
+        }
+        const bt_message *message = stream->messages[stream->next_message++];
+        const bt_message_type type = bt_message_get_type(message);
+        if (type == BT_MESSAGE_TYPE_EVENT) {
+            take_event(source, stream, message);
+            continue;
+        }
+        if (type == BT_MESSAGE_TYPE_PACKET_BEGINNING) {
+            begin_packet(source, stream, message);
+        }
+        bt_message_put_ref(message);
+    }
+}
+
+static bool precedes(const struct stream *one, const struct stream *other) {
+    if (one->time != other->time) {
+        return one->time < other->time;
+    }
+    return one->domain != other->domain ? one->domain < other->domain : one < other;
+}
+
+static void sift_down(struct source *source, size_t at) {
+    struct stream **heap = source->heap.items;
+    for (size_t child = (2 * at) + 1; child < source->heap.count; at = child, child = (2 * at) + 1) {
+        child += child + 1 < source->heap.count && precedes(heap[child + 1], heap[child]);
+        if (!precedes(heap[child], heap[at])) {
+            return;
+        }
+        struct stream *later = heap[at];
+        heap[at] = heap[child];
+        heap[child] = later;
+    }
+}
+
+struct stream *source_next(struct source *source) {
+    if (!source->heap.count) {
+        return NULL;
+    }
+    struct stream *top = source->heap.items[0];
+    if (source->top_was_given) {
+        advance(source, top);
+        source->top_was_given = top->event != NULL;
+        if (!top->event) {
+            source->heap.items[0] = source->heap.items[--source->heap.count];
+        }
+        sift_down(source, 0);
+        return top->event ? source->heap.items[0] : top;
+    }
+    source->top_was_given = true;
+    return top;
+}
+
+// Our sink exists only to own one iterator per stream; source_next() pulls from them.
+static bt_component_class_initialize_method_status add_sink_ports(bt_self_component_sink *sink,
+                                                                  bt_self_component_sink_configuration *unused,
+                                                                  const bt_value *parameters, void *data) {
+    (void)unused, (void)parameters;
+    const struct source *source = data;
+    bt_self_component_set_data(bt_self_component_sink_as_self_component(sink), data);
+    for (size_t at = 0; at < source->streams.count; at++) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "%zu", at);
+        if (bt_self_component_sink_add_input_port(sink, name, NULL, NULL)) {
+            return BT_COMPONENT_CLASS_INITIALIZE_METHOD_STATUS_ERROR;
+        }
+    }
+    return BT_COMPONENT_CLASS_INITIALIZE_METHOD_STATUS_OK;
+}
+
+static bt_component_class_sink_consume_method_status create_iterators(bt_self_component_sink *sink) {
+    const struct source *source = bt_self_component_get_data(bt_self_component_sink_as_self_component(sink));
+    for (size_t at = 0; at < source->streams.count; at++) {
+        bt_self_component_port_input *port = bt_self_component_sink_borrow_input_port_by_index(sink, at);
+        if (bt_message_iterator_create_from_sink_component(sink, port, &source->streams.items[at].iterator)) {
+            return BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_ERROR;
+        }
+    }
+    return BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_OK;
+}
+
+static const bt_component_sink *add_sink(struct source *source) {
+    const bt_component_sink *sink = NULL;
+    bt_component_class_sink *class = bt_component_class_sink_create("ctf-plugin", create_iterators);
+    if (class && !bt_component_class_sink_set_initialize_method(class, add_sink_ports)) {
+        (void)bt_graph_add_sink_component_with_initialize_method_data(source->graph, class, "sink", NULL, source,
+                                                                      BT_LOGGING_LEVEL_NONE, &sink);
+    }
+    bt_component_class_sink_put_ref(class);
+    return sink;
+}
+
+// The functions below that give a string give NULL on success, and else the reason.
+
+EXPORT struct source *ctf_source_create(bool measures) {
+    // Loading a plugin costs more than reading a small trace, so it is done once.
+    static const bt_plugin *plugin;
+    if (!plugin && bt_plugin_find("ctf", BT_TRUE, BT_TRUE, BT_TRUE, BT_TRUE, BT_FALSE, &plugin)) {
+        bt_current_thread_clear_error();
+        return NULL;
+    }
+    struct source *source = allocate(sizeof *source);
+    source->plugin = plugin;
+    source->graph = bt_graph_create(0);
+    source->measures = measures;
+    return source;
+}
+
+EXPORT const char *ctf_source_add_folder(struct source *source, const char *path) {
+    char name[32];
+    (void)snprintf(name, sizeof name, "folder %ld", (long)source->folder_count);
+    const bt_component_class_source *class =
+        bt_plugin_borrow_source_component_class_by_name_const(source->plugin, "fs");
+    const bt_component_source *component = NULL;
+    bt_value *parameters = bt_value_map_create();
+    bt_value *inputs = NULL;
+    const bool failed =
+        !parameters || bt_value_map_insert_empty_array_entry(parameters, "inputs", &inputs) ||
+        bt_value_array_append_string_element(inputs, path) ||
+        bt_graph_add_source_component(source->graph, class, name, parameters, BT_LOGGING_LEVEL_NONE, &component);
+    const char *error = failed ? fail(source) : NULL;
+    bt_value_put_ref(parameters);
+    for (uint64_t at = 0; !failed && at < bt_component_source_get_output_port_count(component); at++) {
+        *APPEND(source->ports) =
+            (struct port){bt_component_source_borrow_output_port_by_index_const(component, at), source->folder_count};
+    }
+    source->folder_count++;
+    return error;
+}
+
+// A port stands for one file, and its name ends with that file's path. NULL follows the last.
+EXPORT const char *ctf_source_port_name(const struct source *source, size_t port) {
+    return port < source->ports.count
+               ? bt_port_get_name(bt_port_output_as_port_const(source->ports.items[port].output))
+               : NULL;
+}
+
+// Stream number n reads port `ports[n]`.
+EXPORT const char *ctf_source_start(struct source *source, size_t count, const int64_t *ports,
+                                    const int64_t *domains) {
+    for (size_t at = 0; at < count; at++) {
+        *APPEND(source->streams) =
+            (struct stream){.folder = source->ports.items[ports[at]].folder, .domain = domains[at]};
+    }
+    const bt_component_sink *sink = add_sink(source);
+    for (size_t at = 0; sink && at < count; at++) {
+        if (bt_graph_connect_ports(source->graph, source->ports.items[ports[at]].output,
+                                   bt_component_sink_borrow_input_port_by_index_const(sink, at), NULL)) {
+            return fail(source);
+        }
+    }
+    if (!sink || bt_graph_run_once(source->graph)) {
+        return fail(source);
+    }
+    for (size_t at = 0; at < count; at++) {
+        struct stream *stream = &source->streams.items[at];
+        advance(source, stream);
+        if (stream->event) {
+            *APPEND(source->heap) = stream;
+        }
+    }
+    for (size_t at = source->heap.count / 2; at-- > 0;) {
+        sift_down(source, at);
+    }
+    return NULL;
+}
+
+// Passes over some events, and says whether more follow.
+EXPORT bool ctf_source_skip(struct source *source, size_t events) {
+    while (events-- && source_next(source)) {
+    }
+    return source->heap.count != 0;
+}
+
+EXPORT int64_t ctf_source_time(const struct source *source) {
+    return source->heap.count ? source->heap.items[0]->time : 0;
+}
+
+EXPORT uint64_t ctf_source_packets(const struct source *source) { return source->packets; }
+
+EXPORT uint64_t ctf_source_failed_streams(const struct source *source) { return source->failed_streams; }
+
+EXPORT const struct stream_status *ctf_source_status(const struct source *source, size_t stream) {
+    return &source->streams.items[stream].status;
+}
+
+EXPORT void ctf_source_destroy(struct source *source) {
+    for (size_t at = 0; at < source->streams.count; at++) {
+        source_drop(&source->streams.items[at]);
+        free(source->streams.items[at].status.error);
+    }
+    bt_graph_put_ref(source->graph);
+    free(source->ports.items);
+    free(source->streams.items);
+    free((void *)source->heap.items);
+    free(source->error);
+    free(source->json.bytes);
+    free(source);
+}

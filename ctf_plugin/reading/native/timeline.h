@@ -1,0 +1,144 @@
+// Turns events into records. timeline.c passes each event to calls.c, operations.c or ranges.c.
+//
+// Memory follows the number of processes, threads, distinct names and spans open at once. It does not
+// follow the length of the trace.
+#pragma once
+
+#include "ranges.h"
+#include "record.h"
+#include "schema.h"
+#include "source.h"
+
+// A kernel event for which no HIP operation has turned up yet.
+struct lone_kernel {
+    int64_t dispatch_id;
+    int64_t correlation_id;
+    int64_t agent_id;
+    int64_t begin;
+    int64_t end;  // INT64_MAX while it runs.
+};
+
+struct process {
+    int64_t number;
+    int64_t last_time;
+    uint64_t domains;  // One bit for each wanted domain of which it has a stream.
+    struct range_set started;
+    ARRAY(struct lone_kernel) lone_kernels;
+    int64_t open_hip_copies;
+    int64_t last_hip_copy_end;
+};
+
+struct thread {
+    int64_t number;
+    const struct process *process;
+    int64_t open_calls;
+    struct range_set pushed;
+};
+
+// A begin that waits for its end, or the reverse.
+struct half {
+    struct record record;
+    enum { FREE_HALF, BEGIN_HALF, END_HALF } side;
+    struct key key;
+    size_t next;  // An earlier half with the same key, or the next free one.
+    const struct stream *stream;
+    struct thread *thread;
+    bool began_in_hip_copy;
+    struct text arguments;
+};
+
+struct halves {
+    ARRAY(struct half) pool;
+    size_t first_free;
+    struct map by_key;
+};
+
+struct launch {
+    struct key key;
+    int64_t time;
+    int64_t ranges;
+    int64_t kernel_name;
+    uint32_t thread_id;
+    bool has_hip_copy;
+};
+
+// The latest launches; a new one pushes out the oldest.
+struct launches {
+    ARRAY(struct launch) ring;
+    size_t oldest;
+    struct map by_key;
+};
+
+struct gpu {
+    int64_t running;
+    int64_t covered_until;  // NO_TIME before its first operation.
+    int64_t last_ranges;
+};
+
+struct timeline {
+    struct source *source;
+    uint64_t kinds;
+    uint64_t domains;
+    bool with_arguments;
+    ARRAY(int64_t) ranks;  // Empty for all.
+
+    struct schema schema;
+    struct names names;
+    struct paths paths;
+    struct halves halves;
+    struct launches calls;       // By correlation id.
+    struct launches dispatches;  // By dispatch id, for the counters.
+    ARRAY(struct process *) processes;
+    ARRAY(struct thread *) threads;
+    ARRAY(struct gpu) gpus;
+    struct map process_numbers, thread_numbers, gpu_numbers;
+
+    ARRAY(struct record) batch;
+    struct text arguments;  // JSON: one object for each call of the batch.
+};
+
+// The event at hand.
+struct event {
+    const struct stream *stream;
+    const struct event_type *type;
+    struct process *process;
+    int64_t time;
+};
+
+#define BIT(number) (UINT64_C(1) << (number))
+#define INTEGER(event, name) field_integer(event_field(event, FIELD_##name))
+#define NAME(timeline, event, name) intern_field(timeline, event_field(event, FIELD_##name))
+
+// timeline.c
+const bt_field *event_field(const struct event *event, enum known_field field);
+int64_t intern_field(struct timeline *timeline, const bt_field *field);
+struct thread *thread_of(struct timeline *timeline, const struct process *process, int64_t thread_id);
+struct record new_record(const struct event *event, enum kind kind);
+bool emit(struct timeline *timeline, const struct record *record);  // False if it is not wanted.
+
+// pairing.c
+// Takes the other side's half for `key`, or adds one for this side. `side` of the result tells which.
+struct half *halves_meet(struct halves *halves, struct key key, int side);
+void halves_release(struct halves *halves, struct half *half);
+void halves_free(struct halves *halves);
+struct launch *launches_add(struct launches *launches, struct key key);
+struct launch *launches_find(const struct launches *launches, struct key key);
+void launches_free(struct launches *launches);
+
+// calls.c
+void read_call(struct timeline *timeline, const struct event *event);
+void finish_call(struct timeline *timeline, struct half *half);
+
+// operations.c
+void read_operation(struct timeline *timeline, const struct event *event);
+void read_counter(struct timeline *timeline, const struct event *event);
+void finish_operation(struct timeline *timeline, struct half *half);
+
+// twins.c
+void twins_begin(struct timeline *timeline, struct half *half);
+bool twins_end(struct timeline *timeline, const struct half *half);  // True if it repeats another domain's.
+
+// ranges.c
+int64_t open_ranges(const struct process *process, const struct thread *thread);
+void read_roctx(struct timeline *timeline, const struct event *event);
+void abandon_ranges(struct timeline *timeline, const struct process *process, const struct range_set *set);

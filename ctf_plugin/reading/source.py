@@ -1,0 +1,94 @@
+"""One pass of libbabeltrace2 over chosen stream files."""
+
+import contextlib
+import os
+import resource
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctf_plugin.messages import UserError
+from ctf_plugin.reading.folders import DOMAINS, domain_of
+from ctf_plugin.reading.library import StreamStatus, decode, integers, library
+
+_SPARE_DESCRIPTORS = 64
+_EVENTS_PER_STEP = 1 << 16  # Python sees Ctrl-C only between calls.
+
+
+class DamagedTraceError(UserError):
+    def __init__(self, path: Path, reason: bytes) -> None:
+        self.reason = decode(reason).partition(": ")[0].strip().rstrip(".")
+        super().__init__(f"cannot read {path}: {self.reason}; run `ctf-plugin check` on the trace", 1)
+
+
+@dataclass(frozen=True)
+class Source:
+    handle: int
+    files: list[Path]
+
+    @property
+    def next_time(self) -> int:
+        return int(library().ctf_source_time(self.handle))
+
+    @property
+    def packets_begun(self) -> int:
+        return int(library().ctf_source_packets(self.handle))
+
+    def statuses(self) -> Iterator[tuple[Path, StreamStatus]]:
+        for number, file in enumerate(self.files):
+            yield file, library().ctf_source_status(self.handle, number).contents
+
+    def raise_if_damaged(self) -> None:
+        if library().ctf_source_failed_streams(self.handle):
+            raise next(DamagedTraceError(file, seen.error) for file, seen in self.statuses() if seen.error)
+
+    def skip_to_end(self) -> None:
+        while library().ctf_source_skip(self.handle, _EVENTS_PER_STEP):
+            pass
+
+
+@contextlib.contextmanager
+def open_source(
+    folders: Sequence[Path], wants: Callable[[str | None], bool] = lambda domain: True, measures: bool = False
+) -> Iterator[Source]:
+    """Open the streams whose domain it `wants`. A stream that turns out damaged ends early, and says why."""
+    native = library()
+    handle = native.ctf_source_create(measures)
+    if not handle:
+        raise UserError("libbabeltrace2 has no `ctf` plugin: install babeltrace2, or set BABELTRACE_PLUGIN_PATH")
+    try:
+        files: dict[int, Path] = {}
+        port = 0
+        for folder in folders:
+            if reason := native.ctf_source_add_folder(handle, os.fsencode(folder)):
+                raise DamagedTraceError(folder, reason)
+            while port_name := native.ctf_source_port_name(handle, port):
+                file = folder / os.path.basename(os.fsdecode(port_name))
+                if wants(domain_of(file.name)):
+                    files[port] = file
+                port += 1
+        _allow_open_files(len(files))
+        domains = integers([_domain_number(file) for file in files.values()])
+        if reason := native.ctf_source_start(handle, len(files), integers(list(files)), domains):
+            raise DamagedTraceError(folders[0], reason)
+        yield Source(handle, list(files.values()))
+    finally:
+        native.ctf_source_destroy(handle)
+
+
+def _domain_number(file: Path) -> int:
+    domain = domain_of(file.name)
+    return DOMAINS.index(domain) if domain in DOMAINS else len(DOMAINS)
+
+
+def _allow_open_files(count: int) -> None:
+    needed = count + len(os.listdir("/dev/fd")) + _SPARE_DESCRIPTORS
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft == resource.RLIM_INFINITY or needed <= soft:
+        return
+    if hard != resource.RLIM_INFINITY and needed > hard:
+        raise UserError(
+            f"reading this trace needs {needed} open files, and `ulimit -Hn` is {hard}: "
+            "raise it, or read one CTF_trace folder at a time"
+        )
+    resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
