@@ -47,6 +47,7 @@ class Legend:
     def __init__(self, identify: Callable[[int, int, int], Process]) -> None:
         self.names: list[str] = []
         self.processes: list[Process] = []
+        self.folder_numbers: list[int] = []  # Of each process.
         self._identify = identify
         self._paths: list[int] = []  # The parent and the name of each path in turn.
 
@@ -59,12 +60,16 @@ class Legend:
                 names.append(name)
         return names[::-1]
 
+    def all_range_names(self) -> set[int]:
+        return set(self._paths[1::2])
+
     def learn(self, native: NativeBatch, records: Records) -> None:
         self.names += map(decode, native.names[len(self.names) : native.name_count])
         self._paths += native.paths[len(self._paths) : 2 * native.path_count]
         kinds = records["kind"]
         for folder, pid, rank in records[kinds == Kind.PROCESS][["id", "thread_id", "value"]].tolist():
             self.processes.append(self._identify(folder, pid, rank))
+            self.folder_numbers.append(folder)
         for process, name in records[kinds == Kind.PROCESS_NAME][["process", "name"]].tolist():
             self.processes[process].name = self.names[name]
 

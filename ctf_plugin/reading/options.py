@@ -30,14 +30,20 @@ def _ranks(text: str) -> list[int]:
     return ranks
 
 
-def add_selection_arguments(parser: argparse.ArgumentParser) -> None:
+def add_selection_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("part of the trace")
     times = "such as 1.5s or 200ms, counted from the start of the trace"
     group.add_argument("--from", dest="since", type=_time, metavar="TIME", help=f"from this time, {times}")
     group.add_argument("--to", dest="until", type=_time, metavar="TIME", help="up to this time")
     group.add_argument(
-        "--rank", dest="ranks", type=_ranks, action="extend", metavar="LIST", help="these ranks, such as 0,4-7"
+        "--rank",
+        dest="ranks",
+        type=_ranks,
+        action="extend",
+        metavar="LIST",
+        help="these ranks, such as 0,4-7",
     )
+    return group
 
 
 def open_selection(

@@ -55,7 +55,9 @@ def open_source(
     native = library()
     handle = native.ctf_source_create(measures)
     if not handle:
-        raise UserError("libbabeltrace2 has no `ctf` plugin: install babeltrace2, or set BABELTRACE_PLUGIN_PATH")
+        raise UserError(
+            "libbabeltrace2 has no `ctf` plugin: install babeltrace2, or set BABELTRACE_PLUGIN_PATH"
+        )
     try:
         files: dict[int, Path] = {}
         port = 0

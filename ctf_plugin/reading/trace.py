@@ -78,7 +78,7 @@ class Trace:
         """Every traced process of the chosen ranks."""
         with self.open_source(None) as source:
             # Creating the pass finds the process of every stream, and its first batch reports them.
-            seen = next(self.read(source, [])).legend.processes
+            seen = next(self.read(source, self.new_legend(), [])).legend.processes
         named = [batch.legend for batch in self.batches([])][-1].processes
         return list(dict.fromkeys([*named, *seen]))
 
@@ -113,8 +113,10 @@ class Trace:
 
     def table(self, span_type: type[Span] = Span, *, progress: bool = False) -> dict[str, Column]:
         """The spans of one type as columns for `pandas.DataFrame`, sorted by begin."""
-        parts = [table_columns(span_type, np.empty(0, record_type()), Legend(self._identify), [])]
-        parts += (table_columns(span_type, *part) for part in self._in_window(_kinds_of([span_type]), progress))
+        parts = [table_columns(span_type, np.empty(0, record_type()), self.new_legend(), [])]
+        parts += (
+            table_columns(span_type, *part) for part in self._in_window(_kinds_of([span_type]), progress)
+        )
         order = np.argsort(np.concatenate([part["begin"] for part in parts]), kind="stable")
         return {name: np.concatenate([part.pop(name) for part in parts])[order] for name in list(parts[0])}
 
@@ -123,7 +125,7 @@ class Trace:
     def batches(self, kinds: Collection[Kind], progress: bool = False) -> Iterator[Batch]:
         """Records of these kinds. The time window is left to the caller."""
         with self.open_source(kinds) as source:
-            for batch in self.read(source, kinds, progress):
+            for batch in self.read(source, self.new_legend(), kinds, progress):
                 source.raise_if_damaged()
                 yield batch
 
@@ -137,10 +139,14 @@ class Trace:
         paths = [folder.path for folder in self.timeline_folders]
         return open_source(paths, lambda domain: kinds is None or domain in needed)
 
-    def read(self, source: Source, kinds: Collection[Kind], progress: bool = False) -> Iterator[Batch]:
+    def new_legend(self) -> Legend:
+        return Legend(self._identify)
+
+    def read(
+        self, source: Source, legend: Legend, kinds: Collection[Kind], progress: bool = False
+    ) -> Iterator[Batch]:
         # No process has rank -2, and an empty list would mean every rank.
         ranks = () if self.ranks is None else (*self.ranks, -2)
-        legend = Legend(self._identify)
         return read_batches(source, legend, kinds, self.domains, ranks, self.arguments, progress)
 
     def _identify(self, folder_number: int, pid: int, rank: int) -> Process:

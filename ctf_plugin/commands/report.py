@@ -1,0 +1,62 @@
+"""`ctf-plugin report`."""
+
+import argparse
+import io
+import json
+import sys
+from pathlib import Path
+
+from ctf_plugin.messages import UserError, say
+from ctf_plugin.reading.options import add_selection_arguments, open_selection
+from ctf_plugin.reporting import DEFAULT_TOP, print_report, report_as_json
+from ctf_plugin.reporting.csv_table import write_csv
+from ctf_plugin.reporting.summary import TABLES, summarise
+from ctf_plugin.reporting.text import warnings
+
+
+def _row_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
+    return min(int(text), sys.maxsize)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    parser.add_argument(
+        "--top",
+        type=_row_count,
+        default=DEFAULT_TOP,
+        metavar="N",
+        help="rows of each text table (default 10)",
+    )
+    formats = parser.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print every table in full, with whole names")
+    formats.add_argument("--csv", action="store_true", help="print one table in rocprof's statistics columns")
+    parser.add_argument("--table", choices=TABLES, help="the table for --csv (default kernels)")
+    add_selection_arguments(parser).add_argument(
+        "--range", metavar="NAME", help="what ran or was launched inside this rocTX range; * matches any text"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.table and not args.csv:
+        raise UserError("--table goes with --csv")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    trace = open_selection(args)
+    if args.json:
+        json.dump(report_as_json(trace, args.range), sys.stdout, indent=1)
+        print(flush=True)
+    elif args.csv:
+        name = args.table or "kernels"
+        summary = summarise(trace, args.range, progress=True)
+        write_csv(summary.tables[name], sys.stdout)
+        sys.stdout.flush()
+        # CSV has no place for these.
+        for warning in warnings(summary.report):
+            say(warning)
+        if not summary.tables[name]:
+            say(f"the table `{name}` is empty; --table chooses another")
+    else:
+        print_report(trace, sys.stdout, args.top, args.range)
+    return 0

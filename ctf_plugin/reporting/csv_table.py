@@ -1,0 +1,25 @@
+"""One table in the columns of rocprofv3's statistics files. rocprof v1's are the first five."""
+
+import csv
+from typing import TextIO
+
+from ctf_plugin.reporting.layout import printable
+from ctf_plugin.reporting.summary import Table
+
+_COLUMNS = ("Name", "Calls", "TotalDurationNs", "AverageNs", "Percentage", "MinNs", "MaxNs", "StdDev")
+
+
+def _as_text(name: str) -> str:
+    # Quotes do not stop a spreadsheet from running a cell as a formula. An apostrophe does.
+    name = printable(name)
+    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def write_csv(table: Table, stream: TextIO) -> None:
+    writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerow(_COLUMNS)
+    whole = sum(of.total for of in table.values())
+    for name, of in table.items():
+        mean, deviation = round(of.mean, 6), round(of.deviation, 6)
+        percentage = round(100 * of.total / whole, 6) if whole else 0.0
+        writer.writerow((_as_text(name), of.count, of.total, mean, percentage, of.least, of.most, deviation))
