@@ -81,7 +81,7 @@ class Batch:
     legend: Legend
 
     def of(self, kind: Kind) -> Records:
-        return self.records[self.records["kind"] == kind]
+        return self.records.compress(self.records["kind"] == kind)
 
 
 @functools.cache

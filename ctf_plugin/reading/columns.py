@@ -51,7 +51,7 @@ def column(field: str, records: Records, legend: Legend) -> Column:
             names = legend.names
             return looked_up(records[field], lambda path: tuple(names[n] for n in legend.range_names(path)))
         case "finished":
-            return records[field] != 0
+            return records[field].astype(bool)
         case "launch_time":
             return _or_none(records[field], records[field] != NO_TIME)
         case "result":

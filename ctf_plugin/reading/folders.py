@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ctf_plugin import FORMAT_VERSION
 from ctf_plugin.messages import UserError
 
-NEWEST_FORMAT = 1
 ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
 
 # Events of equal time are read in this order, so that a cause precedes its effect.
@@ -97,13 +97,17 @@ def _read_env(metadata: Path) -> dict[str, str | int]:
     # Needed before libbabeltrace2 is: it decides which folders to open, and some cannot be opened.
     block = _ENV_BLOCK.search(metadata.read_text(encoding="utf-8", errors="replace"))
     entries = _ENV_ENTRY.findall(block[1]) if block else []
-    return {key: int(number) if number else re.sub(r"\\(.)", r"\1", text) for key, text, number in entries}
+    return {key: int(number) if number else _unescaped(text) for key, text, number in entries}
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(?:([0-7]{3})|(.))", lambda escape: escape[2] or chr(int(escape[1], 8)), text)
 
 
 def _refuse_newer_format(path: Path, env: dict[str, str | int]) -> None:
-    version = env.get("ctf_plugin_format", NEWEST_FORMAT)
-    if not isinstance(version, int) or version > NEWEST_FORMAT:
+    version = env.get("ctf_plugin_format", FORMAT_VERSION)
+    if not isinstance(version, int) or version > FORMAT_VERSION:
         raise UserError(
-            f"{path} has trace format {version}, and this release reads up to {NEWEST_FORMAT}: "
+            f"{path} has trace format {version}, and this release reads up to {FORMAT_VERSION}: "
             "upgrade ctf-plugin"
         )

@@ -91,7 +91,7 @@ def warnings(report: Report) -> Iterator[str]:
     if report["unfinished"]:
         yield f"Not counted, for want of an end: {counted(report['unfinished'], 'span')}"
     if report["end_before_begin"]:
-        yield f"Counted as recorded, with the end before the begin: {counted(report['end_before_begin'], 'span')}"
+        yield f"Counted with a negative duration, as recorded: {counted(report['end_before_begin'], 'span')}"
 
 
 def _kernels(report: Report, kernels: Table, top: int) -> Iterator[str]:
