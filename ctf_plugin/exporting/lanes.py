@@ -1,0 +1,53 @@
+"""Spreads the spans of one row over lanes, so that no viewer has to drop or shorten one.
+
+Both kinds are right for spans in any order, and use few lanes when spans come in the order they end.
+"""
+
+from collections import deque
+
+_REMEMBERED_SPANS = 4096
+
+
+class Lanes:
+    """For work that overlaps without nesting: a lane holds one span at a time."""
+
+    def __init__(self) -> None:
+        self._ends: list[int] = []
+
+    def place(self, begin: int, end: int) -> int:
+        for lane, last_end in enumerate(self._ends):
+            if last_end <= begin:
+                self._ends[lane] = end
+                return lane
+        self._ends.append(end)
+        return len(self._ends) - 1
+
+
+class NestingLanes:
+    """For a thread: a span may also enclose earlier ones, so a sound thread needs one lane.
+
+    A lane remembers its latest outermost spans. One that begins before them all is taken to nest.
+    """
+
+    def __init__(self) -> None:
+        self._lanes: list[deque[tuple[int, int]]] = []
+
+    def place(self, begin: int, end: int) -> int:
+        for lane, outermost in enumerate(self._lanes):
+            if _fits(outermost, begin, end):
+                while outermost and outermost[-1][0] > begin:
+                    outermost.pop()
+                outermost.append((begin, end))
+                return lane
+        self._lanes.append(deque([(begin, end)], _REMEMBERED_SPANS))
+        return len(self._lanes) - 1
+
+
+def _fits(outermost: deque[tuple[int, int]], begin: int, end: int) -> bool:
+    if end < outermost[-1][1]:
+        return False
+    for other_begin, other_end in reversed(outermost):
+        # Beginning together does not fit: Perfetto would take the one written first for the outer one.
+        if other_begin <= begin:
+            return other_end <= begin
+    return True

@@ -1,0 +1,27 @@
+"""The PNG export."""
+
+from pathlib import Path
+
+from ctf_plugin.exporting.picture.figure import draw
+from ctf_plugin.exporting.picture.text import counted
+from ctf_plugin.exporting.picture.timeline import timeline_panel
+from ctf_plugin.exporting.picture.waves import waves_panel
+from ctf_plugin.exporting.selection import Selection
+
+_MAX_THREAD_TRACES = 4
+
+
+def export_picture(selection: Selection, path: Path) -> None:
+    thread_traces = selection.thread_traces()
+    timeline = (
+        None if selection.origin is None else timeline_panel(selection.trace, by_domain=selection.by_domain)
+    )
+    panels = [panel for panel in (timeline, *map(waves_panel, thread_traces[:_MAX_THREAD_TRACES])) if panel]
+    if not panels:
+        raise selection.empty()
+    panels[0].warnings += selection.warnings()
+    if others := thread_traces[_MAX_THREAD_TRACES:]:
+        panels[0].warnings.append(
+            f"{counted(len(others), 'thread trace')} not shown: export each one's folder."
+        )
+    draw(panels, path)

@@ -1,0 +1,108 @@
+import json
+import resource
+import shutil
+import signal
+import subprocess
+import time
+
+import pytest
+from sample_traces import call, write_timeline, writer
+from trace_processor import query
+
+from support.recording import CTF_PLUGIN
+
+
+def export(*arguments, **options):
+    return subprocess.run([CTF_PLUGIN, "export", *arguments], capture_output=True, text=True, **options)
+
+
+@pytest.fixture(scope="module")
+def timeline(tmp_path_factory):
+    return write_timeline(tmp_path_factory.mktemp("timeline"))
+
+
+@pytest.fixture(scope="module")
+def long_timeline(tmp_path_factory):
+    with writer(tmp_path_factory.mktemp("long")) as trace:
+        app = trace.process(1)
+        for i in range(100_000):
+            call(app, "hipGetDevice", 10 * i, 10 * i + 5)
+    return trace.path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-o", "out.svg"], "end its name in .json, .pftrace or .png"),
+        (["-o", "missing/out.json"], "there is no folder missing"),
+        (["-o", "out.png", "--label-launches"], "--label-launches is for .json and .pftrace"),
+        (["-o", "out.json", "--from", "1s"], "nothing to export: that part of"),
+        (["-o", "out.png", "--from", "1s"], "nothing to export: that part of"),
+        (["-o", "out.json", "--rank", "5"], "no such rank"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_file(timeline, tmp_path, arguments, cause):
+    result = export(timeline, *arguments, cwd=tmp_path)
+    assert result.returncode == 2
+    assert cause in result.stderr
+    assert result.stderr.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_earlier_result_is_replaced_only_by_force(timeline, tmp_path):
+    output = tmp_path / "OUT.JSON"
+    output.write_text("earlier")
+    assert "exists already" in export(timeline, "-o", output).stderr
+    assert output.read_text() == "earlier"
+    assert export(timeline, "-o", output, "--force").returncode == 0
+    assert json.loads(output.read_text())["traceEvents"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_an_interrupted_export_leaves_nothing_under_its_name(long_timeline, tmp_path, number):
+    output = tmp_path / "out.pftrace"
+    with subprocess.Popen([CTF_PLUGIN, "export", long_timeline, "-o", output]) as process:
+        while process.poll() is None and not any(file.stat().st_size for file in tmp_path.iterdir()):
+            time.sleep(0.002)
+        process.send_signal(number)
+    assert process.returncode != 0
+    assert not output.exists()
+    assert number == signal.SIGKILL or not list(tmp_path.iterdir())
+
+
+def test_a_failed_write_is_named_and_leaves_nothing(long_timeline, tmp_path):
+    output = tmp_path / "out.json"
+    assert export(long_timeline, "-o", output, "--to", "1us").returncode == 0  # Builds the reader.
+    output.unlink()
+    result = export(
+        long_timeline,
+        "-o",
+        output,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10**5, 10**5)),
+    )
+    assert (result.returncode, result.stderr) == (1, f"ctf-plugin: {output}: File too large\n")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.stand_in
+@pytest.mark.skipif(not shutil.which("node"), reason="the trace processor needs node")
+@pytest.mark.parametrize("name", ["out.json", "out.pftrace"])
+def test_a_recording_has_the_driver_s_kernels_each_with_an_arrow(rocm, record, tmp_path, name):
+    run = record("--sys-trace", "--kfd-trace", program=[rocm.compile("every_kind_of_work"), 3], gpus=2)
+    result = export(run.directory, "-o", tmp_path / name, "--arguments")
+    assert "Simulated GPU" in result.stderr
+    durations, arrows, (calls,) = query(
+        tmp_path / name,
+        "select dur from slice where category = 'kernel_events' order by dur",
+        """select a.name, substr(b.name, 1, 5), count(*) from flow
+           join slice a on a.id = slice_out join slice b on b.id = slice_in
+           where a.name like '%Launch%' group by 1, 2 order by 1""",
+        "select count(*) from slice where category like '%_api'",
+    )
+    assert durations == sorted((dispatch.end - dispatch.start,) for dispatch in run.dispatches)
+    assert arrows == [
+        ("hipExtLaunchKernel", "exten", 6),
+        ("hipGraphLaunch", "in_gr", 18),
+        ("hipLaunchKernel", "plain", 6),
+    ]
+    assert calls == (sum("_api_" in e.stream and e.name.lower().endswith("begin") for e in run.events()),)

@@ -1,0 +1,114 @@
+"""The PNG's pixels are measured against the times that went in."""
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_rgb
+from matplotlib.image import imread
+from sample_traces import HOSTILE, START, call, operation, write_thread_trace, write_timeline, writer
+
+import ctf_plugin
+from ctf_plugin.cli import main
+from ctf_plugin.exporting.picture.panel import COLUMNS
+from ctf_plugin.exporting.picture.text import kernel_label
+from ctf_plugin.exporting.picture.timeline import timeline_panel
+
+BLUE, ORANGE, GREEN, YELLOW = "#2f6db5", "#e8821e", "#2e9b57", "#f0b429"
+
+
+def picture(directory, *options):
+    output = directory / "out.png"
+    assert main(["export", str(directory), "-o", str(output), *options]) == 0
+    return imread(output)[:, :, :3]
+
+
+def painted(pixels, colour):
+    return (abs(pixels - to_rgb(colour)) < 0.01).all(axis=2)
+
+
+def width(pixels, colour):
+    """Of the picture's line that has most of it, as a share of the time axis."""
+    return painted(pixels, colour).sum(axis=1).max() / COLUMNS
+
+
+def panel_of(directory):
+    return timeline_panel(ctf_plugin.open(directory), by_domain=False)
+
+
+@pytest.mark.parametrize(
+    ("options", "shares"), [([], (0.6, 0.2)), (["--from", "500ns", "--to", "900ns"], (0.25, 0.25))]
+)
+def test_kernels_are_as_wide_as_they_are_long(tmp_path, options, shares):
+    with writer(tmp_path) as trace:
+        operation(trace.process(1), "long", 0, 600)
+        operation(trace.process(1), "short", 800, 1000)
+    pixels = picture(tmp_path, *options)
+    assert (width(pixels, BLUE), width(pixels, ORANGE)) == pytest.approx(shares, abs=0.02)
+
+
+def test_a_crowded_queue_shows_each_kernel_s_share_of_the_time(tmp_path):
+    with writer(tmp_path) as trace:
+        for i in range(13_000):
+            operation(trace.process(1), "half", 100 * i, 100 * i + 50)
+            operation(trace.process(1), "quarter", 100 * i + 50, 100 * i + 75)
+    (row,) = next(iter(panel_of(tmp_path).sections.values()))
+    assert not row.boxes
+    assert [painted(row.paint(), colour).mean() for colour in (BLUE, ORANGE)] == pytest.approx(
+        [0.5, 0.25], abs=0.04
+    )
+
+
+def test_rows_lanes_arrows_and_legend(tmp_path):
+    panel = panel_of(write_timeline(tmp_path))
+    assert [(row.name, row.lanes) for row in panel.sections["rank 0: app (pid 100)"]] == [
+        ("rocTX ranges", 2),
+        ("Thread 7 rocTX", 1),
+        ("Thread 7 HIP", 1),
+        ("Thread 7 HSA", 1),
+        ("Thread 7 KFD", 1),
+        ("Thread 8 rocTX", 1),
+        ("Thread 8 HIP", 1),
+        ("GPU 0 queue 1", 2),
+        ("GPU 1 queue 2", 1),
+    ]
+    assert len(panel.arrows) == 7
+    assert [key.name for key in panel.legend[:2]] == ["reduce", "gemm"]
+
+
+def test_hostile_names_are_drawn_as_text_whatever_the_user_s_settings(tmp_path, recwarn):
+    import matplotlib
+
+    with writer(tmp_path, hostname="$x$") as trace:
+        operation(trace.process(1, name=HOSTILE), HOSTILE + "x" * 100_000, 0, 1000)
+        trace.process(1).instant("roctx_push", START, thread_id=1, message=r"$\frac{$")
+        trace.process(1).instant("roctx_pop", START + 1000, thread_id=1)
+    with matplotlib.rc_context({"text.usetex": True, "savefig.dpi": 10}):
+        assert width(picture(tmp_path), BLUE) > 0.99
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+def test_rows_that_do_not_fit_are_counted_and_queues_stay(tmp_path):
+    with writer(tmp_path) as trace:
+        for thread_id in range(1, 201):
+            call(trace.process(1), "hipFree", 0, 10, thread_id=thread_id)
+        operation(trace.process(1), "kernel", 0, 10)
+    panel = panel_of(tmp_path)
+    assert next(iter(panel.sections.values()))[-1].name == "GPU 0 queue 1"
+    assert panel.warnings[0].startswith("153 quieter rows not shown")
+
+
+def test_a_single_instant_is_drawn(tmp_path):
+    with writer(tmp_path) as trace:
+        operation(trace.process(1), "kernel", 5, 5)
+    assert np.count_nonzero(painted(picture(tmp_path), BLUE)) > 14 * 14  # More than the legend's square.
+
+
+@pytest.mark.parametrize("hertz", [0, 2 * 10**9])
+def test_wave_states_are_as_wide_as_their_cycles(tmp_path, hertz):
+    pixels = picture(write_thread_trace(tmp_path, hertz))
+    assert (width(pixels, GREEN), width(pixels, YELLOW)) == pytest.approx((0.25, 0.75), abs=0.02)
+    assert width(pixels, BLUE) > 0.98
+
+
+def test_a_kernel_s_label_keeps_what_tells_it_apart():
+    name = "void at::native::(anonymous namespace)::reduce<512, at::native::Sum<float> >(at::Tensor, int).kd"
+    assert kernel_label(name) == "reduce<512, Sum<float> >"
