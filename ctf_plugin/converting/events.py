@@ -162,7 +162,7 @@ class EventWriter:
         self._span("hsa_op", copy, op_id=next(self._ids), src_agent_id=source, dst_agent_id=target, **fields)
         if not self._has_hip_operations:
             self.counts["copy"] += 1
-            if copy.name != "Other":  # rocprof's copies have no direction, and so no GPU to draw them on.
+            if copy.src_agent_id is not None:  # rocprof's copies name no GPU to draw them on.
                 self._hip_operation(
                     copy, source if source != HOST else max(target, 0), 0, op="copy", **fields
                 )

@@ -60,7 +60,7 @@ class Range(Record):
     unfinished: bool = False
 
     def identity(self) -> str:
-        return f"{self.correlation_id} {self.name}"
+        return str(self.correlation_id or f"{self.thread_id} {self.name}")
 
 
 @dataclass(slots=True)

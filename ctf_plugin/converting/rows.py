@@ -1,7 +1,7 @@
 """Records from named columns, which CSV files, databases and rocprof's text all have."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ctf_plugin.converting.cells import Row, column_key
 from ctf_plugin.converting.records import HOST, Call, Copy, Dispatch, MemoryOperation, Range
@@ -32,9 +32,25 @@ _NOT_COUNTERS = {column_key(column) for column, _ in _DETAILS.values()} | {
 }
 
 
-def counter_columns(columns: Iterable[str]) -> list[str]:
+def counter_columns(columns: Iterable[str]) -> dict[str, str]:
+    """Each counter's column, in a table that has one for each."""
     # Where rocprofiler-compute joins passes, it repeats their other columns with a number.
-    return [name for name in columns if column_key(re.sub(r"[_ ]\d+$", "", name)) not in _NOT_COUNTERS]
+    return {name: name for name in columns if column_key(re.sub(r"[_ ]\d+$", "", name)) not in _NOT_COUNTERS}
+
+
+def counters(
+    row: Row, columns: Mapping[str, str], complain: Callable[[BadRecord], None]
+) -> dict[str, int | float]:
+    """A bad value costs only itself, and not its kernel."""
+    values = {}
+    for name, column in columns.items():
+        try:
+            # A counter's own column is blank where its pass missed the kernel.
+            if name != column or row.text(column) not in ("", "None"):
+                values[name] = row.number(column)
+        except BadRecord as error:
+            complain(error)
+    return values
 
 
 def times(row: Row) -> tuple[int, int]:
@@ -60,7 +76,7 @@ def call(row: Row, domain: str, name: str) -> Call | Range:
     return host_record(domain, name, *times(row), *ids)
 
 
-def dispatch(row: Row, gpus: Mapping[int, int], counters: Iterable[str] = ()) -> Dispatch:
+def dispatch(row: Row, gpus: Mapping[int, int]) -> Dispatch:
     begin, end = times(row) if "Start_Timestamp" in row or "End_Timestamp" in row else (0, 0)
     details = {name: row.integer(column, bits) for name, (column, bits) in _DETAILS.items() if column in row}
     return Dispatch(
@@ -74,7 +90,6 @@ def dispatch(row: Row, gpus: Mapping[int, int], counters: Iterable[str] = ()) ->
         agent(row, "Agent_Id", gpus),
         row.integer("Queue_Id"),
         details,
-        {name: row.number(name) for name in counters if row.text(name) not in ("", "None")},
     )
 
 

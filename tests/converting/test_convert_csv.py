@@ -61,6 +61,7 @@ def test_resaved_file_gives_the_same_kernels(tmp_path, content):
         ),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (CLEAN.replace("End_Timestamp", "Finish").encode(), "no End_Timestamp column"),
+        (CLEAN.replace("Kernel_Name", "What").encode(), "kernels (Kernel_Name"),
         (KERNEL_HEADER.encode(), "no records"),
         (b"", "empty"),
         (b"\x7fELF\0\1\2", "not a trace"),
@@ -107,6 +108,19 @@ def test_markers_become_marks_and_ranges(run):
         ("pop", 30, None),
         ("stop", 50, None),
     ]
+
+
+def test_marker_with_quotes_that_rocprofv3_left_unescaped(run):
+    result = run(API_HEADER, f""""MARKER_CORE_API","op="add", n=2",7,7,1,{T},{T}""")
+    assert result.events("roctx_mark")[0]["message"] == 'op="add", n=2'
+
+
+def test_row_of_totals_and_column_of_remarks_are_left_out(run):
+    header = "Index,KernelName,gpu-id,BeginNs,EndNs,Remarks"
+    result = run(header, f"0,k,8,{T},{T + 7},slow", f"Total,,8,{T},{T + 7},")
+    assert result.kernels() == [("k", T, 7)]
+    assert "line 2: Remarks is 'slow'" in result.stderr
+    assert "line 3: it is a row of totals" in result.stderr
 
 
 def test_marker_named_like_a_call_stays_a_marker(run):

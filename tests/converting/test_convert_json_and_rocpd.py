@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import math
 import sqlite3
 
 import pytest
@@ -192,6 +193,14 @@ def test_bad_json_record_is_named(tmp_path):
     result = convert(tmp_path / "out", write_json(tmp_path / "in", run))
     assert "hip_api record 1:" in result.stderr
     assert_whole_run(result)
+
+
+def test_counter_that_divided_by_zero(tmp_path):
+    run = results()
+    run["callback_records"]["counter_collection"][0]["records"][0]["value"] = math.nan
+    result = convert(tmp_path / "out", write_json(tmp_path / "in", run))
+    assert math.isnan(result.events("counter_float")[0]["value"])
+    assert len(result.calls()) == 1
 
 
 def test_name_that_is_not_utf8(tmp_path):

@@ -1,8 +1,11 @@
 """The CSV files of rocprofv3, rocprof and rocprofiler-compute."""
 
+import contextlib
 import csv
 import enum
+import functools
 import itertools
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -13,6 +16,10 @@ from ctf_plugin.converting.source import BadFile, BadRecord, Source
 
 _LINES_ABOVE_HEADER = 30
 _LINES_IN_A_CELL = 20
+# rocprofv3 does not escape the quotes in a message.
+_UNESCAPED_MARKER = re.compile(r'"(MARKER\w+)","(.*)",(\d+(?:,\d+){4})\s*', re.DOTALL)
+
+csv.field_size_limit(1 << 30)  # Kernel names can pass the default.
 
 
 class Table(enum.Enum):
@@ -26,6 +33,7 @@ class Table(enum.Enum):
     MEMORY = ("Kind", "Operation", "Agent_Id")
     KERNELS = ("Kind", "Kernel_Name")
     DISPATCHES = ("Kernel_Name", "Agent_Id")  # With a column for each counter.
+    UNKNOWN = ("Start_Timestamp", "End_Timestamp")
 
 
 @dataclass
@@ -38,11 +46,12 @@ class Header:
 
 
 def _split(line: str, separator: str) -> list[str]:
-    csv.field_size_limit(1 << 30)  # Kernel names pass the default.
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
+    for strict in (True, False):
+        with contextlib.suppress(csv.Error):
+            return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=strict), [])
+        if marker := _UNESCAPED_MARKER.fullmatch(line):
+            return [marker[1], marker[2], *marker[3].split(",")]
+    return [line]
 
 
 def find_header(lines: Iterable[str]) -> Header | None:
@@ -62,7 +71,9 @@ def _rows(source: Source, header: Header) -> Iterator[tuple[int, Row]]:
         keys.pop()
     with source.text() as file:
         for number, cells in _cells(source, itertools.islice(enumerate(file, 1), header.line, None), header):
-            if cells[0].strip() != header.names[0] or [c.strip() for c in cells] != header.names:
+            if cells[0].strip(" :").lower() in ("total", "totals", "grand total"):
+                source.fault(f"line {number}", "it is a row of totals")
+            elif cells[0].strip() != header.names[0] or [c.strip() for c in cells] != header.names:
                 yield number, Row(dict(zip(keys, cells, strict=False)), header.separator)
 
 
@@ -115,17 +126,22 @@ def read_agents(source: Source, header: Header) -> dict[int, int]:
 
 def read(source: Source, header: Header) -> Iterator[Parsed]:
     _require_columns(header)
-    counters = rows.counter_columns(header.names) if header.table is Table.DISPATCHES else []
+    counters = rows.counter_columns(header.names) if header.table is Table.DISPATCHES else {}
     long_times = rounded_times = 0
     for number, row in _rows(source, header):
         try:
-            record = _record(row, header.table, source.gpus, counters)
+            record = _record(row, header.table, source.gpus)
             record.check_times()
         except BadRecord as error:
             source.fault(f"line {number}", error)
             continue
-        if isinstance(record, Dispatch) and "Dispatch_Id" not in row:
-            record.dispatch_id = number - header.line
+        if isinstance(record, Dispatch):
+            columns = (
+                {row.text("Counter_Name"): "Counter_Value"} if header.table is Table.COUNTERS else counters
+            )
+            record.counters = rows.counters(row, columns, functools.partial(source.fault, f"line {number}"))
+            if "Dispatch_Id" not in row:
+                record.dispatch_id = number - header.line
         if record.begin >= 10**15:
             long_times += 1
             rounded_times += record.begin % 10 == record.end % 10 == 0
@@ -135,6 +151,11 @@ def read(source: Source, header: Header) -> Iterator[Parsed]:
 
 
 def _require_columns(header: Header) -> None:
+    if header.table is Table.UNKNOWN:
+        raise BadFile(
+            "it has timestamps, but not the columns of calls (Domain, Function), kernels (Kernel_Name, "
+            "Agent_Id), copies (Direction, Correlation_Id) or allocations (Kind, Operation, Agent_Id)"
+        )
     needed = {
         Table.CALLS: ("Start_Timestamp", "End_Timestamp", "Thread_Id"),
         Table.COUNTERS: ("Dispatch_Id",),
@@ -149,14 +170,11 @@ def _require_columns(header: Header) -> None:
             raise BadFile(f"it has two {column} columns")
 
 
-def _record(row: Row, table: Table, gpus: dict[int, int], counters: list[str]) -> Record:
+def _record(row: Row, table: Table, gpus: dict[int, int]) -> Record:
     if table is Table.CALLS:
         return rows.call(row, row.text("Domain"), row.text("Function"))
     if table is Table.COPIES:
         return rows.copy(row, gpus)
     if table is Table.MEMORY:
         return rows.memory_operation(row, gpus)
-    dispatch = rows.dispatch(row, gpus, counters)
-    if table is Table.COUNTERS:
-        dispatch.counters = {row.text("Counter_Name"): row.number("Counter_Value")}
-    return dispatch
+    return rows.dispatch(row, gpus)

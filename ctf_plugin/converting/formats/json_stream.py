@@ -1,6 +1,7 @@
 """Walks a JSON file of any size, and builds only the values that are asked for."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
@@ -8,15 +9,20 @@ import ijson
 
 from ctf_plugin.converting.source import BadFile, Source
 
+_NOT_FINITE = re.compile(r'"value":\s*(NaN|-?Infinity)')
 
-class _Utf8:
-    """The parser stops at bytes that are not UTF-8, which the text file has already replaced."""
+
+class _Mended:
+    """The parser would stop at two things that AMD writes: bytes that are not UTF-8, and a bare NaN."""
 
     def __init__(self, file: TextIO) -> None:
         self._file = file
 
     def read(self, size: int) -> bytes:
-        return self._file.read(size).encode()
+        text = self._file.read(size)
+        while size and text[-1:] != "," and (more := self._file.read(1)):  # Never split a NaN.
+            text += more
+        return _NOT_FINITE.sub(r'"value":"\1"', text).encode()
 
 
 class Cursor:
@@ -24,7 +30,7 @@ class Cursor:
 
     def __init__(self, file: TextIO) -> None:
         # Without use_float, because it limits integers to 63 bits.
-        self._tokens: Iterator[tuple[str, Any]] = ijson.basic_parse(_Utf8(file))
+        self._tokens: Iterator[tuple[str, Any]] = ijson.basic_parse(_Mended(file))
         self._token = next(self._tokens)
 
     def keys(self) -> Iterator[str]:

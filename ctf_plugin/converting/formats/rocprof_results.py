@@ -1,27 +1,32 @@
 """rocprof's results.db, and its results.json, whose events carry the same columns."""
 
+import functools
 import sqlite3
 from collections.abc import Iterator
 
 from ctf_plugin.converting import rows
 from ctf_plugin.converting.cells import Row
 from ctf_plugin.converting.formats.json_stream import walk
-from ctf_plugin.converting.records import Call, Copy, HipOperation, Parsed, Range, Record
+from ctf_plugin.converting.records import Call, Copy, Dispatch, HipOperation, Parsed, Range, Record
 from ctf_plugin.converting.source import BadRecord, Source
 from ctf_plugin.converting.vocabulary import api_of
 
 TABLES = ("HIP", "HSA", "KFD", "OPS", "COPY", "KERN", "rocTX")
 
 
-def _record(values: dict[str, object]) -> Record:
+def _records(source: Source, place: str, values: dict[str, object]) -> Iterator[Record]:
+    """One, or none if it is bad."""
     row = Row.of(values)
-    record: Record
-    if "KernelName" in row:
-        record = rows.dispatch(row, {}, rows.counter_columns(values))
-    else:
-        record = _traced_record(row)
-    record.check_times()
-    return record
+    complain = functools.partial(source.fault, place)
+    try:
+        record = rows.dispatch(row, {}) if "KernelName" in row else _traced_record(row)
+        record.check_times()
+    except BadRecord as error:
+        complain(error)
+        return
+    if isinstance(record, Dispatch):
+        record.counters = rows.counters(row, rows.counter_columns(values), complain)
+    yield record
 
 
 def _traced_record(row: Row) -> Record:
@@ -43,10 +48,7 @@ def _traced_record(row: Row) -> Record:
 def read_database(source: Source, database: sqlite3.Connection, tables: list[str]) -> Iterator[Parsed]:
     for table in filter(tables.__contains__, TABLES):
         for number, values in enumerate(database.execute(f'SELECT * FROM "{table}"'), 1):
-            try:
-                yield _record(dict(values))
-            except BadRecord as error:
-                source.fault(f"{table} row {number}", error)
+            yield from _records(source, f"{table} row {number}", dict(values))
 
 
 def read_json(source: Source) -> Iterator[Parsed]:
@@ -58,8 +60,5 @@ def read_json(source: Source) -> Iterator[Parsed]:
             for number in cursor.items():
                 event = cursor.value()
                 values = event.get("args") if isinstance(event, dict) else None
-                try:
-                    if isinstance(values, dict) and "BeginNs" in values:
-                        yield _record(values)
-                except BadRecord as error:
-                    source.fault(f"event {number}", error)
+                if isinstance(values, dict) and "BeginNs" in values:
+                    yield from _records(source, f"event {number}", values)

@@ -34,7 +34,7 @@ class _Run:
         metadata, strings = tables["metadata"], tables["strings"]
         self.process = ProcessInfo(
             _integer(metadata["pid"], 31),
-            str(metadata.get("node", {}).get("hostname", "")),
+            str(metadata.get("node", {}).get("hostname") or ""),
             PurePosixPath((metadata.get("command") or [""])[0]).name,
         )
         agents = sorted(tables.get("agents", []), key=lambda agent: agent["node_id"])
@@ -58,8 +58,8 @@ class _Run:
         return record
 
     def _operation(self, array: str, entry: Json) -> Record:
-        kind = self._kinds[entry["kind"]]
-        name = str(kind["operations"][entry["operation"]])
+        kind = self._kinds[_integer(entry["kind"])]
+        name = str(kind["operations"][_integer(entry["operation"])])
         times = _integer(entry["start_timestamp"]), _integer(entry["end_timestamp"])
         if array == "memory_copy":
             copy = directed_copy(
