@@ -45,9 +45,8 @@ def main():
             results.append(convert(Path(scratch, str(count))))
     for count, (seconds, memory) in zip(KERNELS, results[1:], strict=True):
         print(f"{2 * count:,} rows: {seconds:.1f} CPU s, {2 * count / seconds:,.0f} rows/s, {memory:.0f} MB")
-    print(
-        f"10 times the rows: {results[2][0] / results[1][0]:.1f} times the CPU, {results[2][1] / results[1][1]:.2f} times the memory"
-    )
+    cpu, memory = (large / small for small, large in zip(*results[1:], strict=True))
+    print(f"10 times the rows: {cpu:.1f} times the CPU, {memory:.2f} times the memory")
 
 
 if __name__ == "__main__":

@@ -72,6 +72,8 @@ class _Collector:
                 line.stall += stall
                 line.idle += max(cycle - busy_until, 0)
                 busy_until = max(busy_until, cycle + duration)
+            else:  # The decoder itself says nothing when it gets no code at all.
+                self._trace.notices.add((engine, "stitch_incomplete"))
 
 
 def decode(dispatch: RawDispatch, engines: dict[int, Path], library: Path | None, trace: ThreadTrace) -> None:

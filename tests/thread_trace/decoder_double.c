@@ -43,13 +43,12 @@ static void report_wave(put_records *put, get_instruction *disassemble, void *us
         length += instructions[count++].duration;
         pc.address += size;
     }
+    if (!count) instructions[count++] = (struct instruction){6, 0, 4, BEGIN, {0, 0}};
     struct state state = {2, length};
     struct wave wave = {1, 2, 5, 1, {0}, BEGIN, BEGIN + length, 1, count, &state, instructions};
     struct occupancy ends[] = {{{0, CODE_OBJECT}, BEGIN, 0, 1, 2, 5, 1}, {{0, CODE_OBJECT}, BEGIN + length, 0, 1, 2, 5, 0}};
-    int stitch_incomplete = 2;
     put(OCCUPANCY, ends, 2, user);
     put(WAVE, &wave, 1, user);
-    if (!count) put(INFO, &stitch_incomplete, 1, user);
 }
 
 int rocprof_trace_decoder_parse_data(get_data *get, put_records *put, get_instruction *disassemble, void *user) {
@@ -61,6 +60,7 @@ int rocprof_trace_decoder_parse_data(get_data *get, put_records *put, get_instru
             switch (script[i]) {
             case 'w': report_wave(put, disassemble, user); break;
             case 'l': put(INFO, (int[]){1}, 1, user); break;
+            case 's': put(INFO, (int[]){2}, 1, user); break;
             case 'i': put(INFO, (int[]){3}, 1, user); break;
             case 'p': put(PERF_EVENT, (struct perf_event[]){{BEGIN, {1, 2, 3, 4}, 1, 0}, {BEGIN, {5, 6, 7, 8}, 1, 1}}, 2, user); break;
             case 'r':

@@ -94,6 +94,7 @@ def test_waves_are_placed_at_their_kernels_time(tmp_path, raw):
     ("script", "notes", "notice", "advice"),
     [
         ("wl", {}, "data_lost", "att_simd_select"),
+        ("ws", {}, "stitch_incomplete", "keep every code object"),
         ("wi", {}, "wave_incomplete", "raise att_buffer_size"),
         ("w", {"buffer_full": [1]}, "buffer_full", "raise att_buffer_size"),
         ("ww", {"buffer_size": 2}, "buffer_full", "raise att_buffer_size"),
