@@ -20,9 +20,8 @@ _HOW_TO_INSTALL = "install libbabeltrace2-dev (Debian, Ubuntu) or libbabeltrace2
 class StreamStatus(ctypes.Structure):
     _fields_ = (
         ("events", c_uint64),
-        ("packets", c_uint64),
-        ("packet_field_bytes", c_uint64),
-        ("packet_events", c_uint64),
+        ("field_bytes", c_uint64),
+        ("last_field_bytes", c_uint64),
         ("error", c_char_p),
     )
 

@@ -15,10 +15,16 @@ _SPARE_DESCRIPTORS = 64
 _EVENTS_PER_STEP = 1 << 16  # Python sees Ctrl-C only between calls.
 
 
+def plain_reason(message: bytes) -> str:
+    """A message of libbabeltrace2, without the addresses that follow it."""
+    return decode(message).partition(": ")[0].partition("\n")[0].rstrip(". ")
+
+
 class DamagedTraceError(UserError):
     def __init__(self, path: Path, reason: bytes) -> None:
-        self.reason = decode(reason).partition(": ")[0].strip().rstrip(".")
-        super().__init__(f"cannot read {path}: {self.reason}; run `ctf-plugin check` on the trace", 1)
+        super().__init__(
+            f"cannot read {path}: {plain_reason(reason)}; run `ctf-plugin check` on the trace", 1
+        )
 
 
 @dataclass(frozen=True)
@@ -49,11 +55,14 @@ class Source:
 
 @contextlib.contextmanager
 def open_source(
-    folders: Sequence[Path], wants: Callable[[str | None], bool] = lambda domain: True, measures: bool = False
+    folders: Sequence[Path], wants: Callable[[str | None], bool] = lambda domain: True, examines: bool = False
 ) -> Iterator[Source]:
-    """Open the streams whose domain it `wants`. A stream that turns out damaged ends early, and says why."""
+    """Open the streams whose domain it `wants`. A stream that turns out damaged ends early, and says why.
+
+    One that `examines` also measures the events and checks the packets' times.
+    """
     native = library()
-    handle = native.ctf_source_create(measures)
+    handle = native.ctf_source_create(examines)
     if not handle:
         raise UserError(
             "libbabeltrace2 has no `ctf` plugin: install babeltrace2, or set BABELTRACE_PLUGIN_PATH"

@@ -83,7 +83,7 @@ class Trace:
         return list(dict.fromkeys([*named, *seen]))
 
     def losses(self) -> dict[str, int]:
-        """How many events the tracer lost in the chosen ranks, by reason."""
+        """How many events the tracer lost, by reason and whatever the filters."""
         lost: dict[str, int] = defaultdict(int)
         for batch in self.batches([Kind.LOSS]):
             for reason, count in batch.of(Kind.LOSS)[["name", "value"]].tolist():

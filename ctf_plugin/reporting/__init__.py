@@ -5,13 +5,15 @@ from typing import Any, TextIO
 
 from ctf_plugin.reading import Trace
 from ctf_plugin.reporting import text
+from ctf_plugin.reporting.layout import print_lines
 from ctf_plugin.reporting.summary import summarise
+from ctf_plugin.thread_trace import report as thread_traces
 
 DEFAULT_TOP = 10
 
 
 def report_as_json(trace: Trace, range_pattern: str | None = None) -> dict[str, Any]:
-    return summarise(trace, range_pattern, progress=True).report
+    return summarise(trace, range_pattern, progress=True).report | thread_traces.summarise(trace.folders)
 
 
 def print_report(
@@ -25,8 +27,7 @@ def print_report(
     lines: list[str] = []
     if trace.timeline_folders:
         lines += text.render(summarise(trace, range_pattern, progress=True), top)
+    lines += thread_traces.render(thread_traces.summarise(trace.folders), top)
     if not lines:
-        lines.append("There is no timeline to report on.")
-    # One write, so that the reports of several ranks do not mix.
-    stream.write("\n".join(lines).lstrip("\n") + "\n")
-    stream.flush()
+        lines.append("There is neither a timeline nor a thread trace to report on.")
+    print_lines(lines if lines[0] else lines[1:], stream)

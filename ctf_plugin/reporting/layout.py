@@ -2,8 +2,10 @@
 
 import re
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO
 
 _WIDTH_OF_A_FILE = 132
 _NARROWEST_NAME = 40
@@ -16,6 +18,14 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
+    """In one write, so that the reports of several ranks do not mix. Any encoding will do."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    stream.write("".join(line + "\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding))
+    stream.flush()
 
 
 def _scaled(value: float, units: Sequence[str]) -> str:

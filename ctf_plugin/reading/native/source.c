@@ -40,29 +40,45 @@ static void stop_with_error(struct source *source, struct stream *stream, char *
     source_drop(stream);
 }
 
+static bool keeps_order(struct source *source, struct stream *stream, const bt_clock_snapshot *clock) {
+    const uint64_t cycles = bt_clock_snapshot_get_value(clock);
+    if (cycles < stream->least_cycles) {
+        stop_with_error(source, stream, strdup("time goes backwards"));
+        return false;
+    }
+    stream->least_cycles = cycles;
+    return true;
+}
+
+static void examine_packet_time(struct source *source, struct stream *stream, const bt_message *message) {
+    if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_BEGINNING) {
+        keeps_order(source, stream, bt_message_packet_beginning_borrow_default_clock_snapshot_const(message));
+    } else if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_END) {
+        keeps_order(source, stream, bt_message_packet_end_borrow_default_clock_snapshot_const(message));
+    }
+}
+
 static void begin_packet(struct source *source, struct stream *stream, const bt_message *message) {
     const bt_field *context =
         bt_packet_borrow_context_field_const(bt_message_packet_beginning_borrow_packet_const(message));
     stream->pid = field_integer(field_member(context, "pid"));
     stream->rank = field_integer(field_member(context, "rank"));
-    stream->status.packets++;
-    stream->status.packet_field_bytes = stream->status.packet_events = 0;
     source->packets++;
 }
 
 static void take_event(struct source *source, struct stream *stream, const bt_message *message) {
     const bt_clock_snapshot *clock = bt_message_event_borrow_default_clock_snapshot_const(message);
-    const uint64_t cycles = bt_clock_snapshot_get_value(clock);
     stream->event = bt_message_event_borrow_event_const(message);
-    if (cycles < stream->cycles) {
-        stop_with_error(source, stream, strdup("time goes backwards"));
-    } else if (bt_clock_snapshot_get_ns_from_origin(clock, &stream->time)) {
+    if (!keeps_order(source, stream, clock)) {
+        return;
+    }
+    if (bt_clock_snapshot_get_ns_from_origin(clock, &stream->time)) {
         stop_with_error(source, stream, take_error());
     } else {
-        stream->cycles = cycles;
+        stream->cycles = stream->least_cycles;
         stream->status.events++;
-        stream->status.packet_events++;
-        stream->status.packet_field_bytes += source->measures ? event_field_bytes(stream->event) : 0;
+        stream->status.last_field_bytes = source->examines ? event_field_bytes(stream->event) : 0;
+        stream->status.field_bytes += stream->status.last_field_bytes;
     }
 }
 
@@ -98,6 +114,9 @@ static void advance(struct source *source, struct stream *stream) {
         }
         if (type == BT_MESSAGE_TYPE_PACKET_BEGINNING) {
             begin_packet(source, stream, message);
+        }
+        if (source->examines) {
+            examine_packet_time(source, stream, message);
         }
         bt_message_put_ref(message);
     }
@@ -182,7 +201,7 @@ static const bt_component_sink *add_sink(struct source *source) {
 
 // The functions below that give a string give NULL on success, and else the reason.
 
-EXPORT struct source *ctf_source_create(bool measures) {
+EXPORT struct source *ctf_source_create(bool examines) {
     // Loading a plugin costs more than reading a small trace, so it is done once.
     static const bt_plugin *plugin;
     if (!plugin && bt_plugin_find("ctf", BT_TRUE, BT_TRUE, BT_TRUE, BT_TRUE, BT_FALSE, &plugin)) {
@@ -192,7 +211,7 @@ EXPORT struct source *ctf_source_create(bool measures) {
     struct source *source = allocate(sizeof *source);
     source->plugin = plugin;
     source->graph = bt_graph_create(0);
-    source->measures = measures;
+    source->examines = examines;
     return source;
 }
 

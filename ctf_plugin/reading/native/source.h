@@ -11,9 +11,8 @@
 // What reading has shown of a file so far. library.py mirrors it.
 struct stream_status {
     uint64_t events;
-    uint64_t packets;
-    uint64_t packet_field_bytes;  // Size of the fields of the latest packet's events, if measured.
-    uint64_t packet_events;
+    uint64_t field_bytes;       // The size of the events' fields, when examining.
+    uint64_t last_field_bytes;  // The latest event's part of that.
     char *error;  // Why the stream ended early, or NULL.
 };
 
@@ -26,6 +25,7 @@ struct stream {
     const bt_event *event;  // NULL once the stream has ended; `time` then stays at its last event.
     int64_t time;
     uint64_t cycles;
+    uint64_t least_cycles;  // What the next message may have.
 
     bt_message_iterator *iterator;
     bt_message_array_const messages;
@@ -46,7 +46,7 @@ struct source {
     ARRAY(struct stream) streams;
     ARRAY(struct stream *) heap;
     bool top_was_given;
-    bool measures;
+    bool examines;  // Measure events, and hold packets to their times as babeltrace2 does.
     uint64_t packets;
     uint64_t failed_streams;
     char *error;

@@ -82,17 +82,27 @@ static struct process *process_of(struct timeline *timeline, const struct stream
     return process;
 }
 
-static void read_note(struct timeline *timeline, const struct event *event) {
-    const bool is_loss = event->type->role == COUNTS_LOSS;
-    struct record record = new_record(event, is_loss ? LOSS : PROCESS_NAME);
-    record.name = is_loss ? NAME(timeline, event, reason) : NAME(timeline, event, name);
-    record.value = INTEGER(event, count);
+static void read_process_name(struct timeline *timeline, const struct event *event) {
+    struct record record = new_record(event, PROCESS_NAME);
+    record.name = NAME(timeline, event, name);
     emit(timeline, &record);
+}
+
+// Losses are written by a launcher, which is not a traced process and has no rank.
+static void read_loss(struct timeline *timeline, const struct event *event) {
+    emit(timeline, &(struct record){.kind = LOSS,
+                                    .domain = OTHER_DOMAIN,
+                                    .name = NAME(timeline, event, reason),
+                                    .value = INTEGER(event, count)});
 }
 
 static void read_event(struct timeline *timeline, const struct stream *stream) {
     struct event event = {.stream = stream, .time = stream->time};
     event.type = schema_type_of(&timeline->schema, &timeline->names, stream->event, stream->domain);
+    if (event.type->role == COUNTS_LOSS) {
+        read_loss(timeline, &event);
+        return;
+    }
     event.process = event.type->role == IGNORED ? NULL : process_of(timeline, stream);
     if (!event.process) {
         return;
@@ -111,8 +121,7 @@ static void read_event(struct timeline *timeline, const struct stream *stream) {
             read_counter(timeline, &event);
             break;
         case NAMES_PROCESS:
-        case COUNTS_LOSS:
-            read_note(timeline, &event);
+            read_process_name(timeline, &event);
             break;
         default:
             read_roctx(timeline, &event);

@@ -1,0 +1,81 @@
+"""Time and memory of `ctf-plugin report`, beside babeltrace2 decoding the same trace and doing nothing.
+
+The trace is one process with three streams. That is babeltrace2's best case, as its muxer slows down with
+every further stream. It needs no ROCm, and about 400 MB in the temporary folder.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ctf_plugin.writing import TraceWriter
+
+EVENTS_PER_STEP = 100
+KERNELS = [
+    f"void at::native::elementwise_kernel<{n}, {'at::detail::Array<char*, 3>, ' * 4}>(int)"
+    for n in range(200)
+]
+COUNT_SPANS = "import sys, ctf_plugin; sum(1 for _ in ctf_plugin.open(sys.argv[1]))"
+
+
+def write_trace(directory: Path, events: int) -> None:
+    """Steps of one range, twelve launches with two more calls each, and a wait."""
+    with TraceWriter(directory, source="benchmark") as trace:
+        process = trace.process(1, name="benchmark")
+        time = call = 0
+        for step in range(events // EVENTS_PER_STEP):
+            process.instant("roctx_push", time, thread_id=1, message=f"layer {step % 32}")
+            for _ in range(12):
+                for name in ("hipGetDevice", "hipGetLastError", "hipModuleLaunchKernel"):
+                    time, call = time + 3000, call + 1
+                    process.call(
+                        "hip_api", name, time, time + 900, thread_id=1, correlation_id=call, result=0
+                    )
+                begin, kernel = time + 5000, KERNELS[call % len(KERNELS)]
+                fields = {"op_id": call, "correlation_id": call, "op": "dispatch", "kernel_name": kernel}
+                process.span("hip_op_begin", "hip_op_end", begin, begin + 2000 + call % 6000, **fields)
+            process.call("hip_api", "hipDeviceSynchronize", time + 1000, time + 20000, thread_id=1, result=0)
+            time += 21000
+            process.instant("roctx_pop", time, thread_id=1)
+
+
+def measure(*command: str | Path) -> tuple[float, float]:
+    """CPU seconds, and the peak of resident memory in MB."""
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    child.returncode = os.waitstatus_to_exitcode(status)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=10_000_000)
+    parser.add_argument("--runs", type=int, default=2, help="the fastest counts")
+    args = parser.parse_args()
+    report = (sys.executable, "-m", "ctf_plugin", "report")
+    commands = {
+        "babeltrace2 -c sink.utils.dummy": ("babeltrace2", "-c", "sink.utils.dummy"),
+        "ctf-plugin report": report,
+        "every span as a Python object": (sys.executable, "-c", COUNT_SPANS),
+    }
+    print(f"{'events':>12} {'CPU s':>7} {'ratio':>6} {'peak MB':>8}")
+    for events in (args.events // 4, args.events):
+        with tempfile.TemporaryDirectory() as scratch:
+            write_trace(Path(scratch, "warm"), EVENTS_PER_STEP)
+            measure(*report, Path(scratch, "warm"))  # Builds the reader.
+            write_trace(trace := Path(scratch, "trace"), events)
+            runs = [[measure(*command, trace) for command in commands.values()] for _ in range(args.runs)]
+        best = [min(results) for results in zip(*runs, strict=True)]
+        for name, (seconds, peak) in zip(commands, best, strict=True):
+            print(
+                f"{events:>12,} {seconds:>7.2f} {seconds / best[0][0]:>6.2f} {peak:>8.0f}  {name}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Says whether a trace is whole, and saves what it can of a damaged copy."""

@@ -1,0 +1,82 @@
+"""Reads every event of a folder, and counts what is there and what is not."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
+from ctf_plugin.checking.scratch import opens, scratch_trace
+from ctf_plugin.reading import DOMAINS, Folder, Process
+from ctf_plugin.reading.batches import Batch, Kind, Legend, read_batches
+from ctf_plugin.reading.folders import domain_of
+from ctf_plugin.reading.source import DamagedTraceError, open_source, plain_reason
+
+_KINDS = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE, Kind.STRAY_END, Kind.LOSS)
+
+
+@dataclass
+class Findings:
+    faults: list[Fault] = field(default_factory=list)
+    events: Counter[str] = field(default_factory=Counter)  # By domain, in the files without a fault.
+    losses: Counter[str] = field(default_factory=Counter)  # By reason.
+    unmatched_begins: Counter[tuple[str, str]] = field(default_factory=Counter)  # By domain and name.
+    unmatched_ends: Counter[str] = field(default_factory=Counter)  # By domain.
+
+    def add(self, other: "Findings") -> None:
+        self.faults += other.faults
+        self.events += other.events
+        self.losses += other.losses
+        self.unmatched_begins += other.unmatched_begins
+        self.unmatched_ends += other.unmatched_ends
+
+
+def inspect(folder: Folder) -> Findings:
+    metadata, fault = usable_metadata(folder)
+    findings = Findings([fault] if fault else [])
+    if metadata is None:
+        return findings
+    findings.faults += file_faults(folder)
+    faulty = {fault.file for fault in findings.faults}
+    streams = [file for file in folder.files() if file not in faulty]
+    try:
+        _read(folder, metadata, streams, findings)
+    except DamagedTraceError:
+        # The library does not say which file it refused.
+        refused = _refused(metadata, streams)
+        findings.faults += (
+            Fault(file, "has packets that do not fit the metadata", Remedy.SALVAGE) for file in refused
+        )
+        _read(folder, metadata, [file for file in streams if file not in refused], findings)
+    return findings
+
+
+def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
+    if opens(metadata, streams):
+        return []
+    half = len(streams) // 2
+    return _refused(metadata, streams[:half]) + _refused(metadata, streams[half:]) if half else streams
+
+
+def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
+    legend = Legend(lambda _, pid, rank: Process(folder.name, folder.hostname, pid, rank))
+    with scratch_trace(metadata, streams) as scratch, open_source([scratch], examines=True) as source:
+        for batch in read_batches(source, legend, _KINDS, progress=True):
+            _count_loose_ends(batch, findings)
+        for file, seen in source.statuses():
+            if seen.error:
+                problem = f"cannot be read after {seen.events:,} events: {plain_reason(seen.error)}"
+                findings.faults.append(Fault(folder.path / file.name, problem, Remedy.SALVAGE))
+            else:
+                findings.events[domain_of(file.name) or ""] += seen.events
+
+
+def _count_loose_ends(batch: Batch, findings: Findings) -> None:
+    records, names = batch.records, batch.legend.names
+    loose = (records["finished"] == 0) | (records["kind"] == Kind.STRAY_END)
+    for kind, domain, name, count in records.compress(loose)[["kind", "domain", "name", "value"]].tolist():
+        if kind == Kind.LOSS:
+            findings.losses[names[name]] += count
+        elif kind == Kind.STRAY_END:
+            findings.unmatched_ends[DOMAINS[domain]] += 1
+        elif kind in _KINDS:
+            findings.unmatched_begins[DOMAINS[domain], names[name]] += 1

@@ -1,0 +1,49 @@
+"""Mends a folder in place. Whatever it replaces or takes out is kept, untouched, in a hidden subfolder."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ctf_plugin.checking.faults import Fault, Remedy, usable_metadata
+from ctf_plugin.checking.salvage import salvage
+from ctf_plugin.reading.folders import FIXED_STREAMS, ORIGINALS, Folder
+
+
+def repair(folder: Folder, faults: list[Fault]) -> Iterator[tuple[Fault, str]]:
+    """Mend each fault, and say what was done."""
+    metadata, _ = usable_metadata(folder)
+    if metadata is None:
+        return
+    (folder.path / ORIGINALS).mkdir(exist_ok=True)
+    for fault in faults:
+        # Readers ignore the draft, and the original moves only once the draft is whole.
+        draft = fault.file.with_name(".repairing")
+        try:
+            outcome = _write_replacement(fault, metadata, draft)
+            if fault.file.exists():
+                fault.file.rename(_free_name(folder.path / ORIGINALS / fault.file.name))
+            if draft.stat().st_size or fault.file.name in FIXED_STREAMS:
+                draft.rename(fault.file)
+        finally:
+            draft.unlink(missing_ok=True)
+        yield fault, outcome
+
+
+def _write_replacement(fault: Fault, metadata: bytes, draft: Path) -> str:
+    with draft.open("wb") as output:
+        match fault.remedy:
+            case Remedy.SALVAGE:
+                return f"events saved: {salvage(fault.file, metadata, output):,}"
+            case Remedy.CUT_METADATA:
+                output.write(metadata)
+                return "kept its whole declarations"
+            case Remedy.MAKE_EMPTY:
+                return "made an empty one"
+            case _:
+                return "set aside"
+
+
+def _free_name(wanted: Path) -> Path:
+    later = (wanted.with_name(f"{wanted.name}.{number}") for number in itertools.count(2))
+    return next(path for path in itertools.chain([wanted], later) if not os.path.lexists(path))
