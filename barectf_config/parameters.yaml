@@ -43,12 +43,13 @@ hip:
   # With headers of another major release than the runtime's, a function keeps its arguments only if no
   # structure but these lies among them, and its parameters never changed.
   fixed_structures: [dim3, hipExtent, hipPitchedPtr, hipChannelFormatDesc]
-  changed_signature: []
+  changed_signature:
+    [hipChooseDevice, hipGetDeviceProperties, hipMemcpy2DToArray, hipMemcpy2DToArrayAsync, hipMemcpyAtoH,
+     hipMemcpyHtoA, hipMemcpyToArray]
 
   # The size of `hip_api_data_t` in the releases whose headers have been measured, for when the runtime's
   # own are not at hand. HIP keeps function pointers right after it.
   data_sizes:
-    - {first: [5, 2], last: [5, 7], size: 832}
     - {first: [6, 0], last: [7, 2], size: 1520}
 
 hsa:

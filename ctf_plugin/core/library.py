@@ -35,6 +35,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ctf_stream_type_name": (c_char_p, c_int),
     "ctf_loss_reason_name": (c_char_p, c_int),
     "ctf_rank_from_environment": (c_int32,),
+    "ctf_folder_exists": (c_bool, c_void_p),
     "ctf_losses_publish": (None, c_void_p),
     "ctf_tables_add_process": (None, _ORIGIN, c_char_p),
     "ctf_tables_add_metrics": (None, _ORIGIN, ctypes.POINTER(c_char_p), c_size_t),

@@ -65,6 +65,12 @@ class Trace:
         bits = self.core.ctf_trace_attached(self.handle)
         return {name for type, name in enumerate(_names(self.core.ctf_stream_type_name)) if bits >> type & 1}
 
+    def backends(self) -> int:
+        return int(self.core.ctf_trace_backends(self.handle))
+
+    def exists(self) -> bool:
+        return bool(self.core.ctf_folder_exists(self.handle))
+
     def lost(self) -> dict[str, int]:
         """Events by reason, where there are any."""
         reasons = enumerate(_names(self.core.ctf_loss_reason_name))

@@ -8,7 +8,6 @@ from clang.cindex import TypeKind
 from ctf_plugin.generator.headers import HIP_HEADER, Headers
 from ctf_plugin.generator.model import Function
 from ctf_plugin.generator.parser import Header, Parameter, canonical, members
-from ctf_plugin.messages import UserError
 
 _SOURCE = f"""
 #include <hip/hip_runtime_api.h>
@@ -44,14 +43,13 @@ def model_hip(header: Header, outputs_are_copies: bool = False) -> Hip:
     blocks = {
         member.name: members(member.type, member.offset) for member in members(union.type, union.offset)
     }
-    functions = []
+    names: dict[int, str] = {}
     for constant, id in header.constants("hip_api_id_t").items():
         name = constant.removeprefix(_ID_PREFIX)
-        if id == 0 or name in ("FIRST", "LAST") or name.startswith("RESERVED"):
-            continue
-        declared = header.declarations.get(name)
-        if name not in blocks and declared and any(True for _ in declared.get_arguments()):
-            raise UserError(f"{header.path}: {name}: hip_api_data_t has no member for its arguments")
+        if id and name not in ("FIRST", "LAST") and not name.startswith("RESERVED"):
+            names.setdefault(id, name)  # Later ones are aliases.
+    functions = []
+    for id, name in names.items():
         block = blocks.get(name, [])
         function = header.function(name, id, without_copies(block, outputs_are_copies), None)
         functions.append(dataclasses.replace(function, portable=_is_portable(header, name, block)))

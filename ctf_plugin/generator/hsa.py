@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from clang.cindex import Cursor, Type, TypeKind
 
 from ctf_plugin.generator.headers import HSA_HEADER, Headers
-from ctf_plugin.generator.model import Field, Function
-from ctf_plugin.generator.parser import Header, Parameter, Unsupported, canonical, flatten, members
+from ctf_plugin.generator.model import Field, Function, Kind
+from ctf_plugin.generator.parser import Header, Parameter, Unsupported, canonical, flatten, members, scalar
 from ctf_plugin.messages import UserError
 
 TABLES = {
@@ -80,10 +80,14 @@ def _laid_out_as_a_structure(prototype: Cursor) -> Iterator[Parameter]:
 
 
 def _passed_like(type: Type) -> str:
-    values = list(flatten("", type, 0))
-    if len(values) != 1 or values[0].type.size != type.get_size():
-        raise Unsupported(f"{type.spelling} is passed by value")
-    return values[0].type.c_type
+    if type.kind != TypeKind.RECORD:
+        return scalar(type).c_type
+    if any(value.type.kind is Kind.REAL for value in flatten("", type, 0)):
+        raise Unsupported(f"{type.spelling} is passed in floating-point registers")
+    # Size and alignment alone decide how a structure of integers is passed.
+    unit = f"uint{type.get_align() * 8}_t"
+    count = type.get_size() // type.get_align()
+    return unit if count == 1 else f"struct {{ {unit} units[{count}]; }}"
 
 
 def _slot(header: Header, prototype: Cursor, id: int, table: str, index: int) -> Slot:

@@ -1,6 +1,6 @@
 #include "core/calls.h"
 
-static bool is_named_launch(const struct ctf_probe *probe) { return strcmp(probe->name, "hipLaunchKernel") == 0; }
+bool ctf_has_kernel_name(const struct ctf_probe *probe) { return strcmp(probe->name, "hipLaunchKernel") == 0; }
 
 static bool write_formatted(const struct ctf_call_event *event, struct ctf_writer *writer, uint64_t time,
                             const struct ctf_call *call) {
@@ -30,7 +30,7 @@ const struct ctf_function *ctf_find_function(const struct ctf_api *api, const ch
 
 void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments) {
     const struct ctf_function *function = probe->function;
-    bool is_launch = is_named_launch(probe);
+    bool is_launch = ctf_has_kernel_name(probe);
     if (arguments == CTF_ARGUMENTS_TEXT) {
         probe->begin = is_launch ? ctf_text_launch_begin : ctf_text_begin;
         if (function) probe->begin.write = is_launch ? write_formatted_launch : write_formatted_begin;

@@ -55,6 +55,7 @@ extern const struct ctf_call_event ctf_bare_begin, ctf_text_begin, ctf_bare_laun
     ctf_bare_end, ctf_result_end;
 
 const struct ctf_function *ctf_find_function(const struct ctf_api *api, const char *name);
+bool ctf_has_kernel_name(const struct ctf_probe *probe);
 void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments);
 
 /* What the pointer at `offset` in the arguments points to, or zeros. */

@@ -42,8 +42,23 @@ uint64_t ctf_time_suspended(void) {
     return (int64_t)lead < (int64_t)CTF_MILLISECOND ? 0 : lead;
 }
 
+static struct timespec as_timespec(uint64_t time) {
+    return (struct timespec){(time_t)(time / CTF_SECOND), (long)(time % CTF_SECOND)};
+}
+
 void ctf_sleep(uint64_t duration) {
-    nanosleep(&(struct timespec){(time_t)(duration / CTF_SECOND), (long)(duration % CTF_SECOND)}, NULL);
+    struct timespec time = as_timespec(duration);
+    nanosleep(&time, NULL);
+}
+
+void ctf_wait_for(sem_t *semaphore, uint64_t duration) {
+#if __GLIBC_PREREQ(2, 30)
+    struct timespec until = as_timespec(read_clock(CLOCK_MONOTONIC) + duration);
+    sem_clockwait(semaphore, CLOCK_MONOTONIC, &until);
+#else
+    struct timespec until = as_timespec(read_clock(CLOCK_REALTIME) + duration);
+    sem_timedwait(semaphore, &until);
+#endif
 }
 
 void ctf_clock_choose_source(void) {

@@ -37,7 +37,7 @@ static bool set_path(struct ctf_trace *trace, const char *directory, const char 
     return false;
 }
 
-static bool has_marker(const struct ctf_trace *trace) {
+bool ctf_folder_exists(const struct ctf_trace *trace) {
     char path[PATH_MAX];
     return ctf_file_path(trace, trace->marker, path) && access(path, F_OK) == 0;
 }
@@ -61,7 +61,7 @@ static bool publish(struct ctf_trace *trace, const struct ctf_trace_settings *se
     for (unsigned number = 1; set_path(trace, settings->directory, settings->name, number); number++) {
         if (rename(draft, trace->path) == 0) return true;
         if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR) break;
-        if (!has_marker(trace)) continue;
+        if (!ctf_folder_exists(trace)) continue;
         if (ctf_losses_reserve(trace)) {
             remove_draft(draft);
             return true;

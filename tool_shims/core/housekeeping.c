@@ -29,6 +29,11 @@ void ctf_before_each_flush(void (*collect)(void)) {
     }
 }
 
+/* What the collectors hold is the parent's. */
+void ctf_housekeeping_after_fork(void) {
+    for (int i = 0; i < MAX_COLLECTORS; i++) collectors[i] = NULL;
+}
+
 static void collect(void) {
     for (int i = 0; i < MAX_COLLECTORS && collectors[i]; i++) collectors[i]();
 }
@@ -58,15 +63,6 @@ static void flush(bool everything, bool is_last) {
     ctf_losses_publish(trace);
 }
 
-static void sleep_until_woken(uint64_t duration) {
-    struct timespec until;
-    clock_gettime(CLOCK_REALTIME, &until);
-    uint64_t nanoseconds = (uint64_t)until.tv_nsec + duration;
-    until.tv_sec += (time_t)(nanoseconds / CTF_SECOND);
-    until.tv_nsec = (long)(nanoseconds % CTF_SECOND);
-    sem_timedwait(&wake, &until);
-}
-
 static void *keep_house(void *unused) {
     (void)unused;
     uint64_t next_flush = 0;
@@ -84,7 +80,7 @@ static void *keep_house(void *unused) {
             next_flush = now + ctf_options.flush_interval;
         }
         uint64_t next_update = ctf_window_update(trace, now);
-        sleep_until_woken((next_update < next_flush ? next_update : next_flush) - now);
+        ctf_wait_for(&wake, (next_update < next_flush ? next_update : next_flush) - now);
     }
     flush(true, true);
     running_in = 0;

@@ -4,6 +4,8 @@
 
 bool ctf_housekeeping_start(const struct ctf_origin *origin);
 
+void ctf_housekeeping_after_fork(void);
+
 /* `collect` is called before every flush, to hand over what a front end or its profiler still holds. */
 void ctf_before_each_flush(void (*collect)(void));
 

@@ -31,6 +31,7 @@ static struct {
 static void leave_parent(void) {
     memset(&process, 0, sizeof process);
     pthread_mutex_init(&process.lock, NULL);
+    ctf_housekeeping_after_fork();
     ctf_streams_after_fork();
     ctf_threads_after_fork();
     ctf_kernel_names_after_fork();

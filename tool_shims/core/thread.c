@@ -46,6 +46,7 @@ struct ctf_thread *ctf_adopt_thread(void) {
     if (thread) {
         thread->id = (uint32_t)gettid();
         thread->hip_correlation_id = 0;
+        thread->hip_call = NULL;
         pthread_setspecific(exit_key, thread);
     } else {
         ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2);

@@ -11,7 +11,7 @@ struct ctf_thread {
     uint64_t hip_correlation_id; /* of the HIP call that it is in, or 0 */
     uint32_t id;
     volatile bool is_writing;
-    void *hip_frames; /* the HIP front end's, kept for the next thread */
+    void *hip_call, *hip_frames; /* the HIP front end's; the frames pass to the next thread */
     struct ctf_stream streams[CTF_STREAM_TYPES];
     struct ctf_thread *next, *next_idle;
 };

@@ -1,0 +1,48 @@
+"""Generates and compiles the C that comes from one API's headers. Each is cached on its own."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ctf_plugin.building.cache import cached_folder
+from ctf_plugin.building.core import compile_objects, core_folder, core_inputs
+from ctf_plugin.building.sources import TOOL_SHIMS
+from ctf_plugin.generator import hip, hsa, kfd
+from ctf_plugin.generator.headers import HIP_HEADER, HSA_HEADER, Headers
+from ctf_plugin.generator.render import render, render_calls
+from ctf_plugin.generator.schema import read_yaml
+
+# Returns the text of files by their names.
+Generate = Callable[[Headers], dict[str, str]]
+
+
+def hip_calls(headers: Headers) -> dict[str, str]:
+    model = hip.model_hip(hip.parse_hip(headers)) if HIP_HEADER in headers.roots else hip.Hip()
+    sizes = read_yaml("parameters.yaml")["hip"]["data_sizes"]
+    return {
+        "hip_calls.c": render_calls("hip_api", "hip_api", model.functions),
+        "hip_model.h": render("templates/hip_model.h.j2", hip=model, data_sizes=sizes),
+    }
+
+
+def hsa_calls(headers: Headers) -> dict[str, str]:
+    slots = hsa.model_hsa(hsa.parse_hsa(headers)) if HSA_HEADER in headers.roots else ()
+    return {
+        "hsa_calls.c": render_calls("hsa_api", "hsa_api", [slot.function for slot in slots]),
+        "hsa_wrappers.c": render("templates/hsa_wrappers.c.j2", slots=slots),
+    }
+
+
+def kfd_calls(headers: Headers) -> dict[str, str]:
+    return {"kfd_calls.c": render_calls("kfd_api", "kfd_api", kfd.model_kfd(headers))}
+
+
+def generated_folder(generate: Generate, headers: Headers) -> Path:
+    """A folder with the generated files and their objects."""
+
+    def fill(folder: Path) -> None:
+        for name, code in generate(headers).items():
+            (folder / name).write_text(code, encoding="utf-8")
+        compile_objects(sorted(folder.glob("*.c")), folder, [f"-I{core_folder() / 'include'}", "-fvisibility=hidden"])
+
+    included = sorted((TOOL_SHIMS / "runtime").glob("hsa_*.h"))
+    return cached_folder(generate.__name__, [*core_inputs(), Path(__file__), *included, *headers.contents()], fill)

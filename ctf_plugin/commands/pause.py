@@ -1,0 +1,15 @@
+"""`ctf-plugin pause`"""
+
+import argparse
+from pathlib import Path
+
+from ctf_plugin.recording.switch import set_recording
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR", help="the folder that was given to -d")
+
+
+def run(args: argparse.Namespace) -> int:
+    set_recording(args.directory, on=False)
+    return 0

@@ -1,0 +1,16 @@
+"""`ctf-plugin record`"""
+
+import argparse
+
+from ctf_plugin.recording.request import add_request_arguments, request_from
+from ctf_plugin.recording.run import record
+from ctf_plugin.recording.supervisor import end_like
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--ctf-format", action="store_true", help="what makes `rocprof` this command")
+    add_request_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    return end_like(record(request_from(args)))

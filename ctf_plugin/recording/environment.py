@@ -1,0 +1,73 @@
+"""The environment that loads the shims into a program and tells them what to do."""
+
+import os
+import re
+from pathlib import Path
+
+from ctf_plugin.building.shims import KFD, PRELOAD, RUNTIME, Shim
+from ctf_plugin.messages import UserError
+from ctf_plugin.recording.request import Request
+
+
+def inherited_environment() -> dict[str, str]:
+    """Ours as it was given to us: in the C locale, Python sets LC_CTYPE for itself."""
+    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
+    for entry in os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0"):
+        if entry.startswith("LC_CTYPE="):
+            environment["LC_CTYPE"] = entry.partition("=")[2]
+    return environment
+
+
+def shim_path(folder: Path, shim: Shim) -> str:
+    path = folder / shim.file_name
+    if re.search(r"[\s:]", str(path)):
+        raise UserError(f"the loader cannot take a space or colon in {path}; set CTF_PLUGIN_CACHE to another folder")
+    if not path.is_file():
+        raise UserError(f"{shim.file_name} was not built, as it needs {' and '.join(shim.needs)}; see `ctf-plugin doctor`")
+    return str(path)
+
+
+def prepend(environment: dict[str, str], name: str, items: list[str], separator: str) -> None:
+    environment[name] = separator.join(filter(None, [*items, environment.get(name)]))
+
+
+def _options(request: Request) -> dict[str, object]:
+    """The variables of tool_shims/core/options.c, without their prefix."""
+    period = request.period
+    return {
+        "ARGS": request.arguments,
+        "PAUSED": int(request.starts_paused),
+        "BASENAMES": int(request.basenames),
+        "FLUSH_NS": request.flush_interval,
+        "RANKS": ",".join(f"{span[0]}-{span[-1]}" for span in request.ranks),
+        **{f"INCLUDE_{stream.upper()}": ",".join(items) for stream, items in request.include.items()},
+        **{f"EXCLUDE_{stream.upper()}": ",".join(items) for stream, items in request.exclude.items()},
+        **({"DELAY_NS": period.delay, "LENGTH_NS": period.length, "RATE_NS": period.rate} if period else {}),
+    }
+
+
+def base_environment(request: Request) -> dict[str, str]:
+    """What the program needs even if it is not traced."""
+    environment = inherited_environment()
+    if not request.null_gpu:
+        return environment
+    from ctf_plugin import null_gpu
+
+    count = environment.get("NULLGPU_COUNT") or "1"
+    if not count.isdecimal():
+        raise UserError(f"NULLGPU_COUNT is `{count}`, which is not a number")
+    return null_gpu.environment(environment, int(count))
+
+
+def tracing_environment(request: Request, shims: Path) -> dict[str, str]:
+    environment = base_environment(request)
+    environment |= {f"CTF_PLUGIN_{name}": str(value) for name, value in _options(request).items() if value}
+    environment["CTF_PLUGIN_RUNTIME_DOMAINS"] = ",".join(request.streams)
+    preloaded = [PRELOAD, *([KFD] if "kfd_api" in request.streams else [])]
+    prepend(environment, "LD_PRELOAD", [shim_path(shims, shim) for shim in preloaded], ":")
+    prepend(environment, "HSA_TOOLS_LIB", [shim_path(shims, RUNTIME)], " ")
+    # HSA otherwise skips its tools when it sees a rocprofiler-sdk tool, and PyTorch holds one.
+    environment["HSA_TOOLS_ROCPROFILER_V1_TOOLS"] = "1"
+    # A program built with AddressSanitizer otherwise refuses to start with anything preloaded.
+    prepend(environment, "ASAN_OPTIONS", ["verify_asan_link_order=0"], ":")
+    return environment

@@ -1,0 +1,137 @@
+"""What the user asks to have recorded."""
+
+import argparse
+from dataclasses import dataclass, field
+
+from ctf_plugin.messages import UserError
+from ctf_plugin.recording import quantities
+
+
+@dataclass(frozen=True)
+class Domain:
+    name: str
+    streams: tuple[str, ...]
+
+
+HIP = Domain("HIP", ("hip_api", "hip_activity"))
+HSA = Domain("HSA", ("hsa_api", "hsa_activity"))
+KERNELS = Domain("kernel events", ("kernel_events",))
+KFD = Domain("KFD", ("kfd_api",))
+ROCTX = Domain("rocTX", ("roctx",))
+
+DOMAIN_FLAGS = {
+    "--hip-trace": ("HIP calls and the GPU work that they start", (HIP,)),
+    "--hsa-trace": ("HSA calls and copies, and kernel events", (HSA, KERNELS)),
+    "--kernel-trace": ("kernel events, with grids and registers", (KERNELS,)),
+    "--kfd-trace": ("calls to the kernel driver", (KFD,)),
+    "--roctx-trace": ("rocTX marks and ranges", (ROCTX,)),
+    "--sys-trace": ("HIP, HSA, kernel events and rocTX", (HIP, HSA, KERNELS, ROCTX)),
+}
+DEFAULT_DOMAINS = (HIP, ROCTX)
+_FILTERED_APIS = {"hip": HIP, "hsa": HSA, "kfd": KFD}
+_HSA_POLLING = ["hsa_signal_load_", "hsa_queue_load_", "hsa_system_get_info"]
+
+
+@dataclass(frozen=True)
+class Request:
+    program: list[str]
+    directory: str
+    domains: tuple[Domain, ...] = ()  # None named means the default ones.
+    arguments: str = "typed"
+    include: dict[str, list[str]] = field(default_factory=dict)  # By stream.
+    exclude: dict[str, list[str]] = field(default_factory=dict)
+    starts_paused: bool = False
+    period: quantities.Period | None = None
+    flush_interval: int | None = None
+    basenames: bool = False
+    max_size: int = 0
+    ranks: tuple[range, ...] = ()
+    null_gpu: bool = False
+    stats: bool = False
+
+    @property
+    def traced_domains(self) -> tuple[Domain, ...]:
+        return self.domains or DEFAULT_DOMAINS
+
+    @property
+    def streams(self) -> list[str]:
+        return [stream for domain in self.traced_domains for stream in domain.streams]
+
+
+def add_request_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-d", "--output-directory", metavar="DIR", help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%"
+    )
+    parser.add_argument("--stats", action="store_true", help="print a report afterwards")
+    parser.add_argument("--null-gpu", action="store_true", help="run on the stand-in driver, without a GPU")
+
+    domains = parser.add_argument_group("what to trace (HIP and rocTX if none is named)")
+    for flag, (summary, implied) in DOMAIN_FLAGS.items():
+        domains.add_argument(flag, dest="domains", action="append_const", const=implied, help=summary)
+    domains.add_argument(
+        "--args", choices=("typed", "text", "none"), default="typed", help="how to record arguments (default: typed)"
+    )
+    domains.add_argument("--basenames", choices=("on", "off"), help="cut kernel names down to the function's name")
+
+    less = parser.add_argument_group("less data")
+    for api, domain in _FILTERED_APIS.items():
+        for suffix, summary in ("", "only"), ("-out", "no"):
+            less.add_argument(
+                f"--{api}-filter{suffix}",
+                type=quantities.substrings,
+                action="extend",
+                default=[],
+                metavar="A,B",
+                help=f"{summary} {domain.name} calls whose names contain one of these",
+            )
+    less.add_argument("--hsa-no-polling", action="store_true", help="no reads of signals, queue indices or the time")
+    less.add_argument("--trace-start", choices=("on", "off"), help="off: wait for `ctf-plugin resume`")
+    less.add_argument(
+        "--trace-period",
+        type=quantities.period,
+        metavar="DELAY:LENGTH:RATE",
+        help="after DELAY, record for LENGTH once every RATE (units: us, ms, s, m)",
+    )
+    less.add_argument(
+        "--flush-rate", type=quantities.interval, metavar="TIME", help="how often GPU records are written (default: 50ms)"
+    )
+    less.add_argument("--max-size", type=quantities.size, default=0, metavar="SIZE", help="stop writing at this size")
+    less.add_argument("--ranks", type=quantities.ranks, default=(), metavar="0,4-7", help="trace only these ranks")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="PROGRAM [ARG...]")
+
+
+def request_from(args: argparse.Namespace) -> Request:
+    program = args.program[1:] if args.program[:1] == ["--"] else args.program
+    if not args.output_directory:
+        raise UserError("no output folder: name one with -d DIR")
+    if not program:
+        raise UserError("no program to run: name it after the options")
+    return Request(
+        program=program,
+        directory=args.output_directory,
+        domains=tuple(dict.fromkeys(domain for implied in args.domains or () for domain in implied)),
+        arguments=args.args,
+        include={f"{api}_api": getattr(args, f"{api}_filter") for api in _FILTERED_APIS},
+        exclude={
+            f"{api}_api": getattr(args, f"{api}_filter_out") + (_HSA_POLLING if args.hsa_no_polling and api == "hsa" else [])
+            for api in _FILTERED_APIS
+        },
+        starts_paused=args.trace_start == "off",
+        period=args.trace_period,
+        flush_interval=args.flush_rate,
+        basenames=args.basenames == "on",
+        max_size=args.max_size,
+        ranks=args.ranks,
+        null_gpu=args.null_gpu,
+        stats=args.stats,
+    )
+
+
+def idle_filters(request: Request) -> list[str]:
+    """The APIs that have a filter but are not traced."""
+    return [
+        api
+        for api, domain in _FILTERED_APIS.items()
+        if (request.include.get(f"{api}_api") or request.exclude.get(f"{api}_api"))
+        and domain not in request.traced_domains
+    ]

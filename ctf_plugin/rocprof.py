@@ -1,0 +1,53 @@
+"""`rocprof`: with --ctf-format it is `ctf-plugin record`, and without it, the next rocprof on PATH."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from ctf_plugin import cli
+from ctf_plugin.commands import record
+from ctf_plugin.messages import say
+from ctf_plugin.recording.environment import inherited_environment
+from ctf_plugin.recording.supervisor import become
+
+_FLAG = "--ctf-format"
+
+
+def _asks_for_ctf(arguments: list[str]) -> bool:
+    """The flag counts only before the program: after it, it is the program's."""
+    if _FLAG not in arguments:
+        return False
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    record.add_arguments(parser)
+    try:
+        known, unknown = parser.parse_known_args(arguments)
+    except argparse.ArgumentError:
+        return True  # `record` says what is wrong.
+    # The value of an option that we do not know would look like the program.
+    return bool(known.ctf_format or unknown)
+
+
+def _is_ours(path: Path) -> bool:
+    """Another install of this alias would hand over to us in turn."""
+    with path.open("rb") as file:
+        return path.samefile(sys.argv[0]) or __name__.encode() in file.read(4096)
+
+
+def _next_rocprof() -> Path | None:
+    candidates = [Path(folder) / "rocprof" for folder in os.get_exec_path()]
+    found = [path for path in candidates if os.path.isfile(path) and os.access(path, os.R_OK | os.X_OK)]
+    # A wrapper of ours, such as pyenv's, may come before us.
+    own_places = [index for index, path in enumerate(found) if path.samefile(sys.argv[0])]
+    start = own_places[0] if own_places else 0
+    return next((path for path in found[start:] if not _is_ours(path)), None)
+
+
+def main() -> int:
+    arguments = sys.argv[1:]
+    if _asks_for_ctf(arguments):
+        return cli.main(["record", *arguments])
+    if other := _next_rocprof():
+        become([str(other), *arguments], inherited_environment())
+    say(f"there is no other rocprof on PATH; add {_FLAG} to write a CTF trace (see `rocprof {_FLAG} --help`)")
+    return 127

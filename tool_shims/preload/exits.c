@@ -1,0 +1,81 @@
+/* Ways to end a program that run no exit handler. Python's multiprocessing workers leave by _exit, and
+ * their last GPU records would still be in the merger. */
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+#include "core/ctf.h"
+#include "preload/symbols.h"
+
+static struct {
+    void (*exit)(int);
+    int (*execve)(const char *, char *const[], char *const[]);
+    int (*execvpe)(const char *, char *const[], char *const[]);
+    int (*fexecve)(int, char *const[], char *const[]);
+} next;
+
+/* Ahead of time, as these are called from signal handlers and vfork children. */
+__attribute__((constructor)) static void find_next(void) {
+    if (next.exit) return;
+    next.execve = real_dlsym(RTLD_NEXT, "execve");
+    next.execvpe = real_dlsym(RTLD_NEXT, "execvpe");
+    next.fexecve = real_dlsym(RTLD_NEXT, "fexecve");
+    next.exit = real_dlsym(RTLD_NEXT, "_exit");
+}
+
+EXPORT void _exit(int status) { /* NOLINT(bugprone-reserved-identifier) */
+    find_next();
+    ctf_before_exit();
+    next.exit(status);
+    __builtin_unreachable();
+}
+
+EXPORT void _Exit(int status) { _exit(status); } /* NOLINT(bugprone-reserved-identifier) */
+
+static void before_exec(void) {
+    find_next();
+    ctf_before_exec();
+}
+
+EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
+    before_exec();
+    return next.execve(path, argv, envp);
+}
+
+EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
+    before_exec();
+    return next.execvpe(file, argv, envp);
+}
+
+EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
+    before_exec();
+    return next.fexecve(fd, argv, envp);
+}
+
+/* The C library's own versions of the rest would not come through the ones above. */
+EXPORT int execv(const char *path, char *const argv[]) { return execve(path, argv, environ); }
+EXPORT int execvp(const char *file, char *const argv[]) { return execvpe(file, argv, environ); }
+
+static int exec_list(__typeof__(execve) *run, const char *path, const char *first, va_list rest, bool has_environment) {
+    va_list counting;
+    va_copy(counting, rest);
+    size_t count = 0;
+    for (const char *argument = first; argument; argument = va_arg(counting, const char *)) count++;
+    va_end(counting);
+    char *argv[count + 1];
+    argv[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++) argv[i] = va_arg(rest, char *);
+    return run(path, argv, has_environment ? va_arg(rest, char **) : environ);
+}
+
+#define EXEC_LIST(name, run, has_environment) \
+    EXPORT int name(const char *path, const char *arg, ...) { \
+        va_list rest; \
+        va_start(rest, arg); \
+        int result = exec_list(run, path, arg, rest, has_environment); \
+        va_end(rest); \
+        return result; \
+    }
+EXEC_LIST(execl, execve, false)
+EXEC_LIST(execle, execve, true)
+EXEC_LIST(execlp, execvpe, false)

@@ -1,0 +1,53 @@
+/* dlsym on a library's handle goes past whatever is preloaded. That is how Python's ctypes calls rocTX,
+ * and how roctracer reaches HIP's hooks. */
+#include "preload/symbols.h"
+
+#include <dlfcn.h>
+
+#include "core/ctf.h"
+
+/* Sanitizers look symbols up before they can run instrumented code. */
+#define BARE __attribute__((no_sanitize("address", "thread", "undefined")))
+
+typedef void *lookup(void *library, const char *name);
+
+BARE static lookup *c_library_lookup(void) {
+    static const char *const versions[] = {"GLIBC_2.34", "GLIBC_2.2.5", "GLIBC_2.17"};
+    static lookup *_Atomic found;
+    for (size_t i = 0; !found && i < sizeof versions / sizeof *versions; i++)
+        found = (lookup *)dlvsym(RTLD_NEXT, "dlsym", versions[i]);
+    return found;
+}
+
+void *real_dlsym(void *library, const char *name) {
+    void *volatile found = c_library_lookup()(library, name); /* no tail call: RTLD_NEXT means next to us */
+    return found;
+}
+
+BARE static bool starts_with(const char *name, const char *prefix) {
+    while (*prefix && *name == *prefix) name++, prefix++;
+    return !*prefix;
+}
+
+static void *look_up_roctx(void *library, const char *name) {
+    void *real = real_dlsym(library, name);
+    void *ours = real ? roctx_stand_in_for(name, real) : NULL;
+    return ours ? ours : real;
+}
+
+static void report_rival(const void *caller) {
+    const char *rival = ctf_library_path(caller);
+    if (ctf_wants_domain(CTF_HIP_API, CTF_BACKEND_RUNTIME) && !strstr(rival, "runtime_ctf_tool"))
+        ctf_notify("%s is taking HIP's tracing hooks, which have room for one tracer: HIP calls and activity may be "
+                   "missing from here on. Turn that profiler off, or use --kernel-trace or --backend sdk", rival);
+}
+
+/* The last call must compile to a jump, because the C library tells who asks by the return address. */
+BARE EXPORT __attribute__((optimize("O2"))) void *dlsym(void *restrict library, const char *restrict name) {
+    if (library != RTLD_DEFAULT && library != RTLD_NEXT) {
+        if (starts_with(name, "roctx") || starts_with(name, "roctracer_st")) return look_up_roctx(library, name);
+        if (starts_with(name, "hipRegisterTracerCallback") || starts_with(name, "hipRegisterApiCallback"))
+            report_rival(__builtin_return_address(0));
+    }
+    return c_library_lookup()(library, name);
+}

@@ -1,0 +1,10 @@
+/* Finds the functions that we stand in front of. */
+#pragma once
+
+#define EXPORT __attribute__((visibility("default")))
+
+/* The C library's own dlsym. */
+void *real_dlsym(void *library, const char *name);
+
+/* Our function of this name if it is one of rocTX's, else null. It will pass calls on to `real`. */
+void *roctx_stand_in_for(const char *name, void *real);

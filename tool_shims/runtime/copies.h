@@ -1,0 +1,4 @@
+/* HSA's asynchronous copies. */
+#pragma once
+
+void copies_attach(void);

@@ -1,0 +1,110 @@
+/* HIP's protocol from 5.3.1: one callback for calls and for GPU work. */
+#include <dlfcn.h>
+
+#include "runtime/hip.h"
+#include "runtime/hip_activity.h"
+
+enum { OPERATIONS_DOMAIN = 2, CALLS_DOMAIN = 3, ENABLED = 0, DISABLED = -1 };
+enum { DISPATCH = 0 };
+/* HIP 7.2 passes this in place of a record, to say that one will follow. */
+static const uintptr_t ADVANCE_NOTICE = 1;
+/* The correlation id that marks the work of a call made while recording was paused. */
+static const uint64_t PAUSED = UINT64_MAX;
+
+/* What follows hip_api_data_t on the caller's stack. The first two words are the tracer's to use. */
+struct tail {
+    uint64_t outer_correlation_id;
+    uint32_t id, is_expected;
+    void (*enter)(uint32_t id, void *data);
+    void (*exit)(uint32_t id, void *data);
+};
+
+static struct tail *tail_of(void *data) { return (struct tail *)((uint8_t *)data + hip.data_size); }
+
+static struct ctf_call call_of(uint32_t id, const void *data, const struct ctf_thread *thread) {
+    return (struct ctf_call){.probe = &hip.probes[id],
+                             .arguments = data,
+                             .correlation_id = CTF_LOAD(uint64_t, data, 0),
+                             .thread_id = thread->id};
+}
+
+static void leave(uint32_t id, void *data) {
+    (void)id;
+    struct ctf_thread *thread = ctf_current_thread;
+    if (!thread) return; /* forked within the call */
+    thread->hip_correlation_id = tail_of(data)->outer_correlation_id;
+    thread->hip_call = NULL;
+}
+
+static void on_exit_of_call(uint32_t id, void *data) {
+    struct ctf_thread *thread = ctf_current_thread;
+    if (!thread) return;
+    struct ctf_call call = call_of(id, data, thread);
+    ctf_end_call(thread, CTF_HIP_API, &call);
+    leave(id, data);
+}
+
+static void on_entry_of_call(uint32_t id, void *data) {
+    struct ctf_thread *thread = ctf_current_thread;
+    struct ctf_call call = call_of(id, data, thread);
+    if (hip.launches[id].has_kernel_name) call.kernel_name = hip_launched_kernel(id, data);
+    if (ctf_begin_call(thread, CTF_HIP_API, &call)) tail_of(data)->exit = on_exit_of_call;
+}
+
+static int on_call(uint32_t id, void *data) {
+    if (id >= HIP_MAX_IDS || !hip_prepare()) return DISABLED;
+    if (!CTF_LIKELY(hip.data_size)) {
+        static atomic_flag is_reported = ATOMIC_FLAG_INIT;
+        if (!atomic_flag_test_and_set(&is_reported))
+            ctf_notify("HIP calls are not traced, only GPU work: without headers of HIP %d.%d a callback would "
+                       "corrupt the program's stack", hip.release / 100, hip.release % 100);
+        return DISABLED;
+    }
+    if (!ctf_recording()) {
+        memcpy(data, &PAUSED, sizeof PAUSED);
+        *tail_of(data) = (struct tail){0};
+        return ENABLED;
+    }
+    /* The kernel of a launch that is filtered out is still waited for, under the launch's id. */
+    bool is_traced = hip.probes[id].begin.write;
+    struct ctf_thread *thread = is_traced || hip.launches[id].kind ? ctf_thread() : NULL;
+    if (!thread) return DISABLED;
+    *tail_of(data) = (struct tail){thread->hip_correlation_id, id, false, is_traced ? on_entry_of_call : NULL, leave};
+    thread->hip_call = tail_of(data);
+    thread->hip_correlation_id = ctf_new_id(thread);
+    memcpy(data, &thread->hip_correlation_id, sizeof thread->hip_correlation_id);
+    return ENABLED;
+}
+
+/* HIP asks when it makes a command, which a failed or captured call does not. It also asks about
+ * dispatches at other times, so there the question means something only within a launch. */
+static void on_question(uint32_t operation) {
+    const struct ctf_thread *thread = ctf_current_thread;
+    struct tail *call = thread ? thread->hip_call : NULL;
+    if (!call || call->is_expected || operation != DISPATCH || !hip.launches[call->id].kind) return;
+    call->is_expected = true;
+    hip_activity_expect(thread->hip_correlation_id, thread->hip_correlation_id, NULL);
+}
+
+static void on_record(const struct ctf_hip_record *record) {
+    if (record->correlation_id == PAUSED || (!record->correlation_id && !ctf_recording())) return;
+    struct ctf_map_value expected = {0};
+    bool was_expected = hip_activity_take(record->correlation_id, &expected);
+    hip_activity_write(record, record->correlation_id, record->op == DISPATCH ? ctf_kernel_name(record->symbol) : NULL,
+                       expected.second);
+    if (was_expected) ctf_operation_arrived();
+}
+
+static int on_event(uint32_t domain, uint32_t id, void *data) {
+    if (CTF_LIKELY(domain == CALLS_DOMAIN)) return on_call(id, data);
+    if (domain != OPERATIONS_DOMAIN) return DISABLED;
+    if (!data) on_question(id);
+    else if ((uintptr_t)data != ADVANCE_NOTICE) on_record(data);
+    return ENABLED;
+}
+
+bool hip_hook_tracer_callback(void *library) {
+    void (*register_callback)(int (*)(uint32_t, uint32_t, void *)) = dlsym(library, "hipRegisterTracerCallback");
+    if (register_callback) register_callback(on_event);
+    return register_callback;
+}

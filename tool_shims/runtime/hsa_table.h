@@ -1,0 +1,115 @@
+/* HSA's dispatch tables, and the part of its binary interface that we use ourselves.
+ *
+ * It is spelled out here so that GPU records need no ROCm header. A test holds it against the headers.
+ */
+#pragma once
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef uint32_t hsa_status;
+typedef uint64_t hsa_handle;
+enum { HSA_OK = 0, HSA_INFO_BREAK = 1 };
+
+struct hsa_table {
+    uint32_t major, size, step, reserved;
+    void *slots[];
+};
+
+/* These are the root table's slots. */
+enum hsa_table_id { HSA_CORE_TABLE = 0, HSA_AMD_TABLE = 1, HSA_IMAGE_TABLE = 3 };
+
+struct hsa_queue {
+    uint32_t type, features;
+    void *ring;
+    hsa_handle doorbell;
+    uint32_t size, reserved;
+    uint64_t id;
+};
+
+/* A kernel dispatch. Packets of every type have the header and the completion signal in these places. */
+struct hsa_packet {
+    uint16_t header, setup, workgroup[3], reserved;
+    uint32_t grid[3], scratch_bytes, lds_bytes;
+    uint64_t kernel_object, arguments, reserved_too;
+    hsa_handle completion;
+};
+
+/* What a signal's handle points to. */
+struct hsa_signal {
+    int64_t kind;
+    _Atomic int64_t value;
+    uint64_t event[2];
+    uint64_t start_ticks, end_ticks;
+};
+
+struct hsa_times {
+    uint64_t start, end;
+};
+
+typedef void hsa_packet_writer(const void *packets, uint64_t count);
+typedef void hsa_interceptor(const void *packets, uint64_t count, uint64_t index, void *data, hsa_packet_writer *write);
+struct hsa_queue_request;
+
+/* X(table, slot as of HSA 5.6, result, name without hsa_, parameters) */
+#define HSA_FUNCTIONS(X) \
+    X(CORE, 0, hsa_status, init, (void)) \
+    X(CORE, 5, hsa_status, iterate_agents, (hsa_status(*)(hsa_handle, void *), void *)) \
+    X(CORE, 6, hsa_status, agent_get_info, (hsa_handle, uint32_t, void *)) \
+    X(CORE, 7, hsa_status, queue_create, \
+      (hsa_handle, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct hsa_queue **)) \
+    X(CORE, 9, hsa_status, queue_destroy, (struct hsa_queue *)) \
+    X(CORE, 21, uint64_t, queue_add_write_index_scacq_screl, (const struct hsa_queue *, uint64_t)) \
+    X(CORE, 22, uint64_t, queue_add_write_index_scacquire, (const struct hsa_queue *, uint64_t)) \
+    X(CORE, 23, uint64_t, queue_add_write_index_relaxed, (const struct hsa_queue *, uint64_t)) \
+    X(CORE, 24, uint64_t, queue_add_write_index_screlease, (const struct hsa_queue *, uint64_t)) \
+    X(CORE, 38, hsa_status, signal_destroy, (hsa_handle)) \
+    X(CORE, 67, void, signal_subtract_screlease, (hsa_handle, int64_t)) \
+    X(CORE, 86, hsa_status, executable_freeze, (hsa_handle, const char *)) \
+    X(CORE, 93, hsa_status, executable_symbol_get_info, (hsa_handle, uint32_t, void *)) \
+    X(CORE, 94, hsa_status, executable_iterate_symbols, \
+      (hsa_handle, hsa_status(*)(hsa_handle, hsa_handle, void *), void *)) \
+    X(CORE, 98, hsa_status, system_get_major_extension_table, (uint16_t, uint16_t, size_t, void *)) \
+    X(AMD, 2, hsa_status, amd_profiling_set_profiler_enabled, (struct hsa_queue *, int)) \
+    X(AMD, 3, hsa_status, amd_profiling_async_copy_enable, (bool)) \
+    X(AMD, 4, hsa_status, amd_profiling_get_dispatch_time, (hsa_handle, hsa_handle, struct hsa_times *)) \
+    X(AMD, 5, hsa_status, amd_profiling_get_async_copy_time, (hsa_handle, struct hsa_times *)) \
+    X(AMD, 10, hsa_status, amd_queue_cu_set_mask, (const struct hsa_queue *, uint32_t, const uint32_t *)) \
+    X(AMD, 15, hsa_status, amd_memory_async_copy, \
+      (void *, hsa_handle, const void *, hsa_handle, size_t, uint32_t, const void *, hsa_handle)) \
+    X(AMD, 16, hsa_status, amd_memory_async_copy_on_engine, \
+      (void *, hsa_handle, const void *, hsa_handle, size_t, uint32_t, const void *, hsa_handle, uint32_t, bool)) \
+    X(AMD, 33, hsa_status, amd_signal_create, (int64_t, uint32_t, const void *, uint64_t, hsa_handle *)) \
+    X(AMD, 37, hsa_status, amd_queue_intercept_create, \
+      (hsa_handle, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct hsa_queue **)) \
+    X(AMD, 38, hsa_status, amd_queue_intercept_register, (struct hsa_queue *, hsa_interceptor *, void *)) \
+    X(AMD, 39, hsa_status, amd_queue_set_priority, (struct hsa_queue *, uint32_t)) \
+    X(AMD, 40, hsa_status, amd_memory_async_copy_rect, \
+      (const void *, const void *, const void *, const void *, const uint32_t *, hsa_handle, uint32_t, uint32_t, \
+       const void *, hsa_handle)) \
+    X(AMD, 86, hsa_status, amd_queue_create, (hsa_handle, struct hsa_queue_request *, uint32_t))
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): these declare things */
+#define HSA_MEMBER(table, slot, result, name, parameters) result(*name) parameters;
+#define HSA_SLOT_MEMBER(table, slot, result, name, parameters) result(**name) parameters;
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* The functions as we found them, so that our own calls are not traced. Null if this runtime lacks one. */
+extern struct hsa_functions {
+    HSA_FUNCTIONS(HSA_MEMBER)
+} hsa;
+
+extern struct hsa_function_slots {
+    HSA_FUNCTIONS(HSA_SLOT_MEMBER)
+} hsa_slots;
+
+#define HSA_HOOK(name, replacement) (hsa_slots.name ? (void)(*hsa_slots.name = (replacement)) : (void)0)
+
+/* False if the tables are of a kind that we do not know. Nothing below may then be used. */
+bool hsa_read_tables(struct hsa_table *root);
+void **hsa_find_slot(enum hsa_table_id table, size_t index);
+size_t hsa_slot_count(enum hsa_table_id table);
+
+static inline struct hsa_signal *hsa_signal_of(hsa_handle signal) {
+    return (struct hsa_signal *)signal; /* NOLINT(performance-no-int-to-ptr): that is what a handle is */
+}
