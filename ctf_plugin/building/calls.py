@@ -42,7 +42,11 @@ def generated_folder(generate: Generate, headers: Headers) -> Path:
     def fill(folder: Path) -> None:
         for name, code in generate(headers).items():
             (folder / name).write_text(code, encoding="utf-8")
-        compile_objects(sorted(folder.glob("*.c")), folder, [f"-I{core_folder() / 'include'}", "-fvisibility=hidden"])
+        compile_objects(
+            sorted(folder.glob("*.c")), folder, [f"-I{core_folder() / 'include'}", "-fvisibility=hidden"]
+        )
 
     included = sorted((TOOL_SHIMS / "runtime").glob("hsa_*.h"))
-    return cached_folder(generate.__name__, [*core_inputs(), Path(__file__), *included, *headers.contents()], fill)
+    return cached_folder(
+        generate.__name__, [*core_inputs(), Path(__file__), *included, *headers.contents()], fill
+    )

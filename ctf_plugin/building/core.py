@@ -29,7 +29,7 @@ def core_inputs() -> list[Input]:
 
 def compile_objects(sources: Iterable[Path], into: Path, flags: Sequence[str] = ()) -> list[Path]:
     def compile_one(source: Path) -> Path:
-        target = into / f"{source.parent.name}_{source.stem}.o"
+        target = into / f"{source.stem}.o"
         # Nobody overrides our functions, so calls between them may be inlined and skip the PLT.
         speed = ("-fno-semantic-interposition", "-fno-plt")
         run_compiler(*speed, f"-I{TOOL_SHIMS}", *flags, "-c", source, "-o", target)

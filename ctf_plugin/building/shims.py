@@ -49,7 +49,9 @@ def _fill(folder: Path, headers: Headers) -> None:
 
     start = time.monotonic()
     shims = [shim for shim in SHIMS if all(header in headers.roots for header in shim.needs)]
-    say(f"building the shims from the headers in {', '.join(dict.fromkeys(map(str, headers.roots.values())))} (once)")
+    say(
+        f"building the shims from the headers in {', '.join(dict.fromkeys(map(str, headers.roots.values())))} (once)"
+    )
     shutil.copytree(core_folder(), folder, dirs_exist_ok=True)
     with ThreadPoolExecutor(2) as pool:
         generated = {
@@ -64,7 +66,12 @@ def _fill(folder: Path, headers: Headers) -> None:
 
 
 def build_shims(headers: Headers) -> Path:
-    inputs = [*core_inputs(), PACKAGE / "building", *(TOOL_SHIMS / shim.name for shim in SHIMS), *headers.contents()]
+    inputs = [
+        *core_inputs(),
+        PACKAGE / "building",
+        *(TOOL_SHIMS / shim.name for shim in SHIMS),
+        *headers.contents(),
+    ]
     return cached_folder("shims", inputs, lambda folder: _fill(folder, headers))
 
 
@@ -74,5 +81,7 @@ def shims_folder(program: Path | None = None) -> Path:
     if not prebuilt:
         return build_shims(find_headers(program))
     if not (Path(prebuilt) / CORE_LIBRARY).is_file():
-        raise UserError(f"CTF_PLUGIN is {prebuilt}, which has no {CORE_LIBRARY}; see `ctf-plugin build --print-dir`")
+        raise UserError(
+            f"CTF_PLUGIN is {prebuilt}, which has no {CORE_LIBRARY}; see `ctf-plugin build --print-dir`"
+        )
     return Path(prebuilt).absolute()

@@ -10,7 +10,11 @@ NO_RANK = -1
 
 
 def expand_directory(pattern: str, rank: int) -> Path:
-    values = {"hostname": os.uname().nodename.replace("/", "_"), "pid": str(os.getpid()), "rank": str(max(rank, 0))}
+    values = {
+        "hostname": os.uname().nodename.replace("/", "_"),
+        "pid": str(os.getpid()),
+        "rank": str(max(rank, 0)),
+    }
 
     def value_of(match: re.Match[str]) -> str:
         if match[1] not in values:

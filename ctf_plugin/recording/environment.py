@@ -21,9 +21,13 @@ def inherited_environment() -> dict[str, str]:
 def shim_path(folder: Path, shim: Shim) -> str:
     path = folder / shim.file_name
     if re.search(r"[\s:]", str(path)):
-        raise UserError(f"the loader cannot take a space or colon in {path}; set CTF_PLUGIN_CACHE to another folder")
+        raise UserError(
+            f"the loader cannot take a space or colon in {path}; set CTF_PLUGIN_CACHE to another folder"
+        )
     if not path.is_file():
-        raise UserError(f"{shim.file_name} was not built, as it needs {' and '.join(shim.needs)}; see `ctf-plugin doctor`")
+        raise UserError(
+            f"{shim.file_name} was not built, as it needs {' and '.join(shim.needs)}; see `ctf-plugin doctor`"
+        )
     return str(path)
 
 

@@ -60,7 +60,10 @@ class Request:
 
 def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-d", "--output-directory", metavar="DIR", help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%"
+        "-d",
+        "--output-directory",
+        metavar="DIR",
+        help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%",
     )
     parser.add_argument("--stats", action="store_true", help="print a report afterwards")
     parser.add_argument("--null-gpu", action="store_true", help="run on the stand-in driver, without a GPU")
@@ -69,9 +72,14 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     for flag, (summary, implied) in DOMAIN_FLAGS.items():
         domains.add_argument(flag, dest="domains", action="append_const", const=implied, help=summary)
     domains.add_argument(
-        "--args", choices=("typed", "text", "none"), default="typed", help="how to record arguments (default: typed)"
+        "--args",
+        choices=("typed", "text", "none"),
+        default="typed",
+        help="how to record arguments (default: typed)",
     )
-    domains.add_argument("--basenames", choices=("on", "off"), help="cut kernel names down to the function's name")
+    domains.add_argument(
+        "--basenames", choices=("on", "off"), help="cut kernel names down to the function's name"
+    )
 
     less = parser.add_argument_group("less data")
     for api, domain in _FILTERED_APIS.items():
@@ -84,7 +92,9 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
                 metavar="A,B",
                 help=f"{summary} {domain.name} calls whose names contain one of these",
             )
-    less.add_argument("--hsa-no-polling", action="store_true", help="no reads of signals, queue indices or the time")
+    less.add_argument(
+        "--hsa-no-polling", action="store_true", help="no reads of signals, queue indices or the time"
+    )
     less.add_argument("--trace-start", choices=("on", "off"), help="off: wait for `ctf-plugin resume`")
     less.add_argument(
         "--trace-period",
@@ -93,10 +103,17 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         help="after DELAY, record for LENGTH once every RATE (units: us, ms, s, m)",
     )
     less.add_argument(
-        "--flush-rate", type=quantities.interval, metavar="TIME", help="how often GPU records are written (default: 50ms)"
+        "--flush-rate",
+        type=quantities.interval,
+        metavar="TIME",
+        help="how often GPU records are written (default: 50ms)",
     )
-    less.add_argument("--max-size", type=quantities.size, default=0, metavar="SIZE", help="stop writing at this size")
-    less.add_argument("--ranks", type=quantities.ranks, default=(), metavar="0,4-7", help="trace only these ranks")
+    less.add_argument(
+        "--max-size", type=quantities.size, default=0, metavar="SIZE", help="stop writing at this size"
+    )
+    less.add_argument(
+        "--ranks", type=quantities.ranks, default=(), metavar="0,4-7", help="trace only these ranks"
+    )
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="PROGRAM [ARG...]")
 
 
@@ -113,7 +130,8 @@ def request_from(args: argparse.Namespace) -> Request:
         arguments=args.args,
         include={f"{api}_api": getattr(args, f"{api}_filter") for api in _FILTERED_APIS},
         exclude={
-            f"{api}_api": getattr(args, f"{api}_filter_out") + (_HSA_POLLING if args.hsa_no_polling and api == "hsa" else [])
+            f"{api}_api": getattr(args, f"{api}_filter_out")
+            + (_HSA_POLLING if args.hsa_no_polling and api == "hsa" else [])
             for api in _FILTERED_APIS
         },
         starts_paused=args.trace_start == "off",

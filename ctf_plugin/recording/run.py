@@ -51,7 +51,11 @@ def record(request: Request) -> int:
         say(f"the {api.upper()} filter does nothing without --{api}-trace")
     shims = shims_folder(program)
     rank = load(shims / CORE_LIBRARY).ctf_rank_from_environment()
-    if request.ranks and cluster.is_ranks_own_launcher(rank) and not any(rank in span for span in request.ranks):
+    if (
+        request.ranks
+        and cluster.is_ranks_own_launcher(rank)
+        and not any(rank in span for span in request.ranks)
+    ):
         say(f"rank {rank} is not in --ranks, and runs untraced")
         become(request.program, base_environment(request))
 

@@ -52,7 +52,9 @@ def _absences(trace: Trace, request: Request, simulated: bool) -> Iterator[str]:
 
 
 def _events(trace: Trace) -> dict[str, int]:
-    return {stream: count for stream, count in trace.written().items() if count and stream not in _NAME_STREAMS}
+    return {
+        stream: count for stream, count in trace.written().items() if count and stream not in _NAME_STREAMS
+    }
 
 
 def _closing_line(trace: Trace, simulated: bool) -> str:

@@ -64,7 +64,9 @@ class _Witness:
             self._process.kill()
 
 
-def _start(argv: list[str], environment: dict[str, str], mask: set[int], ignores_children: bool) -> subprocess.Popen[bytes]:
+def _start(
+    argv: list[str], environment: dict[str, str], mask: set[int], ignores_children: bool
+) -> subprocess.Popen[bytes]:
     prctl = ctypes.CDLL(None).prctl
 
     def in_child() -> None:
@@ -91,7 +93,12 @@ def supervise(argv: list[str], environment: dict[str, str], while_waiting: Calla
             while program.poll() is None:
                 got = signal.sigtimedwait(_WATCHED, _IDLE_SECONDS)
                 is_for_program = got and got.si_signo != signal.SIGCHLD and got.si_pid != os.getpid()
-                if got and is_for_program and not witness.also_got(got.si_signo) and got.si_pid != program.pid:
+                if (
+                    got
+                    and is_for_program
+                    and not witness.also_got(got.si_signo)
+                    and got.si_pid != program.pid
+                ):
                     program.send_signal(got.si_signo)
                 while_waiting()
         return program.returncode
