@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording import quantities
+from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ DOMAIN_FLAGS = {
     "--sys-trace": ("HIP, HSA, kernel events and rocTX", (HIP, HSA, KERNELS, ROCTX)),
 }
 DEFAULT_DOMAINS = (HIP, ROCTX)
+BACKENDS = ("auto", "runtime", "roctracer", "sdk")
 _FILTERED_APIS = {"hip": HIP, "hsa": HSA, "kfd": KFD}
 _HSA_POLLING = ["hsa_signal_load_", "hsa_queue_load_", "hsa_system_get_info"]
 
@@ -48,6 +50,10 @@ class Request:
     ranks: tuple[range, ...] = ()
     null_gpu: bool = False
     stats: bool = False
+    backend: str = "auto"
+    counters: tuple[str, ...] = ()  # One hardware pass.
+    thread_trace: ThreadTrace | None = None
+    kernel_filter: KernelFilter = field(default_factory=KernelFilter)
 
     @property
     def traced_domains(self) -> tuple[Domain, ...]:
@@ -67,6 +73,9 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--stats", action="store_true", help="print a report afterwards")
     parser.add_argument("--null-gpu", action="store_true", help="run on the stand-in driver, without a GPU")
+    parser.add_argument(
+        "--backend", choices=BACKENDS, default="auto", help="what collects the records (default: auto)"
+    )
 
     domains = parser.add_argument_group("what to trace (HIP and rocTX if none is named)")
     for flag, (summary, implied) in DOMAIN_FLAGS.items():
@@ -142,6 +151,7 @@ def request_from(args: argparse.Namespace) -> Request:
         ranks=args.ranks,
         null_gpu=args.null_gpu,
         stats=args.stats,
+        backend=args.backend,
     )
 
 
