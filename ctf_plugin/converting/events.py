@@ -32,6 +32,13 @@ class _SmallNumbers:
         return handle if handle < self._limit else self._numbers.setdefault(handle, len(self._numbers))
 
 
+def _remember(recent: OrderedDict[int, Any], correlation_id: int, value: Any) -> None:
+    if correlation_id and value:
+        recent[correlation_id] = value
+        if len(recent) > _REMEMBERED_LAUNCHES:
+            recent.popitem(last=False)
+
+
 class EventWriter:
     def __init__(
         self,
@@ -50,6 +57,7 @@ class EventWriter:
         self._has_hip_operations = has_hip_operations
         self._ids = itertools.count(1)
         self._small_agent, self._queue = _SmallNumbers(1024), _SmallNumbers(2**31)
+        self._kernel_names: OrderedDict[int, str] = OrderedDict()  # By the id of their launch.
         self._hip_calls: dict[int, Call] = {}  # Each thread's latest outermost one.
         self._launches: OrderedDict[int, int] = OrderedDict()  # From an HSA call's id to its HIP call's.
         self._pushed: defaultdict[int, list[int]] = defaultdict(
@@ -68,6 +76,8 @@ class EventWriter:
                 self._copy(record)
             case HipOperation():
                 fields = hip_operation_fields(record.name)
+                if fields["op"] == "dispatch":  # roctracer cuts the name here. rocprof also uses the launch's.
+                    fields["kernel_name"] = self._kernel_names.get(record.correlation_id, record.name)
                 self.counts[{"dispatch": "kernel", "copy": "copy"}.get(fields["op"], "barrier")] += 1
                 self._hip_operation(record, record.agent_id, record.queue_id, bytes=record.bytes, **fields)
             case MemoryOperation():
@@ -87,11 +97,10 @@ class EventWriter:
         if outer is None or outer.end < call.end:
             if call.api == "hip_api":
                 self._hip_calls[call.thread_id] = call
-        elif call.correlation_id and outer.correlation_id and call.api == "hsa_api":
+        elif call.api == "hsa_api":
             # With HSA traced too, GPU work has the id of the HSA call inside its launch.
-            self._launches[call.correlation_id] = outer.correlation_id
-            if len(self._launches) > _REMEMBERED_LAUNCHES:
-                self._launches.popitem(last=False)
+            _remember(self._launches, call.correlation_id, outer.correlation_id)
+        _remember(self._kernel_names, call.correlation_id, call.kernel_name)
         if call.name == "hipLaunchKernel" and not call.kernel_name:
             call.kernel_name = self._kernel_launched_by(call.correlation_id)
         self._process.call(

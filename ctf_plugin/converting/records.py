@@ -89,7 +89,8 @@ class Copy(Record):
     dst_agent_id: int | None = None
 
     def identity(self) -> str:
-        return f"{self.correlation_id} {self.name}"
+        # Of rocprof's copies, which have no direction, not every file gives the id.
+        return "" if self.name == "Other" else f"{self.correlation_id} {self.name}"
 
 
 @dataclass(slots=True)

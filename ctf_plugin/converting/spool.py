@@ -143,14 +143,12 @@ class Spool:
             ORDER BY start, stop DESC, kind, identity, rowid"""
         )
         for (begin, end, kind, _), group in itertools.groupby(rows, key=lambda row: row[:4]):
-            copies = sorted(group, key=lambda row: (priority[row[4]], row[4]))
-            by_part = itertools.groupby(copies, key=operator.itemgetter(4))
-            record, *others = (
-                self._within_a_file([_load(kind, row[5]) for row in same]) for _, same in by_part
-            )
+            ranked = sorted(group, key=lambda row: priority[row[4]])
+            record, *others = (_load(kind, row[5]) for row in ranked)
             for other in others:
+                # A dispatch has a row for each counter. Those are no repeats.
+                self.duplicates += not (isinstance(record, Dispatch) and _has_new_counter(other, record))
                 _fill_in(record, other)
-            self.duplicates += len(others)
             record.begin, record.end = begin, end
             yield record
 
@@ -162,16 +160,9 @@ class Spool:
             f"UPDATE records SET (start, stop) = ({timed}) WHERE {mine} AND stop = 0 AND EXISTS ({timed})"
         )
 
-    def _within_a_file(self, copies: list[Record]) -> Record:
-        """A dispatch has a row for each counter, and in early releases for each copy of its block."""
-        first = copies[0]
-        for other in copies[1:]:
-            if isinstance(first, Dispatch) and isinstance(other, Dispatch) and len(other.counters) == 1:
-                for name, value in other.counters.items():
-                    first.counters[name] = first.counters.get(name, 0) + value
-            else:
-                self.duplicates += 1
-        return first
+
+def _has_new_counter(other: Record, dispatch: Dispatch) -> bool:
+    return isinstance(other, Dispatch) and not other.counters.keys() <= dispatch.counters.keys()
 
 
 def _fill_in(record: Record, other: Record) -> None:

@@ -130,12 +130,12 @@ def test_marker_named_like_a_call_stays_a_marker(run):
 
 
 def test_counters_of_one_dispatch_make_one_kernel(run):
-    values = [("SQ_WAVES", "16.000000"), ("FETCH_SIZE", "10.625"), ("SQ_WAVES", "4")]
+    values = [("SQ_WAVES", "16.000000"), ("FETCH_SIZE", "10.625"), ("SQ_WAVES", "16")]
     rows = [f"1,2,1,7,7,k,{name},{value},{T},{T + 5}" for name, value in values]
     result = run(f"{COUNTER_HEADER},Start_Timestamp,End_Timestamp", *rows)
     assert result.kernels() == [("k", T, 5)]
     counters = [(e.name, e["name"], e["value"]) for e in result.events("counter", "counter_float")]
-    assert counters == [("counter", "SQ_WAVES", 20), ("counter_float", "FETCH_SIZE", 10.625)]
+    assert counters == [("counter", "SQ_WAVES", 16), ("counter_float", "FETCH_SIZE", 10.625)]
     assert [event["name"] for event in result.events("metric_name")] == ["FETCH_SIZE", "SQ_WAVES"]
 
 

@@ -1,3 +1,6 @@
+import json
+import sqlite3
+
 from support.converting import T, convert, write_lines
 
 
@@ -5,7 +8,7 @@ def test_records_among_the_programs_output(tmp_path):
     path = write_lines(
         tmp_path / "log",
         "ROCtracer (7):",
-        f"{T + 60}:{T + 160} 2:0 ns::k<1>(float*, int):11:7",
+        f"{T + 60}:{T + 160} 2:0 ns::k:11:7",
         f"{T + 200}:{T + 300} 2:0 CopyDeviceToHost:12:7",
         "12:30 PASSED!",
         f"{T + 5}:{T + 9} 7:8 hsa_queue_create(, 4096) = 4104 :13",
@@ -65,3 +68,25 @@ def test_dispatch_with_its_counters(tmp_path):
         "SQ_WAVES": 8,
         "WRITE_SIZE": 0.25,
     }
+
+
+def test_rocprofs_four_views_of_a_run_are_written_once(tmp_path):
+    common = {"pid": 7, "tid": 7}
+    kernels = [{"KernelName": "k", "gpu-id": 1, **common, "BeginNs": T + n, "EndNs": T + 9} for n in (0, 1)]
+    copy = {"BeginNs": T + 10, "EndNs": T + 20, "Name": "async-copy", **common}
+    arrow = {"BeginNs": T, "EndNs": T, "Name": "hsa_dispatch", "args": "", **common}
+    events = [{"args": values} for values in (*kernels, copy, arrow)]
+    write_lines(tmp_path / "in/r.json", json.dumps({"traceEvents": [{}, *events]}))
+    write_lines(tmp_path / "in/d/async_copy_trace.txt", f"{T + 10}:{T + 20} async-copy:530:7")
+    header = "Index,KernelName,gpu-id,pid,tid,BeginNs,EndNs"
+    write_lines(tmp_path / "in/r.csv", header, *(f"{n},k,1,7,7,{T + n},{T + 9}" for n in (0, 1)))
+    database = sqlite3.connect(tmp_path / "in/r.db")
+    database.executescript(
+        f"""CREATE TABLE KERN ("Index", KernelName, "gpu-id", pid, tid, BeginNs, EndNs);
+        INSERT INTO KERN VALUES (0, '"k"', 1, 7, 7, {T}, {T + 9});"""
+    )
+    database.close()
+    assert convert(tmp_path / "alone", tmp_path / "in/r.db").kernels() == [("k", T, 9)]
+    result = convert(tmp_path / "out", tmp_path / "in")
+    assert result.kernels() == [("k", T, 9), ("k", T + 1, 8)]
+    assert (len(result.events("hsa_op_begin")), result.calls()) == (1, [])

@@ -6,6 +6,7 @@
 
 enum { GFXIP, OCCUPANCY, PERF_EVENT, WAVE, INFO, DEBUG, SHADER_DATA, REALTIME, REALTIME_HZ };
 enum { SUCCESS, OUT_OF_RESOURCES = 2, INVALID_DATA = 4 };
+enum { VALU = 6, IMMED = 9 };
 enum { CODE_OBJECT = 3, BEGIN = 1000, MOST_INSTRUCTIONS = 16 };
 
 struct pc { uint64_t address, code_object; };
@@ -39,19 +40,22 @@ static void report_wave(put_records *put, get_instruction *disassemble, void *us
         if (disassemble(text, &size, &room, pc, user) != OUT_OF_RESOURCES) break;
         if (disassemble(text, &size, &room, pc, user) != SUCCESS) break;
         int waits = strncmp(text, "s_waitcnt", strlen("s_waitcnt")) == 0;
-        instructions[count] = (struct instruction){waits ? 9 : 6, waits ? 70000 : 0, waits ? 70000 : 4, BEGIN + length, pc};
+        instructions[count] = waits ? (struct instruction){IMMED, 70000, 70000, BEGIN + length, pc}
+                                    : (struct instruction){VALU, 0, 4, BEGIN + length, pc};
         length += instructions[count++].duration;
         pc.address += size;
     }
-    if (!count) instructions[count++] = (struct instruction){6, 0, 4, BEGIN, {0, 0}};
+    if (!count) instructions[count++] = (struct instruction){VALU, 0, 4, BEGIN, {0, 0}};
     struct state state = {2, length};
     struct wave wave = {1, 2, 5, 1, {0}, BEGIN, BEGIN + length, 1, count, &state, instructions};
-    struct occupancy ends[] = {{{0, CODE_OBJECT}, BEGIN, 0, 1, 2, 5, 1}, {{0, CODE_OBJECT}, BEGIN + length, 0, 1, 2, 5, 0}};
+    struct occupancy ends[] = {{{0, CODE_OBJECT}, BEGIN, 0, 1, 2, 5, 1},
+                               {{0, CODE_OBJECT}, BEGIN + length, 0, 1, 2, 5, 0}};
     put(OCCUPANCY, ends, 2, user);
     put(WAVE, &wave, 1, user);
 }
 
 int rocprof_trace_decoder_parse_data(get_data *get, put_records *put, get_instruction *disassemble, void *user) {
+    struct perf_event banks[] = {{BEGIN, {1, 2, 3, 4}, 1, 0}, {BEGIN, {5, 6, 7, 8}, 1, 1}};
     uint8_t *script = NULL;
     uint64_t size = 0;
     put(GFXIP, (void *)9, 0, user); /* NOLINT(performance-no-int-to-ptr): the real one does this. */
@@ -62,7 +66,7 @@ int rocprof_trace_decoder_parse_data(get_data *get, put_records *put, get_instru
             case 'l': put(INFO, (int[]){1}, 1, user); break;
             case 's': put(INFO, (int[]){2}, 1, user); break;
             case 'i': put(INFO, (int[]){3}, 1, user); break;
-            case 'p': put(PERF_EVENT, (struct perf_event[]){{BEGIN, {1, 2, 3, 4}, 1, 0}, {BEGIN, {5, 6, 7, 8}, 1, 1}}, 2, user); break;
+            case 'p': put(PERF_EVENT, banks, 2, user); break;
             case 'r':
                 put(REALTIME_HZ, (uint64_t[]){100000000}, 1, user);
                 put(REALTIME, (struct realtime[]){{0, 500, 0}, {2000, 600, 0}}, 2, user);

@@ -1,7 +1,9 @@
 """rocprof's results.db, and its results.json, whose events carry the same columns."""
 
 import functools
+import itertools
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ctf_plugin.converting import rows
@@ -17,6 +19,8 @@ TABLES = ("HIP", "HSA", "KFD", "OPS", "COPY", "KERN", "rocTX")
 def _records(source: Source, place: str, values: dict[str, object]) -> Iterator[Record]:
     """One, or none if it is bad."""
     row = Row.of(values)
+    if row.text("Name") == "hsa_dispatch":  # No call: rocprof adds it for an arrow to start from.
+        return
     complain = functools.partial(source.fault, place)
     try:
         record = rows.dispatch(row, {}) if "KernelName" in row else _traced_record(row)
@@ -25,6 +29,7 @@ def _records(source: Source, place: str, values: dict[str, object]) -> Iterator[
         complain(error)
         return
     if isinstance(record, Dispatch):
+        record.name = record.name.strip('"')
         record.counters = rows.counters(row, rows.counter_columns(values), complain)
     yield record
 
@@ -52,6 +57,7 @@ def read_database(source: Source, database: sqlite3.Connection, tables: list[str
 
 
 def read_json(source: Source) -> Iterator[Parsed]:
+    dispatches: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
     with walk(source) as cursor:
         for key in cursor.keys():  # noqa: SIM118
             if key != "traceEvents":
@@ -61,4 +67,6 @@ def read_json(source: Source) -> Iterator[Parsed]:
                 event = cursor.value()
                 values = event.get("args") if isinstance(event, dict) else None
                 if isinstance(values, dict) and "BeginNs" in values:
+                    if "KernelName" in values:  # They are in the order of their index, which is left out.
+                        values["Index"] = next(dispatches[str(values.get("pid"))])
                     yield from _records(source, f"event {number}", values)
