@@ -76,7 +76,9 @@ class EventWriter:
                 self._copy(record)
             case HipOperation():
                 fields = hip_operation_fields(record.name)
-                if fields["op"] == "dispatch":  # roctracer cuts the name here. rocprof also uses the launch's.
+                if (
+                    fields["op"] == "dispatch"
+                ):  # roctracer cuts the name here. rocprof also uses the launch's.
                     fields["kernel_name"] = self._kernel_names.get(record.correlation_id, record.name)
                 self.counts[{"dispatch": "kernel", "copy": "copy"}.get(fields["op"], "barrier")] += 1
                 self._hip_operation(record, record.agent_id, record.queue_id, bytes=record.bytes, **fields)

@@ -131,8 +131,10 @@ def _render_trace(trace: Json, instructions: list[Json], top: int) -> Iterator[s
         hints.append(f"no instruction has a source line: {NO_SOURCE_HINT}")
     yield from (f"Hint: {hint}." for hint in hints)
 
+    # The number tells apart instructions that read the same.
     lines = [
-        {**line, "name": f"{line['instruction']}  {_short(line['source'])}".rstrip()} for line in instructions
+        {**line, "name": f"#{number} {line['instruction']}  {_short(line['source'])}".rstrip()}
+        for number, line in enumerate(instructions, 1)
     ]
     sources = [{**line, "name": _short(line["source"], 2)} for line in trace["source_lines"]]
     for subject, rows in (("instruction", lines), ("source line", sources)):

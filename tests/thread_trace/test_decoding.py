@@ -14,13 +14,10 @@ from support.converting import convert
 
 KERNEL = """
     .text
-    .file 1 "/src" "scale.hip"
     .type _Z5scalePf,@function
 _Z5scalePf:
-    .loc 1 12
     s_load_dwordx2 s[0:1], s[4:5], 0x0
     s_waitcnt lgkmcnt(0)
-    .loc 1 13
     v_mov_b32_e32 v1, 0
     s_endpgm
     .size _Z5scalePf, .-_Z5scalePf
@@ -34,7 +31,9 @@ def built(tmp_path_factory):
     if not (shutil.which("llvm-mc") and shutil.which("llvm-objdump")):
         pytest.skip("needs LLVM's llvm-mc and llvm-objdump")
     target = ["-triple=amdgcn-amd-amdhsa", "-mcpu=gfx906", "-filetype=obj"]
-    subprocess.run(["llvm-mc", *target, "-o", folder / "kernel.o"], input=KERNEL, text=True, check=True)
+    (folder / "scale.s").write_text(KERNEL)
+    debug = ["-g", "-fdebug-compilation-dir=/src"]
+    subprocess.run(["llvm-mc", *target, *debug, "scale.s", "-o", "kernel.o"], cwd=folder, check=True)
     return folder
 
 
@@ -58,10 +57,10 @@ def test_waves_are_matched_with_their_code(tmp_path, raw):
     result = convert(tmp_path / "out", raw("wwp"))
     assert result.folders() == ["thread_trace_agent_0_dispatch_4"]
     assert [tuple(row.values()) for row in result.report()["instructions"]] == [
-        ("s_load_dwordx2 s[0:1], s[4:5], 0x0", "/src/scale.hip:12", 2, 8, 0),
-        ("s_waitcnt lgkmcnt(0)", "/src/scale.hip:12", 2, 140_000, 140_000),
-        ("v_mov_b32_e32 v1, 0", "/src/scale.hip:13", 2, 8, 0),
-        ("s_endpgm", "/src/scale.hip:13", 2, 8, 0),
+        ("s_load_dwordx2 s[0:1], s[4:5], 0x0", "/src/scale.s:5", 2, 8, 0),
+        ("s_waitcnt lgkmcnt(0)", "/src/scale.s:6", 2, 140_000, 140_000),
+        ("v_mov_b32_e32 v1, 0", "/src/scale.s:7", 2, 8, 0),
+        ("s_endpgm", "/src/scale.s:8", 2, 8, 0),
     ]
     [dispatch] = result.events("att_dispatch")
     assert (dispatch["pid"], dispatch["kernel_name"], dispatch["gpu_generation"]) == (7, "scale(float*)", 9)

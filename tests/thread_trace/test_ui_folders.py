@@ -168,7 +168,7 @@ def test_file_over_the_limit_is_refused(tmp_path):
     assert "over the limit of 256 MiB" in result.stderr
 
 
-@pytest.mark.parametrize(("kernel", "coverage"), [("flash_attn_func", 0.99), ("pa_mqa_logits_fp4", 0)])
+@pytest.mark.parametrize(("kernel", "coverage"), [("flash_attn_func", 1), ("pa_mqa_logits_fp4", 0)])
 def test_real_folders(tmp_path, shared_data, kernel, coverage):
     [folder] = (shared_data / "jhinpan+flydsl-kernel-profiling" / kernel).rglob("ui_output_*")
     code = [row for row in json.loads((folder / "code.json").read_text())["code"] if row[0][0] != ";"]
@@ -176,7 +176,7 @@ def test_real_folders(tmp_path, shared_data, kernel, coverage):
     assert [tuple(row.values()) for row in report["instructions"]] == [(r[0], r[3], *r[6:9]) for r in code]
     [trace] = report["thread_traces"]
     assert (trace["kernel"], trace["waves"], trace["notices"]) == (f"{kernel}_kernel_0", 4, [])
-    assert trace["source_coverage"] == pytest.approx(coverage, abs=0.01)
+    assert trace["source_coverage"] == coverage
     assert sum(row["latency"] for row in trace["categories"]) == sum(row[7] for row in code)
     printed = subprocess.run(["babeltrace2", tmp_path], capture_output=True, check=True).stdout
     assert printed.count(b" att_instruction: ") == sum(row[6] for row in code)
