@@ -14,9 +14,9 @@ END
 }
 
 # Debian's packages. Those of ROCm are left out where the machine has a ROCm of its own.
-BUILD_PACKAGES=(g++ python3-venv babeltrace2 libbabeltrace2-dev)
+BUILD_PACKAGES=(g++ python3-venv babeltrace2 libbabeltrace2-dev python3-bt2)
 BUILD_ROCM_PACKAGES=(libamdhip64-dev libhsa-runtime-dev)
-TEST_PACKAGES=(python3-bt2 llvm nodejs git gdb openssh-server openmpi-bin liblttng-ust-dev lttng-tools)
+TEST_PACKAGES=(llvm nodejs git gdb openssh-server openmpi-bin liblttng-ust-dev lttng-tools)
 TEST_ROCM_PACKAGES=(hipcc librocrand-dev)
 
 rocm=${ROCM_PATH:-${HIP_PATH:-}}
@@ -78,17 +78,20 @@ install_project() {
     python=$(choose_python)
     "$python" -m venv .venv
   fi
-  .venv/bin/python -m pip install --quiet --editable "$requirement"
+  .venv/bin/python -m pip install --quiet --use-pep517 --editable "$requirement"
   echo "$wanted" >".venv/installed$requirement"
 }
 
 # bt2 is not on PyPI. A link brings it in without the system's other Python packages.
 link_bt2() {
-  local bt2
-  python -c 'import bt2' 2>/dev/null && return
-  bt2=$(/usr/bin/python3 -c 'import bt2; print(bt2.__path__[0])') || fail "the tests need python3-bt2"
-  ln -sfn "$bt2" "$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/bt2"
-  python -c 'import bt2' || fail "$bt2 is not built for the Python of .venv"
+  local bt2 link
+  link=$(python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')/bt2
+  [ ! -e "$link" ] || return 0
+  bt2=$(/usr/bin/python3 -c 'import bt2; print(bt2.__path__[0])' 2>/dev/null) && ln -sfn "$bt2" "$link"
+  if ! python -c 'import bt2' 2>/dev/null; then
+    rm -f "$link"
+    say "There is no python3-bt2 for the Python of .venv. Only the tests and the bt2 examples need it"
+  fi
 }
 
 set_up() {
@@ -97,6 +100,7 @@ set_up() {
   install_packages
   install_project "${1:-.}"
   export PATH=$PWD/.venv/bin:$PATH
+  link_bt2
 }
 
 demo() {
@@ -134,7 +138,6 @@ run_tests() {
   need "${TEST_PACKAGES[@]}"
   need_from_rocm "${TEST_ROCM_PACKAGES[@]}"
   set_up '.[test]'
-  link_bt2
   if [ ${#others[@]} = 0 ]; then exec pytest "$@"; fi
   for version in "of this machine" "${others[@]}"; do
     say "Testing on ROCm $version"
@@ -164,9 +167,7 @@ lint() {
 bench() {
   local script scripts=(bench/[!_]*.py)
   need_from_rocm hipcc
-  need python3-bt2
   set_up
-  link_bt2
   [ $# = 0 ] || mapfile -t scripts < <(printf 'bench/%s.py\n' "$@")
   for script in "${scripts[@]}"; do show python "$script"; done
 }
