@@ -1,0 +1,95 @@
+"""`ctf-plugin capture`."""
+
+import argparse
+import itertools
+import re
+import shlex
+from pathlib import Path
+
+from ctf_plugin.capture.remote import Remote
+from ctf_plugin.capture.request import Request
+from ctf_plugin.capture.steps import capture
+from ctf_plugin.messages import UserError, say
+from ctf_plugin.output import check_destination
+
+_THREAD_TRACE_SETTINGS = ("att_target_cu", "att_shader_engine_mask", "att_simd_select", "att_buffer_size")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-d", "--directory", type=Path, required=True, metavar="DIR", help="the results go to DIR/capture")
+    add("--kernel", metavar="REGEX", help="default: run the program once more, and take its hottest kernel")
+    add(
+        "--launch",
+        type=int,
+        metavar="N",
+        help="which of its launches, from 1 (default: 2, after the warm-up)",
+    )
+    add(
+        "--pmc",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="COUNTER",
+        help="collect these counters and no thread trace; each --pmc is one hardware pass and one run",
+    )
+    for key in _THREAD_TRACE_SETTINGS:
+        add(f"--{key.replace('_', '-')}", metavar="N", help=f"the job file's {key}")
+    add("--null-gpu", action="store_true", help="run on the stand-in driver")
+    add = parser.add_argument_group("running elsewhere").add_argument
+    add("--ssh", metavar="HOST", help="as ssh takes it")
+    add("--container", metavar="NAME", help="a running container, here or on the --ssh host")
+    add("--container-engine", default="docker", metavar="PROGRAM", help="default: docker")
+    add("--remote-command", default="ctf-plugin", metavar="PATH", help="where ctf-plugin is on that side")
+    add("--workdir", default="", metavar="DIR", help="the folder to run in on that side")
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM [ARGUMENT...]")
+
+
+def run(args: argparse.Namespace) -> int:
+    request = _request(args)
+    remote = None
+    if args.ssh is not None or args.container is not None:
+        remote = Remote(args.ssh, args.container, args.container_engine, args.remote_command, args.workdir)
+    elif args.workdir:
+        raise UserError("--workdir needs --ssh or --container")
+    folder = _new_folder(args.directory)
+    try:
+        status = remote.capture(request, folder) if remote else capture(request, folder)
+    finally:
+        if not any(folder.iterdir()):
+            folder.rmdir()
+    if (folder / "result").is_dir():
+        say(f"for more, run: ctf-plugin report {shlex.quote(str(folder / 'result'))}")
+    elif folder.is_dir():
+        say(f"what there is of the capture is in {folder}")
+    return status
+
+
+def _request(args: argparse.Namespace) -> Request:
+    program = args.program[1:] if args.program[:1] == ["--"] else args.program
+    if not program:
+        raise UserError("name a program to run, after --")
+    if args.launch is not None and args.launch < 1:
+        raise UserError("--launch counts from 1")
+    try:
+        re.compile(args.kernel or "")
+    except re.error as error:
+        raise UserError(f"--kernel {args.kernel!r} is not a regex: {error}") from error
+    settings = {key: value for key in _THREAD_TRACE_SETTINGS if (value := getattr(args, key)) is not None}
+    if settings and args.pmc:
+        raise UserError("a capture holds counters or a thread trace: leave out --pmc or the --att options")
+    counter_sets = [" ".join(names).replace(",", " ").split() for names in args.pmc]
+    return Request(program, args.kernel, args.launch, counter_sets, settings, args.null_gpu)
+
+
+def _new_folder(directory: Path) -> Path:
+    directory.mkdir(parents=True, exist_ok=True)
+    check_destination(directory / "capture.yaml", replace=True)  # refuses the inside of a trace
+    for number in itertools.count(1):
+        folder = directory / (f"capture_{number}" if number > 1 else "capture")
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return folder
