@@ -77,7 +77,11 @@ def _write(processes: list[Process], spool: Spool, drafts: Drafts) -> str:
     counts: Counter[str] = Counter()
     counters: set[str] = set()
     hostname = processes[0].info.hostname
-    with TraceWriter(drafts.new_parent(), source="convert", start_time=start, hostname=hostname) as trace:
+    # Records come sorted, so a job of many ranks can do with short queues.
+    queue = max((4 << 20) // len(processes), 128 << 10)
+    with TraceWriter(
+        drafts.new_parent(), source="convert", start_time=start, hostname=hostname, merger_bytes=queue
+    ) as trace:
         for name in sorted(counters.union(*(part.counters for each in processes for part in each.parts))):
             trace.name_metric(name)
         for process in processes:

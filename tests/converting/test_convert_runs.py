@@ -56,6 +56,18 @@ def test_ranks_that_overlap_share_a_trace_and_keep_their_own_copies(tmp_path):
     assert [(e["pid"], e.time - T) for e in result.events("hsa_op_begin")] == [(100, 211), (200, 212)]
 
 
+def test_many_ranks_with_long_ranges_need_one_file_each(tmp_path):
+    idle = (call_row("hipInit", 1, 0, 1, pid) for pid in range(100, 140))
+    steps = (f"MARKER_CORE_API,{'step' * 50},7,7,{n},{T + 10 * n},{T + 10 * n + 10}" for n in range(2, 2002))
+    whole = f"MARKER_CORE_API,all,7,7,1,{T},{T + 30_000}"
+    result = convert(tmp_path / "out", write_lines(tmp_path / "in", API_HEADER, *idle, *steps, whole))
+    assert [path.name for path in result.directory.glob("*/7_*")] == ["7_roctx_0"]
+    assert sorted((row["count"], row["host_ns"]) for row in result.report()["ranges"]) == [
+        (1, 30_000),
+        (2000, 20_000),
+    ]
+
+
 def test_a_second_copy_of_a_run_is_not_doubled(tmp_path):
     result = convert(tmp_path / "out", write_run(tmp_path / "a"), write_run(tmp_path / "b"), tmp_path / "a")
     assert (len(result.calls()), len(result.kernels()), len(result.events("hsa_op_begin"))) == (3, 1, 1)
