@@ -1,6 +1,7 @@
 """`ctf-plugin export`."""
 
 import argparse
+import gc
 from pathlib import Path
 
 from ctf_plugin.exporting import TRACE_COMPASS_XML
@@ -65,9 +66,10 @@ def run(args: argparse.Namespace) -> int:
     selection = Selection(
         trace, args.since, args.until, args.group_by == "domain", args.label_launches, args.instructions
     )
+    gc.set_threshold(100_000)  # Spans make no cycles, and looking for some took a third of the time.
     with whole_file(args.output, replace=args.force) as partial:
         export(selection, partial)
     for warning in selection.warnings():
         say(warning)
-    say(f"wrote {args.output} ({args.output.stat().st_size / 1e6:,.2f} MB)")
+    say(f"wrote {args.output}")
     return 0

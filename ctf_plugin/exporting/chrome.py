@@ -35,6 +35,7 @@ class _Events:
     def __init__(self) -> None:
         self._pids = Ids()
         self._groups: dict[Group, tuple[int, Ids]] = {}
+        self._first_lanes: dict[tuple[Group, str], int] = {}
         self._places: dict[Track, str] = {}  # The "pid" and "tid" members.
 
     def of(self, items: Iterable[Item]) -> Iterator[str]:
@@ -57,7 +58,10 @@ class _Events:
             self._groups[group] = self._pids.take(group.pid), Ids()
             yield _metadata("process_name", f'"pid":{self._groups[group][0]},"tid":0', name=group.name)
         pid, tids = self._groups[group]
-        place = self._places[track] = f'"pid":{pid},"tid":{tids.take(track.thread_id)}'
+        # Perfetto sorts by tid, so this keeps a row's lanes together.
+        tid = tids.take(self._first_lanes[group, track.name] + track.lane if track.lane else track.thread_id)
+        self._first_lanes.setdefault((group, track.name), tid)
+        place = self._places[track] = f'"pid":{pid},"tid":{tid}'
         if isinstance(item, Slice):
             name = f"{track.name}, lane {track.lane + 1}" if track.lane else track.name
             yield _metadata("thread_name", place, name=name)

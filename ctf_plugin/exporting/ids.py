@@ -2,17 +2,15 @@
 
 import itertools
 
-_PID_MAX = 2**22  # Linux has no pid or thread id from here on.
-
 
 class Ids:
     def __init__(self) -> None:
-        self._taken: set[int] = set()
-        self._spare = itertools.count(_PID_MAX)
+        self._taken = {0}  # Perfetto keeps it for the kernel's idle task.
+        self._spare = itertools.count(10_000_000, 100)  # Above Linux's own, with room for lanes in between.
 
     def take(self, wanted: int | None) -> int:
-        """`wanted` if it is free. Perfetto keeps 0 for the kernel's idle task."""
-        if not wanted or wanted >= _PID_MAX or wanted in self._taken:
-            return next(self._spare)
+        """`wanted`, if it is free."""
+        while wanted is None or wanted in self._taken or wanted >= 2**31:
+            wanted = next(self._spare)
         self._taken.add(wanted)
         return wanted

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from ctf_plugin.exporting.tracks import Arrow
-from ctf_plugin.reading import Call, Copy, Kernel, Process, Span
+from ctf_plugin.reading import Call, Operation, Process, Span
 
 # How many kernels and copies may end between a launch and its own work. It bounds the memory.
 REACH = 50_000
@@ -36,7 +36,7 @@ class Launches:
         launch.claimed = True
         return launch
 
-    def arrow_to(self, operation: Kernel | Copy) -> Arrow | None:
+    def arrow_to(self, operation: Operation) -> Arrow | None:
         """Call it for every kernel and copy, in order."""
         self._read_ahead(1)
         launch = self._launches.get((operation.process, operation.correlation_id))
@@ -47,7 +47,7 @@ class Launches:
 
     def _read_ahead(self, count: int) -> None:
         for operation in itertools.islice(self._operations, count):
-            assert isinstance(operation, Kernel | Copy)
+            assert isinstance(operation, Operation)
             if not operation.correlation_id:
                 continue
             key = operation.process, operation.correlation_id

@@ -60,7 +60,8 @@ class _Tracks:
         else:
             descriptor.thread.pid, tids = self._processes[group]
             descriptor.thread.tid = tids.take(track.thread_id)
-            descriptor.thread.thread_name = track.name
+            if descriptor.thread.tid != track.thread_id:  # Otherwise Perfetto gives it that name.
+                descriptor.thread.thread_name = track.name
         return self.uuids[track]
 
     def _add(self, key: Group | Track, trace: Any) -> Any:

@@ -9,7 +9,19 @@ from ctf_plugin.exporting.lanes import Lanes, NestingLanes
 from ctf_plugin.exporting.launches import Launches
 from ctf_plugin.exporting.names import DOMAIN_NAMES, process_names, queue_name
 from ctf_plugin.exporting.tracks import Group, Item, Sample, Slice, Track
-from ctf_plugin.reading import Call, Copy, Counter, Kernel, Mark, Operation, Process, Range, Span, Trace
+from ctf_plugin.reading import (
+    Barrier,
+    Call,
+    Copy,
+    Counter,
+    Kernel,
+    Mark,
+    Operation,
+    Process,
+    Range,
+    Span,
+    Trace,
+)
 
 _RANGES, _THREADS, _QUEUES, _COUNTERS = range(4)  # From the top down.
 _KERNEL_DETAILS = ("dispatch_id", "lds_bytes", "scratch_bytes", "vgpr_count", "sgpr_count")
@@ -86,7 +98,7 @@ class Timeline:
             details["ranges"] = " > ".join(operation.ranges)
         drawn = self._slice(self._row(operation, "GPU", queue_name(operation), _QUEUES), operation, details)
         drawn.name = drawn.name or "unnamed kernel"
-        if isinstance(operation, Kernel | Copy) and (arrow := self._launches.arrow_to(operation)):
+        if not isinstance(operation, Barrier) and (arrow := self._launches.arrow_to(operation)):
             arrow.target = drawn.track, drawn.begin
             drawn.arrow_in = arrow
         return drawn

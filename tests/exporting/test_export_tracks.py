@@ -11,7 +11,8 @@ from ctf_plugin.exporting import launches, pftrace
 
 # A slice's group and row, whichever kind of track the format gave it.
 PLACED = """
-    select s.*, coalesce(p.name, parent.name) as heading, coalesce(thread.name, t.name) as row
+    select s.*, coalesce(p.name, parent.name) as heading,
+        coalesce(thread.name, 'Thread ' || thread.tid, t.name) as row
     from slice s join track t on s.track_id = t.id
     left join track parent on t.parent_id = parent.id
     left join thread_track tt on tt.id = t.id left join thread using (utid)

@@ -31,7 +31,7 @@ _ARROW: dict[str, Any] = {
     "alpha": 0.45,
 }
 _CROWDED = (
-    "Where spans are too short to draw, a pale column means activity, and its solid part the busy share."
+    "Where spans are too short to draw, a grey column means activity, and its colours the shares of its time."
 )
 
 

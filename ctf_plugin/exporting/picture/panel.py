@@ -12,6 +12,7 @@ MAX_LANES = 4
 _NARROWEST_BOX = 4  # Pixels. What is narrower only adds to its columns' shares, unless the row is sparse.
 _MAX_BOXES = 2000
 _BACKGROUND = 0.965
+_ACTIVE = (0.85, 0.87, 0.9)
 
 Pixels = NDArray[np.float64]
 
@@ -57,8 +58,10 @@ class Row:
             self.boxes.append(Box(first, max(round(right), first + 2), lane, colour, label, right - left))
             return
         cover = self._cover[lane, colour]
-        for column in range(int(left), int(right) + 1):
-            cover[column] += max(min(right, column + 1) - max(left, column), 1e-9)
+        for column in range(int(left), int(right)):
+            cover[column] += column + 1 - left
+            left = column + 1
+        cover[int(right)] += right - left + 1e-9  # Even an instant is activity.
 
     def paint(self) -> Pixels:
         pixels = np.full((self.height, COLUMNS, 3), _BACKGROUND)
@@ -75,15 +78,14 @@ class Row:
         return pixels
 
     def _paint_shares(self, strip: Pixels, cover: dict[str, list[float]]) -> None:
-        """Each column is a stacked bar: as high as the row was busy, on a tint wherever anything ran."""
+        """Each column is a stacked bar: as high as the row was busy, on grey wherever anything ran."""
         if not cover:
             return
-        names = sorted(cover)
+        names = sorted(cover, key=lambda name: -sum(cover[name]))
         colours = np.array([to_rgb(name) for name in names])
         shares = np.array([cover[name][:COLUMNS] for name in names]) / self.capacity
-        used = shares.sum(axis=0) > 0
         if self.boxed:
-            strip[:, used] = 0.7 + 0.3 * colours[shares.argmax(axis=0)[used]]
+            strip[:, shares.any(axis=0)] = _ACTIVE
         tops = (shares / np.maximum(shares.sum(axis=0), 1)).cumsum(axis=0)
         for line, pixels in enumerate(strip[::-1]):
             below = tops > line / len(strip)

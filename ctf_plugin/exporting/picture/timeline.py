@@ -28,7 +28,7 @@ class _Place(NamedTuple):
 def _place(span: Span) -> _Place:
     if isinstance(span, Operation):
         return _Place(span.process, True, 0, queue_name(span))
-    assert isinstance(span, Call | Range | Mark)
+    assert isinstance(span, (Call, Range, Mark))
     if isinstance(span, Range) and span.range_id is not None:
         return _Place(span.process, False, -1, span.domain)
     return _Place(span.process, False, span.thread_id, span.domain)
@@ -122,9 +122,11 @@ def _add_rows(panel: Panel, survey: _Survey, names: dict[Process, str], by_domai
         if by_domain:
             heading = f"{'GPU' if place.on_gpu else DOMAIN_NAMES[place.name]}: {heading}"
         count = survey.places[place]
-        rows[place] = Row(
-            name, counted(count, "span"), 40 if place.on_gpu else 24, sparse=count <= _SPARSE_ROW
-        )
+        sparse = count <= _SPARSE_ROW
+        height = 36 if place.on_gpu else 24
+        if not sparse and len(shown) <= _MAX_ROWS // 3:
+            height *= 2  # Room to read the shares.
+        rows[place] = Row(name, counted(count, "span"), height, sparse)
         panel.sections.setdefault(heading, []).append(rows[place])
     return rows
 
