@@ -1,7 +1,7 @@
 """Time and memory of `ctf-plugin report`, beside babeltrace2 decoding the same trace and doing nothing.
 
-The trace is one process with three streams. That is babeltrace2's best case, as its muxer slows down with
-every further stream. It needs no ROCm, and about 400 MB in the temporary folder.
+Each process has three streams. One process is babeltrace2's best case, as its muxer slows down with every
+further stream. It needs no ROCm, and about 400 MB in the temporary folder.
 """
 
 import argparse
@@ -21,12 +21,13 @@ KERNELS = [
 COUNT_SPANS = "import sys, ctf_plugin; sum(1 for _ in ctf_plugin.open(sys.argv[1]))"
 
 
-def write_trace(directory: Path, events: int) -> None:
+def write_trace(directory: Path, events: int, processes: int = 1) -> None:
     """Steps of one range, twelve launches with two more calls each, and a wait."""
     with TraceWriter(directory, source="benchmark") as trace:
-        process = trace.process(1, name="benchmark")
         time = call = 0
         for step in range(events // EVENTS_PER_STEP):
+            rank = step % processes
+            process = trace.process(1 + rank, rank, "benchmark")
             process.instant("roctx_push", time, thread_id=1, message=f"layer {step % 32}")
             for _ in range(12):
                 for name in ("hipGetDevice", "hipGetLastError", "hipModuleLaunchKernel"):
@@ -63,17 +64,18 @@ def main() -> None:
         "ctf-plugin report": report,
         "every span as a Python object": (sys.executable, "-c", COUNT_SPANS),
     }
-    print(f"{'events':>12} {'CPU s':>7} {'ratio':>6} {'peak MB':>8}")
-    for events in (args.events // 4, args.events):
+    print(f"{'events':>12} {'ranks':>5} {'CPU s':>7} {'ratio':>6} {'peak MB':>8}")
+    for events, processes in ((args.events // 10, 1), (args.events, 1), (args.events, 8)):
         with tempfile.TemporaryDirectory() as scratch:
             write_trace(Path(scratch, "warm"), EVENTS_PER_STEP)
             measure(*report, Path(scratch, "warm"))  # Builds the reader.
-            write_trace(trace := Path(scratch, "trace"), events)
+            write_trace(trace := Path(scratch, "trace"), events, processes)
             runs = [[measure(*command, trace) for command in commands.values()] for _ in range(args.runs)]
         best = [min(results) for results in zip(*runs, strict=True)]
         for name, (seconds, peak) in zip(commands, best, strict=True):
             print(
-                f"{events:>12,} {seconds:>7.2f} {seconds / best[0][0]:>6.2f} {peak:>8.0f}  {name}", flush=True
+                f"{events:>12,} {processes:>5} {seconds:>7.2f} {seconds / best[0][0]:>6.2f} {peak:>8.0f}  {name}",
+                flush=True,
             )
 
 

@@ -7,11 +7,12 @@ from pathlib import Path
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
 from ctf_plugin.checking.scratch import opens, scratch_trace
 from ctf_plugin.reading import DOMAINS, Folder, Process
-from ctf_plugin.reading.batches import Batch, Kind, Legend, read_batches
+from ctf_plugin.reading.batches import Batch, Legend, read_batches
 from ctf_plugin.reading.folders import domain_of
+from ctf_plugin.reading.library import Kind
 from ctf_plugin.reading.source import DamagedTraceError, open_source, plain_reason
 
-_KINDS = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE, Kind.STRAY_END, Kind.LOSS)
+_PAIRED = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE)
 
 
 @dataclass
@@ -60,7 +61,7 @@ def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
 def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
     legend = Legend(lambda _, pid, rank: Process(folder.name, folder.hostname, pid, rank))
     with scratch_trace(metadata, streams) as scratch, open_source([scratch], examines=True) as source:
-        for batch in read_batches(source, legend, _KINDS, progress=True):
+        for batch in read_batches(source, legend, [*_PAIRED, Kind.STRAY_END, Kind.LOSS], progress=True):
             _count_loose_ends(batch, findings)
         for file, seen in source.statuses():
             if seen.error:
@@ -72,11 +73,9 @@ def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findin
 
 def _count_loose_ends(batch: Batch, findings: Findings) -> None:
     records, names = batch.records, batch.legend.names
-    loose = (records["finished"] == 0) | (records["kind"] == Kind.STRAY_END)
-    for kind, domain, name, count in records.compress(loose)[["kind", "domain", "name", "value"]].tolist():
-        if kind == Kind.LOSS:
-            findings.losses[names[name]] += count
-        elif kind == Kind.STRAY_END:
-            findings.unmatched_ends[DOMAINS[domain]] += 1
-        elif kind in _KINDS:
-            findings.unmatched_begins[DOMAINS[domain], names[name]] += 1
+    for kind in _PAIRED:
+        unfinished = records[kind].compress(records[kind]["finished"] == 0)[["domain", "name"]].tolist()
+        findings.unmatched_begins.update((DOMAINS[domain], names[name]) for domain, name in unfinished)
+    findings.unmatched_ends.update(DOMAINS[domain] for domain in records[Kind.STRAY_END]["domain"].tolist())
+    for reason, count in records[Kind.LOSS][["name", "value"]].tolist():
+        findings.losses[names[reason]] += count

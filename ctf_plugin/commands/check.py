@@ -48,7 +48,8 @@ def _describe(fault: Fault, directory: Path) -> str:
 def _counts(folders: list[Folder], findings: Findings) -> Iterator[str]:
     simulated = ", with a simulated GPU" if any(folder.simulated for folder in folders) else ""
     where = "the sound files of " if findings.faults else ""
-    yield f"{counted(findings.events.total(), 'event')} in {where}{counted(len(folders), 'trace folder')}{simulated}"
+    events = counted(findings.events.total(), "event")
+    yield f"{events} in {where}{counted(len(folders), 'trace folder')}{simulated}"
     begins: Counter[str] = Counter()
     for (domain, _), count in findings.unmatched_begins.items():
         begins[domain] += count
@@ -78,6 +79,6 @@ def _verdict(folders: list[Folder], findings: Findings, args: argparse.Namespace
     elif findings.losses:
         yield f"Not whole: it can be read, but the tracer lost {counted(findings.losses.total(), 'event')}."
     elif any(folder.repaired for folder in folders):
-        yield f"Readable after a repair, so events may be missing. The originals are in each folder's {ORIGINALS}."
+        yield f"Readable after a repair, so events may be missing. The originals are in {ORIGINALS}."
     else:
         yield "Whole: every file can be read, and no event was lost."

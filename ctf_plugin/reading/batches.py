@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import enum
 import functools
 import sys
 from collections.abc import Callable, Collection, Iterator
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctf_plugin.reading.folders import DOMAINS
-from ctf_plugin.reading.library import NativeBatch, decode, decode_json, integers, library
+from ctf_plugin.reading.library import Kind, NativeBatch, decode, decode_json, integers, library
 from ctf_plugin.reading.packets import read_packets
 from ctf_plugin.reading.source import Source
 from ctf_plugin.reading.spans import Process
@@ -22,23 +21,8 @@ Records = NDArray[np.void]
 Integers = NDArray[np.int64]
 
 NO_TIME = -(2**63)
-INTEGER_VALUE, REAL_VALUE = 1, 2
-
-
-class Kind(enum.IntEnum):
-    CALL = 0
-    KERNEL = enum.auto()
-    COPY = enum.auto()
-    BARRIER = enum.auto()
-    RANGE = enum.auto()
-    MARK = enum.auto()
-    COUNTER = enum.auto()
-    BUSY = enum.auto()
-    IDLE = enum.auto()
-    PROCESS = enum.auto()
-    PROCESS_NAME = enum.auto()
-    LOSS = enum.auto()
-    STRAY_END = enum.auto()
+REAL_VALUE = 2
+_ANY_MEMORY = ctypes.c_char * sys.maxsize  # ctypes would keep a new type for every length.
 
 
 class Legend:
@@ -63,30 +47,36 @@ class Legend:
     def all_range_names(self) -> set[int]:
         return set(self._paths[1::2])
 
-    def learn(self, native: NativeBatch, records: Records) -> None:
+    def learn(self, native: NativeBatch, records: dict[Kind, Records]) -> None:
         self.names += map(decode, native.names[len(self.names) : native.name_count])
         self._paths += native.paths[len(self._paths) : 2 * native.path_count]
-        kinds = records["kind"]
-        for folder, pid, rank in records[kinds == Kind.PROCESS][["id", "thread_id", "value"]].tolist():
+        for folder, pid, rank in records[Kind.PROCESS][["id", "thread_id", "value"]].tolist():
             self.processes.append(self._identify(folder, pid, rank))
             self.folder_numbers.append(folder)
-        for process, name in records[kinds == Kind.PROCESS_NAME][["process", "name"]].tolist():
+        for process, name in records[Kind.PROCESS_NAME][["process", "name"]].tolist():
             self.processes[process].name = self.names[name]
 
 
 @dataclass(frozen=True)
 class Batch:
-    records: Records
+    records: dict[Kind, Records]  # The reader's own memory: copy whatever must outlive this batch.
     arguments: list[dict[str, Any]]  # One for each call, on request.
     legend: Legend
 
-    def of(self, kind: Kind) -> Records:
-        return self.records.compress(self.records["kind"] == kind)
-
 
 @functools.cache
-def record_type() -> np.dtype[np.void]:
-    return np.dtype([(name, np.int64) for name in library().ctf_record_fields().decode().split()])
+def record_type(kind: Kind) -> np.dtype[np.void]:
+    names = library().ctf_record_fields().decode().split()
+    return np.dtype(
+        [(name, np.int64) for name in names[: None if kind == Kind.KERNEL else names.index("grid_x")]]
+    )
+
+
+def _view(batch: NativeBatch, kind: Kind) -> Records:
+    address, count = batch.records[kind], batch.record_counts[kind]
+    if not count:
+        return np.empty(0, record_type(kind))
+    return np.frombuffer(_ANY_MEMORY.from_address(address), record_type(kind), count)
 
 
 def read_batches(
@@ -110,8 +100,7 @@ def read_batches(
             more, batch = True, NativeBatch()
             while more:
                 more = native.ctf_timeline_read(timeline, batch)
-                raw = ctypes.string_at(batch.records, batch.record_count * record_type().itemsize)
-                records = np.frombuffer(raw, record_type())
+                records = {kind: _view(batch, kind) for kind in Kind}
                 legend.learn(batch, records)
                 show_progress()
                 yield Batch(records, decode_json(batch.arguments), legend)

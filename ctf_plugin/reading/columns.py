@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctf_plugin.reading.batches import NO_TIME, REAL_VALUE, Integers, Kind, Legend, Records
+from ctf_plugin.reading.batches import NO_TIME, REAL_VALUE, Integers, Legend, Records
 from ctf_plugin.reading.folders import DOMAINS
+from ctf_plugin.reading.library import Kind
 from ctf_plugin.reading.spans import Barrier, Call, Copy, Counter, Kernel, Mark, Range, Span
 
 Column = NDArray[Any]

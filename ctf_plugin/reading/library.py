@@ -2,9 +2,10 @@
 
 import codecs
 import ctypes
+import enum
 import functools
 import json
-from ctypes import POINTER, c_bool, c_char_p, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,24 @@ from ctf_plugin.messages import UserError
 
 _SOURCES = Path(__file__).with_name("native")
 _FILE = "libctf_reader.so"
+_FLAGS = ("-shared", "-fvisibility=hidden", "-fno-plt")
 _HOW_TO_INSTALL = "install libbabeltrace2-dev (Debian, Ubuntu) or libbabeltrace2-devel (Fedora, RHEL)"
+
+
+class Kind(enum.IntEnum):
+    CALL = 0
+    KERNEL = enum.auto()
+    COPY = enum.auto()
+    BARRIER = enum.auto()
+    RANGE = enum.auto()
+    MARK = enum.auto()
+    COUNTER = enum.auto()
+    BUSY = enum.auto()
+    IDLE = enum.auto()
+    PROCESS = enum.auto()
+    PROCESS_NAME = enum.auto()
+    LOSS = enum.auto()
+    STRAY_END = enum.auto()
 
 
 class StreamStatus(ctypes.Structure):
@@ -28,13 +46,21 @@ class StreamStatus(ctypes.Structure):
 
 class NativeBatch(ctypes.Structure):
     _fields_ = (
-        ("records", c_void_p),
-        ("record_count", c_size_t),
+        ("records", c_void_p * len(Kind)),
+        ("record_counts", c_size_t * len(Kind)),
         ("names", POINTER(c_char_p)),
         ("name_count", c_size_t),
         ("paths", POINTER(c_int64)),
         ("path_count", c_size_t),
         ("arguments", c_char_p),
+    )
+
+
+class TallyRow(ctypes.Structure):
+    _fields_ = (
+        *((name, c_int64) for name in ("first", "second", "count", "total", "least", "most", "bytes")),
+        ("mean", c_double),
+        ("spread", c_double),
     )
 
 
@@ -55,6 +81,10 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ctf_timeline_read": (c_bool, c_void_p, POINTER(NativeBatch)),
     "ctf_timeline_destroy": (None, c_void_p),
     "ctf_record_fields": (c_char_p,),
+    "ctf_tally_create": (c_void_p,),
+    "ctf_tally_add": (None, c_void_p, c_void_p, c_size_t),
+    "ctf_tally_row": (POINTER(TallyRow), c_void_p, c_size_t),
+    "ctf_tally_destroy": (None, c_void_p),
 }
 
 
@@ -66,12 +96,12 @@ def _build(folder: Path) -> None:
             raise
         raise UserError(f"reading a trace needs libbabeltrace2's headers: {_HOW_TO_INSTALL}") from error
     sources = sorted(_SOURCES.glob("*.c"))
-    run_compiler("-shared", "-fvisibility=hidden", *sources, "-lbabeltrace2", "-o", folder / _FILE)
+    run_compiler(*_FLAGS, *sources, "-lbabeltrace2", "-o", folder / _FILE)
 
 
 @functools.cache
 def library() -> ctypes.PyDLL:
-    folder = cached_folder("reader", [_SOURCES, *compile_command()], _build)
+    folder = cached_folder("reader", [_SOURCES, *compile_command(), *_FLAGS], _build)
     try:
         # PyDLL holds the interpreter's lock during each call: libbabeltrace2 is not thread-safe.
         loaded = ctypes.PyDLL(str(folder / _FILE))

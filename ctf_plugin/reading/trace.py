@@ -12,9 +12,10 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from ctf_plugin.messages import UserError
-from ctf_plugin.reading.batches import Batch, Kind, Legend, Records, read_batches, record_type
+from ctf_plugin.reading.batches import Batch, Legend, Records, read_batches, record_type
 from ctf_plugin.reading.columns import SPAN_TYPES, Column, columns, table_columns
 from ctf_plugin.reading.folders import DOMAINS, find_folders
+from ctf_plugin.reading.library import Kind
 from ctf_plugin.reading.source import Source, open_source
 from ctf_plugin.reading.spans import Process, Span
 
@@ -86,7 +87,7 @@ class Trace:
         """How many events the tracer lost, by reason and whatever the filters."""
         lost: dict[str, int] = defaultdict(int)
         for batch in self.batches([Kind.LOSS]):
-            for reason, count in batch.of(Kind.LOSS)[["name", "value"]].tolist():
+            for reason, count in batch.records[Kind.LOSS][["name", "value"]].tolist():
                 lost[batch.legend.names[reason]] += count
         return dict(lost)
 
@@ -101,22 +102,21 @@ class Trace:
     def spans(self, *types: type[Span], progress: bool = False) -> Iterator[Span]: ...
     def spans(self, *types: type[Span], progress: bool = False) -> Iterator[Span]:
         """The spans of these types, or of all, in the order in which they end."""
-        kinds = _kinds_of(types or (Span,))
-        for records, legend, arguments in self._in_window(kinds, progress):
-            spans = np.empty(len(records), object)
+        for batch in self.batches(kinds := _kinds_of(types or (Span,)), progress):
+            spans = np.full(sum(map(len, batch.records.values())), None)
             for kind in kinds:
-                if len(places := np.flatnonzero(records["kind"] == kind)):
-                    values = columns(SPAN_TYPES[kind], records[places], legend, arguments).values()
+                records, legend, arguments = self._in_window(batch, kind)
+                if len(records):
+                    values = columns(SPAN_TYPES[kind], records, legend, arguments).values()
                     made = map(SPAN_TYPES[kind], *(column.tolist() for column in values))
-                    spans[places] = np.fromiter(made, object, len(places))
-            yield from spans.tolist()
+                    spans[records["order"]] = np.fromiter(made, object, len(records))
+            yield from filter(None, spans.tolist())
 
     def table(self, span_type: type[Span] = Span, *, progress: bool = False) -> dict[str, Column]:
         """The spans of one type as columns for `pandas.DataFrame`, sorted by begin."""
-        parts = [table_columns(span_type, np.empty(0, record_type()), self.new_legend(), [])]
-        parts += (
-            table_columns(span_type, *part) for part in self._in_window(_kinds_of([span_type]), progress)
-        )
+        parts = [table_columns(span_type, np.empty(0, record_type(Kind.KERNEL)), self.new_legend(), [])]
+        for batch in self.batches(kinds := _kinds_of([span_type]), progress):
+            parts += (table_columns(span_type, *self._in_window(batch, kind)) for kind in kinds)
         order = np.argsort(np.concatenate([part["begin"] for part in parts]), kind="stable")
         return {name: np.concatenate([part.pop(name) for part in parts])[order] for name in list(parts[0])}
 
@@ -154,18 +154,14 @@ class Trace:
         process = Process(folder.name, folder.hostname, pid, rank)
         return self._processes.setdefault((folder_number, pid, rank), process)
 
-    def _in_window(
-        self, kinds: Collection[Kind], progress: bool
-    ) -> Iterator[tuple[Records, Legend, list[dict[str, Any]]]]:
-        for batch in self.batches(kinds, progress):
-            records = batch.records
-            kept = np.isin(records["kind"], list(kinds))
-            if self.since is not None:
-                kept &= np.maximum(records["begin"], records["end"]) >= self.since
-            if self.until is not None:
-                kept &= np.minimum(records["begin"], records["end"]) < self.until
-            arguments = list(compress(batch.arguments, kept[records["kind"] == Kind.CALL]))
-            yield records[kept], batch.legend, arguments
+    def _in_window(self, batch: Batch, kind: Kind) -> tuple[Records, Legend, list[dict[str, Any]]]:
+        records = batch.records[kind]
+        kept = np.ones(len(records), bool)
+        if self.since is not None:
+            kept &= np.maximum(records["begin"], records["end"]) >= self.since
+        if self.until is not None:
+            kept &= np.minimum(records["begin"], records["end"]) < self.until
+        return records.compress(kept), batch.legend, list(compress(batch.arguments, kept))
 
 
 def _kinds_of(types: Iterable[type[Span]]) -> list[Kind]:

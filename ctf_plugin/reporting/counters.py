@@ -21,6 +21,8 @@ class CounterTotals:
         self._real_counts: Counter[int] = Counter()
 
     def add(self, counters: Records) -> None:
+        if not len(counters):
+            return
         is_real = counters["value_type"] == REAL_VALUE
         kernels, names, bits = (counters[field] for field in ("kernel_name", "name", "value"))
         # The halves of a value are added apart, since sums of 64-bit counters can overflow.

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ctf_plugin.reading.batches import Integers, Kind, Legend, Records
+from ctf_plugin.reading.batches import Integers, Legend, Records
 from ctf_plugin.reporting.tally import Statistics, Tally, merged
 
 # Decade n holds gaps from DECADES[n] up to the next: under 10 µs, 10 to 100 µs, ..., 1 s and over.
@@ -19,13 +19,13 @@ class GpuTime:
         self._legend = legend
         self._tally = Tally()
 
-    def add(self, periods: Records, lengths: Integers) -> None:
-        decades = np.searchsorted(DECADES, periods["end"] - periods["begin"], "right") - 1
-        classes = np.where(periods["kind"] == Kind.BUSY, _BUSY, decades)
-        kept = lengths > 0
-        self._tally.add(
-            (periods["process"] * _CLASSES + classes)[kept], periods["agent_id"][kept], lengths[kept]
-        )
+    def add(self, busy: Records, busy_lengths: Integers, idle: Records, idle_lengths: Integers) -> None:
+        decades = np.searchsorted(DECADES, idle["end"] - idle["begin"], "right") - 1
+        for periods, lengths, classes in ((busy, busy_lengths, _BUSY), (idle, idle_lengths, decades)):
+            kept = lengths > 0
+            self._tally.add(
+                (periods["process"] * _CLASSES + classes)[kept], periods["agent_id"][kept], lengths[kept]
+            )
 
     def result(self) -> list[dict[str, Any]]:
         # Two runs on one host are in two folders, and the time between them is not a gap.

@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ctf_plugin.reading.batches import NO_TIME, Integers, Kind, Legend, Records
+from ctf_plugin.reading.batches import NO_TIME, Integers, Legend, Records
 from ctf_plugin.reporting.selection import Selection
+from ctf_plugin.reporting.tally import Tally
 
 _GAPS_KEPT = 10
 _CALLS_NAMED = 3
@@ -21,30 +22,17 @@ _CALLS_NAMED = 3
 class _Period:
     begin: int
     end: int
-    in_calls: Counter[tuple[int, int]] = field(default_factory=Counter)  # By thread key and function.
+    in_calls: Tally = field(default_factory=Tally)  # By thread key and function.
+
+    def add(self, calls: Records) -> None:
+        """Only outermost calls count, so that a thread's time is counted once."""
+        overlaps = np.minimum(calls["end"], self.end) - np.maximum(calls["begin"], self.begin)
+        kept = (overlaps > 0) & (calls["depth"] == 0)
+        self.in_calls.add(_thread_keys(calls)[kept], calls["name"][kept], overlaps[kept])
 
 
 def _thread_keys(records: Records | np.void) -> Any:
     return records["process"] << 32 | records["thread_id"]
-
-
-class _Calls:
-    """A batch's outermost calls."""
-
-    def __init__(self, calls: Records) -> None:
-        outermost = calls["depth"] == 0
-        self.begins, self.ends, self.names = (calls[name][outermost] for name in ("begin", "end", "name"))
-        self.threads = _thread_keys(calls)[outermost]
-
-    def add_to(self, period: _Period, among: Any) -> None:
-        inside = among & (self.ends > period.begin) & (self.begins < period.end)
-        if not inside.any():
-            return
-        overlaps = np.minimum(self.ends[inside], period.end) - np.maximum(self.begins[inside], period.begin)
-        threads, thread_places = np.unique(self.threads[inside], return_inverse=True)
-        keys, places = np.unique(thread_places << 32 | self.names[inside], return_inverse=True)
-        for key, total in zip(keys.tolist(), np.bincount(places, overlaps).tolist(), strict=True):
-            period.in_calls[int(threads[key >> 32]), key & 0xFFFFFFFF] += int(total)
 
 
 class LongestGaps:
@@ -53,25 +41,31 @@ class LongestGaps:
         self._longest: list[tuple[_Period, np.void]] = []
         self._since_last_work: dict[int, _Period] = {}  # By folder and agent.
 
-    def add(self, periods: Records, lengths: Integers, calls: Records) -> None:
+    def add(self, busy: Records, idle: Records, idle_lengths: Integers, calls: Records) -> None:
         folders = np.array(self._legend.folder_numbers, np.int64)
-        gpus = folders[periods["process"]] << 32 | periods["agent_id"]
-        self._keep_longest(periods, np.where(periods["kind"] == Kind.IDLE, lengths, 0), gpus)
+        busy_gpus, idle_gpus = (folders[of["process"]] << 32 | of["agent_id"] for of in (busy, idle))
+        self._keep_longest(idle, idle_lengths, idle_gpus)
 
-        distinct, from_the_end = np.unique(gpus[::-1], return_index=True)
-        for gpu, last_end in zip(distinct.tolist(), periods["end"][::-1][from_the_end].tolist(), strict=True):
-            self._since_last_work[gpu] = _Period(max(last_end, self._selection.since), self._selection.until)
+        last_work = Tally()
+        last_work.add(busy_gpus, busy_gpus, busy["end"])
+        last_work.add(idle_gpus, idle_gpus, idle["end"])
+        for gpu, _, ends in last_work:
+            self._since_last_work[gpu] = _Period(max(ends.most, self._selection.since), self._selection.until)
 
-        outermost = _Calls(calls)
-        for period, gap in self._longest:
-            outermost.add_to(period, outermost.threads >> 32 == gap["process"])
-        folder_of_call = folders[outermost.threads >> 32]
-        for gpu, period in self._since_last_work.items():
-            outermost.add_to(period, folder_of_call == gpu >> 32)
+        if not len(calls):
+            return
+        begins, ends_of_calls = calls["begin"].copy(), calls["end"].copy()
+        first_begin, folder_of_call = begins.min(), folders[calls["process"]]
+        watched = [(period, folders[gap["process"]]) for period, gap in self._longest]
+        watched += ((period, gpu >> 32) for gpu, period in self._since_last_work.items())
+        for period, folder in watched:
+            if period.end > first_begin:
+                inside = (folder_of_call == folder) & (ends_of_calls > period.begin) & (begins < period.end)
+                period.add(calls.compress(inside))
 
     def _keep_longest(self, periods: Records, lengths: Integers, gpus: Integers) -> None:
-        shortest = self._longest[-1][0] if len(self._longest) == _GAPS_KEPT else _Period(0, 0)
-        longer = np.flatnonzero(lengths > shortest.end - shortest.begin)
+        kept = [period.end - period.begin for period, _ in self._longest]
+        longer = np.flatnonzero(lengths > (kept[-1] if len(kept) == _GAPS_KEPT else 0))
         for place in longer[np.argsort(-lengths[longer], kind="stable")[:_GAPS_KEPT]]:
             gap = periods[place].copy()
             begin = max(int(gap["begin"]), self._selection.since)
@@ -80,7 +74,7 @@ class LongestGaps:
             if earlier and earlier.begin == begin:
                 period.in_calls = earlier.in_calls
             self._longest.append((period, gap))
-        self._longest.sort(key=lambda kept: kept[0].begin - kept[0].end)
+        self._longest.sort(key=lambda longest: longest[0].begin - longest[0].end)
         del self._longest[_GAPS_KEPT:]
 
     def result(self, start: int) -> list[dict[str, Any]]:
@@ -90,7 +84,7 @@ class LongestGaps:
         process, names = self._legend.processes[gap["process"]], self._legend.names
         # Other threads may wait all the time, and say nothing about why the next work came late.
         launcher = _thread_keys(gap)
-        in_calls = Counter({name: ns for (thread, name), ns in period.in_calls.items() if thread == launcher})
+        in_calls = Counter({name: of.total for thread, name, of in period.in_calls if thread == launcher})
         launched = None if gap["launch_time"] == NO_TIME else int(gap["launch_time"]) - start
         return {
             "folder": process.folder,

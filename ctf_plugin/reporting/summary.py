@@ -9,7 +9,8 @@ import numpy as np
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading import DOMAINS, Process, Trace
-from ctf_plugin.reading.batches import Kind, Legend, Records
+from ctf_plugin.reading.batches import Legend, Records
+from ctf_plugin.reading.library import Kind
 from ctf_plugin.reporting.counters import CounterTotals
 from ctf_plugin.reporting.failures import Failures
 from ctf_plugin.reporting.gpus import GpuTime
@@ -48,7 +49,7 @@ def summarise(trace: Trace, range_pattern: str | None = None, progress: bool = F
 class _Gatherer:
     def __init__(self, legend: Legend, selection: Selection) -> None:
         self.legend, self.selection = legend, selection
-        self.tallies = {table: Tally() for table in TABLES}
+        self.tallies = {table: Tally() for table in ("kernels", "copies", "calls", "ranges")}
         self.in_ranges = {"kernels": Tally(), "copies": Tally()}
         self.gpus = GpuTime(legend)
         self.longest_gaps = LongestGaps(legend, selection)
@@ -58,43 +59,42 @@ class _Gatherer:
         self.losses: Counter[str] = Counter()
         self.unfinished = self.reversed = self.last_time = 0
 
-    def add(self, records: Records) -> None:
-        kinds, finished = records["kind"].copy(), records["finished"] != 0
-        self.last_time = max(self.last_time, int(records["end"].max(initial=0)))
-        selected = self.selection.spans(records) & np.isin(kinds, _SPAN_KINDS)
-        self.unfinished += int(np.count_nonzero(selected & ~finished))
-        selected &= finished
-        self.reversed += int(np.count_nonzero(selected & (records["end"] < records["begin"])))
-
-        calls, kernels, copies, ranges, counters = (
-            records.compress(selected & (kinds == k)) for k in _SPAN_KINDS
-        )
-        for table in CALL_TABLES:
-            self._tally(table, calls, calls["domain"] == DOMAINS.index(table))
-        self._tally("ranges", ranges)
-        for table, work in (("kernels", kernels), ("copies", copies)):
-            self._tally(table, work)
-            self.in_ranges[table].add(work["ranges"] >> 32, work["ranges"] & 0xFFFFFFFF, _durations(work))
+    def add(self, records: dict[Kind, Records]) -> None:
+        calls, kernels, copies, ranges, counters = (self._counted(records[kind]) for kind in _SPAN_KINDS)
+        for table, spans in (("kernels", kernels), ("copies", copies), ("calls", calls), ("ranges", ranges)):
+            durations = spans["end"] - spans["begin"]
+            self.reversed += int(np.count_nonzero(durations < 0))
+            sizes = spans["value"] if spans is copies else 0
+            self.tallies[table].add(
+                spans["process"] * len(DOMAINS) + spans["domain"], spans["name"], durations, sizes
+            )
+            if table in self.in_ranges:
+                self.in_ranges[table].add(spans["ranges"], spans["kind"], durations)
         self.latency.add(kernels)
         self.counters.add(counters)
         self.failures.add(calls)
-        for reason, count in records.compress(kinds == Kind.LOSS)[["name", "value"]].tolist():
+        for reason, count in records[Kind.LOSS][["name", "value"]].tolist():
             self.losses[self.legend.names[reason]] += count
 
-        periods = records.compress((kinds == Kind.BUSY) | (kinds == Kind.IDLE))
-        lengths = self.selection.period_lengths(periods)
-        self.gpus.add(periods, lengths)
-        self.longest_gaps.add(periods, lengths, records.compress(kinds == Kind.CALL))
+        busy, idle = records[Kind.BUSY], records[Kind.IDLE]
+        idle_lengths = self.selection.period_lengths(idle)
+        self.gpus.add(busy, self.selection.period_lengths(busy), idle, idle_lengths)
+        self.longest_gaps.add(busy, idle, idle_lengths, records[Kind.CALL])
 
-    def _tally(self, table: str, spans: Records, among: Any = slice(None)) -> None:
-        sizes = spans["value"] if table == "copies" else None
-        self.tallies[table].add(
-            spans["process"][among], spans["name"][among], _durations(spans)[among], sizes
-        )
+    def _counted(self, spans: Records) -> Records:
+        if not len(spans):
+            return spans
+        self.last_time = max(self.last_time, int(spans["end"].max()))
+        spans = self.selection.spans(spans)
+        finished = spans["finished"] != 0
+        self.unfinished += len(spans) - int(np.count_nonzero(finished))
+        return spans if finished.all() else spans.compress(finished)
 
     def _rows(self, table: str) -> Iterator[tuple[Process, str, Statistics]]:
-        for process, name, statistics in self.tallies[table]:
-            yield self.legend.processes[process], self.legend.names[name], statistics
+        for owner, name, statistics in self.tallies["calls" if table in CALL_TABLES else table]:
+            process, domain = divmod(owner, len(DOMAINS))
+            if table not in CALL_TABLES or DOMAINS[domain] == table:
+                yield self.legend.processes[process], self.legend.names[name], statistics
 
     def summary(self, trace: Trace, start: int) -> Summary:
         tables = {table: merged(row[1:] for row in self._rows(table)) for table in TABLES}
@@ -147,8 +147,8 @@ class _Gatherer:
 
     def _by_range(self, work: Tally) -> Iterator[tuple[str, Statistics]]:
         # Work counts for every range around its launch, and once for a range that is nested in itself.
-        for started, pushed, statistics in work:
-            for name in set(self.legend.range_names(started << 32 | pushed)):
+        for ranges, _, statistics in work:
+            for name in set(self.legend.range_names(ranges)):
                 yield self.legend.names[name], statistics
 
     def _ranks(self) -> list[dict[str, Any]]:
@@ -161,10 +161,6 @@ class _Gatherer:
             {"rank": rank, "hostname": hostname, **_lists({t: merged(rows[rank, t]) for t in TABLES})}
             for rank, hostname in sorted(hosts.items())
         ]
-
-
-def _durations(spans: Records) -> Any:
-    return spans["end"] - spans["begin"]
 
 
 def _entry(name: str, of: Statistics) -> dict[str, Any]:

@@ -1,6 +1,8 @@
-"""Running statistics of durations, kept in arrays so that a batch costs a few numpy calls."""
+"""Running statistics of durations. reading/native/tally.c does the adding."""
 
+import itertools
 import math
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,11 +10,9 @@ from typing import TypeVar
 import numpy as np
 
 from ctf_plugin.reading.batches import Integers
+from ctf_plugin.reading.library import library
 
 Key = TypeVar("Key")
-
-_INT64 = np.iinfo(np.int64)
-_EMPTY_ROW = np.array([0, 0, _INT64.max, _INT64.min, 0], np.int64)
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class Statistics:
     least: int
     most: int
     bytes: int
-    squares: np.longdouble
+    spread: float  # The sum of squared distances from the mean.
 
     @property
     def mean(self) -> float:
@@ -31,19 +31,18 @@ class Statistics:
     @property
     def deviation(self) -> float:
         """The sample's standard deviation, as rocprofv3 gives it."""
-        if self.least == self.most:
-            return 0.0
-        spread = self.squares - np.longdouble(self.total) ** 2 / self.count
-        return math.sqrt(max(float(spread), 0.0) / (self.count - 1))
+        return math.sqrt(self.spread / (self.count - 1)) if self.count > 1 else 0.0
 
     def __add__(self, other: "Statistics") -> "Statistics":
+        count = self.count + other.count
+        between = (self.mean - other.mean) ** 2 * self.count * other.count / count
         return Statistics(
-            self.count + other.count,
+            count,
             self.total + other.total,
             min(self.least, other.least),
             max(self.most, other.most),
             self.bytes + other.bytes,
-            self.squares + other.squares,
+            self.spread + other.spread + between,
         )
 
 
@@ -56,32 +55,22 @@ def merged(items: Iterable[tuple[Key, Statistics]]) -> dict[Key, Statistics]:
 
 
 class Tally:
-    """Statistics by a pair of numbers below 2**31, such as a process and a name."""
+    """Statistics by a pair of numbers, such as a process and a name."""
 
     def __init__(self) -> None:
-        self._row_of: dict[int, int] = {}
-        self._columns = np.empty((len(_EMPTY_ROW), 0), np.int64)
-        self._squares = np.empty(0, np.longdouble)
+        self._handle = library().ctf_tally_create()
+        weakref.finalize(self, library().ctf_tally_destroy, self._handle)
 
-    def add(self, first: Integers, second: Integers, values: Integers, sizes: Integers | None = None) -> None:
-        if not len(values):
-            return
-        keys, places = np.unique(first << 32 | second, return_inverse=True)
-        row_of = self._row_of
-        rows = np.array([row_of.setdefault(key, len(row_of)) for key in keys.tolist()])[places]
-        if len(row_of) > len(self._squares):
-            self._columns = np.hstack([self._columns, np.tile(_EMPTY_ROW[:, None], len(row_of))])
-            self._squares = np.append(self._squares, np.zeros(len(row_of), np.longdouble))
-        count, total, least, most, total_size = self._columns
-        np.add.at(count, rows, 1)
-        np.add.at(total, rows, values)
-        np.minimum.at(least, rows, values)
-        np.maximum.at(most, rows, values)
-        np.add.at(self._squares, rows, values.astype(np.longdouble) ** 2)
-        if sizes is not None:
-            np.add.at(total_size, rows, sizes)
+    def add(self, first: Integers, second: Integers, values: Integers, sizes: Integers | int = 0) -> None:
+        if len(values):
+            columns = np.empty((4, len(values)), np.int64)
+            columns[0], columns[1], columns[2], columns[3] = first, second, values, sizes
+            library().ctf_tally_add(self._handle, columns.ctypes.data, len(values))
 
     def __iter__(self) -> Iterator[tuple[int, int, Statistics]]:
-        for key, row in self._row_of.items():
-            count, total, least, most, size = self._columns[:, row].tolist()
-            yield key >> 32, key & 0xFFFFFFFF, Statistics(count, total, least, most, size, self._squares[row])
+        for index in itertools.count():
+            if not (found := library().ctf_tally_row(self._handle, index)):
+                return
+            row = found.contents
+            statistics = Statistics(row.count, row.total, row.least, row.most, row.bytes, row.spread)
+            yield row.first, row.second, statistics

@@ -8,7 +8,7 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     call->begin = event->time;
     call->ranges = open_ranges(event->process, half->thread);
     call->depth = half->thread->open_calls;
-    call->kernel_name = NAME(timeline, event, kernel_name);
+    call->kernel_name = event->type->launches ? NAME(timeline, event, kernel_name) : 0;
     half->thread->open_calls += half->side == BEGIN_HALF;
     if (event->type->launches && call->correlation_id) {
         struct launch *launch = launches_add(&timeline->calls, (struct key){call->process, call->correlation_id});
@@ -19,13 +19,23 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     }
 }
 
+// libbabeltrace2 searches all of an enumeration's labels, and nearly every call repeats the last result.
+static int64_t result_name(struct timeline *timeline, const struct event *event, int64_t result) {
+    struct event_type *type = event->type;
+    if (!type->latest_result.known || type->latest_result.value != result) {
+        type->latest_result.known = true;
+        type->latest_result.value = result;
+        type->latest_result.name = NAME(timeline, event, result);
+    }
+    return type->latest_result.name;
+}
+
 static void read_end(struct timeline *timeline, const struct event *event, struct record *call) {
-    const bt_field *result = event_field(event, FIELD_result);
     call->end = event->time;
-    if (result) {
+    if (event->type->fields[FIELD_result].present) {
         call->value_type = INTEGER_VALUE;
-        call->value = field_integer(result);
-        call->result_name = intern_field(timeline, result);
+        call->value = INTEGER(event, result);
+        call->result_name = result_name(timeline, event, call->value);
     }
 }
 

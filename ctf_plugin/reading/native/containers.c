@@ -4,11 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct map_slot {
-    struct key key;
-    size_t value_plus_one;  // 0 marks a free slot.
-};
-
 static void *checked(void *memory) {
     if (!memory) {
         (void)fputs("ctf-plugin: out of memory while reading the trace\n", stderr);
@@ -19,36 +14,9 @@ static void *checked(void *memory) {
 
 void *allocate(size_t size) { return checked(calloc(1, size)); }
 
-void *make_room(void *items, size_t count, size_t *capacity, size_t item_size) {
-    if (count == *capacity) {
-        *capacity = count ? 2 * count : 4;
-        items = checked(realloc(items, *capacity * item_size));
-    }
-    memset((char *)items + (count * item_size), 0, item_size);
-    return items;
-}
-
-static uint64_t mix(uint64_t hash, uint64_t word) {
-    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
-    return hash ^ (hash >> 32);
-}
-
-static size_t home_of(const struct map *map, struct key key) {
-    return mix(mix(0, key.owner), key.id) & (map->capacity - 1);
-}
-
-// The key's slot, or the free one where it would go.
-static struct map_slot *find(const struct map *map, struct key key) {
-    for (size_t at = home_of(map, key);; at = (at + 1) & (map->capacity - 1)) {
-        struct map_slot *slot = &map->slots[at];
-        if (!slot->value_plus_one || (slot->key.id == key.id && slot->key.owner == key.owner)) {
-            return slot;
-        }
-    }
-}
-
-size_t map_get(const struct map *map, struct key key) {
-    return map->count ? find(map, key)->value_plus_one - 1 : NOWHERE;
+void *enlarge_array(void *items, size_t *capacity, size_t item_size) {
+    *capacity = *capacity ? 2 * *capacity : 4;
+    return checked(realloc(items, *capacity * item_size));
 }
 
 static void enlarge(struct map *map) {
@@ -57,7 +25,7 @@ static void enlarge(struct map *map) {
     map->slots = allocate(map->capacity * sizeof *map->slots);
     for (size_t at = 0; at < old.capacity; at++) {
         if (old.slots[at].value_plus_one) {
-            *find(map, old.slots[at].key) = old.slots[at];
+            *map_find(map, old.slots[at].key) = old.slots[at];
         }
     }
     free(old.slots);
@@ -67,13 +35,13 @@ void map_put(struct map *map, struct key key, size_t value) {
     if (2 * map->count >= map->capacity) {
         enlarge(map);
     }
-    struct map_slot *slot = find(map, key);
+    struct map_slot *slot = map_find(map, key);
     map->count += !slot->value_plus_one;
     *slot = (struct map_slot){key, value + 1};
 }
 
 void map_remove(struct map *map, struct key key) {
-    struct map_slot *slot = map->count ? find(map, key) : NULL;
+    struct map_slot *slot = map->count ? map_find(map, key) : NULL;
     if (!slot || !slot->value_plus_one) {
         return;
     }
@@ -81,7 +49,7 @@ void map_remove(struct map *map, struct key key) {
     const size_t mask = map->capacity - 1;
     size_t hole = (size_t)(slot - map->slots);
     for (size_t at = (hole + 1) & mask; map->slots[at].value_plus_one; at = (at + 1) & mask) {
-        if (((at - home_of(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
+        if (((at - map_home(map, map->slots[at].key)) & mask) >= ((at - hole) & mask)) {
             map->slots[hole] = map->slots[at];
             hole = at;
         }
@@ -105,10 +73,10 @@ static uint64_t hash_of(const char *string, size_t length) {
     uint64_t word = 0;
     for (; length >= sizeof word; string += sizeof word, length -= sizeof word) {
         memcpy(&word, string, sizeof word);
-        hash = mix(hash, word);
+        hash = mix_hash(hash, word);
     }
     memcpy(&word, string, length);
-    return mix(hash, word);
+    return mix_hash(hash, word);
 }
 
 int64_t names_intern(struct names *names, const char *string, size_t length) {

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
@@ -21,11 +22,23 @@
      &(array).items[(array).count++])
 
 void *allocate(size_t size);
-void *make_room(void *items, size_t count, size_t *capacity, size_t item_size);
+void *enlarge_array(void *items, size_t *capacity, size_t item_size);
+
+// This and the map's look-up run several times for each event, so they are inlined.
+static inline void *make_room(void *items, size_t count, size_t *capacity, size_t item_size) {
+    items = count < *capacity ? items : enlarge_array(items, capacity, item_size);
+    memset((char *)items + (count * item_size), 0, item_size);
+    return items;
+}
 
 struct key {
     uint64_t owner;
     uint64_t id;
+};
+
+struct map_slot {
+    struct key key;
+    size_t value_plus_one;  // 0 marks a free slot.
 };
 
 struct map {
@@ -36,7 +49,30 @@ struct map {
 
 // Values are indices. NOWHERE stands for an absent key.
 #define NOWHERE SIZE_MAX
-size_t map_get(const struct map *map, struct key key);
+
+static inline uint64_t mix_hash(uint64_t hash, uint64_t word) {
+    hash = (hash ^ word) * UINT64_C(0x9E3779B97F4A7C15);
+    return hash ^ (hash >> 32);
+}
+
+static inline size_t map_home(const struct map *map, struct key key) {
+    return mix_hash(mix_hash(0, key.owner), key.id) & (map->capacity - 1);
+}
+
+// The key's slot, or the free one where it would go.
+static inline struct map_slot *map_find(const struct map *map, struct key key) {
+    for (size_t at = map_home(map, key);; at = (at + 1) & (map->capacity - 1)) {
+        struct map_slot *slot = &map->slots[at];
+        if (!slot->value_plus_one || (slot->key.id == key.id && slot->key.owner == key.owner)) {
+            return slot;
+        }
+    }
+}
+
+static inline size_t map_get(const struct map *map, struct key key) {
+    return map->count ? map_find(map, key)->value_plus_one - 1 : NOWHERE;
+}
+
 void map_put(struct map *map, struct key key, size_t value);
 void map_remove(struct map *map, struct key key);
 

@@ -31,11 +31,13 @@ const char *member_name(const bt_field *structure, uint64_t index) {
         bt_field_class_structure_borrow_member_by_index_const(bt_field_borrow_class_const(structure), index));
 }
 
+bool field_is_unsigned(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_UNSIGNED_INTEGER); }
+
 int64_t field_integer(const bt_field *field) {
-    if (is(field, BT_FIELD_CLASS_TYPE_UNSIGNED_INTEGER)) {
-        return (int64_t)bt_field_integer_unsigned_get_value(field);
+    if (is(field, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER)) {
+        return bt_field_integer_signed_get_value(field);
     }
-    return is(field, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER) ? bt_field_integer_signed_get_value(field) : 0;
+    return field_is_unsigned(field) ? (int64_t)bt_field_integer_unsigned_get_value(field) : 0;
 }
 
 bool field_is_real(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_REAL); }

@@ -49,7 +49,7 @@ static void link_to_launch(struct timeline *timeline, struct record *record) {
         record->ranges = call->ranges;
         record->name = record->name || record->kind != KERNEL ? record->name : call->kernel_name;
     } else if (record->launch_time != NO_TIME) {
-        const struct process *process = timeline->processes.items[record->process];
+        struct process *process = timeline->processes.items[record->process];
         const struct thread *thread = thread_of(timeline, process, record->thread_id);
         record->ranges = range_set_path_at(&process->started, record->launch_time) << 32 |
                          range_set_path_at(&thread->pushed, record->launch_time);

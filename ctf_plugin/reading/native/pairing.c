@@ -3,8 +3,8 @@
 
 #include "timeline.h"
 
-// Several times what the queues of one host's GPUs hold.
-enum { REMEMBERED_LAUNCHES = (1 << 18) - 1 };
+// A launch waits once its queue is full, so few are ever this far ahead of the GPU.
+enum { LAUNCHES_PER_PROCESS = 1 << 16, MOST_LAUNCHES = 1 << 20 };
 
 struct half *halves_meet(struct halves *halves, struct key key, int side) {
     const size_t latest = map_get(&halves->by_key, key);
@@ -53,29 +53,39 @@ void halves_free(struct halves *halves) {
     free(halves->by_key.slots);
 }
 
+struct launches launches_for(size_t processes) {
+    uint64_t size = LAUNCHES_PER_PROCESS;
+    while (size < processes * LAUNCHES_PER_PROCESS && size < MOST_LAUNCHES) {
+        size *= 2;
+    }
+    return (struct launches){allocate(size * sizeof(struct launch)), allocate(size * sizeof(uint64_t)), size, 0};
+}
+
+static uint64_t *bucket_of(const struct launches *launches, struct key key) {
+    const uint64_t start = mix_hash(mix_hash(0, key.owner), key.id / LAUNCHES_PER_PROCESS);
+    return &launches->latest_in_bucket[(start + key.id) & (launches->size - 1)];
+}
+
 struct launch *launches_find(const struct launches *launches, struct key key) {
-    const size_t index = map_get(&launches->by_key, key);
-    return index == NOWHERE ? NULL : &launches->ring.items[index];
+    for (uint64_t number = *bucket_of(launches, key); number && launches->count - number < launches->size;) {
+        struct launch *launch = &launches->ring[number & (launches->size - 1)];
+        if (launch->key.id == key.id && launch->key.owner == key.owner) {
+            return launch;
+        }
+        number = launch->earlier_in_bucket;
+    }
+    return NULL;
 }
 
 struct launch *launches_add(struct launches *launches, struct key key) {
-    struct launch *launch = NULL;
-    if (launches->ring.count < REMEMBERED_LAUNCHES) {
-        launch = APPEND(launches->ring);
-    } else {
-        launch = &launches->ring.items[launches->oldest];
-        launches->oldest = (launches->oldest + 1) % REMEMBERED_LAUNCHES;
-        // After an exec, ids start again, and the key may belong to a newer launch.
-        if (launches_find(launches, launch->key) == launch) {
-            map_remove(&launches->by_key, launch->key);
-        }
-    }
-    *launch = (struct launch){.key = key};
-    map_put(&launches->by_key, key, (size_t)(launch - launches->ring.items));
+    uint64_t *latest = bucket_of(launches, key);
+    struct launch *launch = &launches->ring[++launches->count & (launches->size - 1)];
+    *launch = (struct launch){.key = key, .earlier_in_bucket = *latest};
+    *latest = launches->count;
     return launch;
 }
 
 void launches_free(struct launches *launches) {
-    free(launches->ring.items);
-    free(launches->by_key.slots);
+    free(launches->ring);
+    free(launches->latest_in_bucket);
 }

@@ -1,9 +1,10 @@
 // What the reader hands to Python, in arrays that numpy takes as they are.
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
-// batches.py has the same list.
+// library.py has the same list.
 enum kind {
     CALL,
     KERNEL,
@@ -18,6 +19,7 @@ enum kind {
     PROCESS_NAME,
     LOSS,          // `value` events, for the reason in `name`.
     STRAY_END,     // An end that has no begin.
+    KIND_COUNT,
 };
 
 // DOMAINS of folders.py. Streams of any other kind have OTHER_DOMAIN.
@@ -33,9 +35,9 @@ enum value_type { NO_VALUE, INTEGER_VALUE, REAL_VALUE };
     FIELD(lds_bytes) FIELD(scratch_bytes) FIELD(vgpr_count) FIELD(sgpr_count)
 
 // Texts are numbers in the reader's table of names, in which 0 is "". ranges.h explains `ranges`.
-// `id` is a dispatch's or a range's, and `value` is a result, a size or a counter's value.
+// `order` is its place in its batch. `id` is a dispatch's or a range's, and `value` is a result, a size or a counter's value.
 #define RECORD_FIELDS(FIELD)                                                                            \
-    FIELD(kind) FIELD(domain) FIELD(process) FIELD(name) FIELD(begin) FIELD(end) FIELD(finished)       \
+    FIELD(kind) FIELD(order) FIELD(domain) FIELD(process) FIELD(name) FIELD(begin) FIELD(end) FIELD(finished)       \
     FIELD(ranges) FIELD(thread_id) FIELD(correlation_id) FIELD(depth) FIELD(agent_id) FIELD(queue_id)  \
     FIELD(launch_time) FIELD(id) FIELD(value) FIELD(value_type) FIELD(result_name) FIELD(kernel_name) \
     KERNEL_SHAPE(FIELD)
@@ -45,3 +47,8 @@ struct record {
     RECORD_FIELDS(DECLARE)
 #undef DECLARE
 };
+
+// In a batch, only a kernel's record goes on to the shape.
+static inline size_t record_size(int64_t kind) {
+    return kind == KERNEL ? sizeof(struct record) : offsetof(struct record, grid_x);
+}

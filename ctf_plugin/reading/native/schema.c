@@ -70,6 +70,8 @@ static void locate_fields(struct event_type *type, const bt_event *event) {
             for (size_t known = 0; known < KNOWN_FIELD_COUNT; known++) {
                 if (!type->fields[known].present && strcmp(member_name(structure, index), FIELD_NAMES[known]) == 0) {
                     type->fields[known].present = true;
+                    type->fields[known].is_unsigned =
+                        field_is_unsigned(bt_field_structure_borrow_member_field_by_index_const(structure, index));
                     type->fields[known].scope = (uint8_t)scope;
                     type->fields[known].index = (uint16_t)index;
                 }
@@ -78,7 +80,7 @@ static void locate_fields(struct event_type *type, const bt_event *event) {
     }
 }
 
-const struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
+struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
                                         enum domain domain) {
     const bt_event_class *class = bt_event_borrow_class_const(event);
     const struct key key = {domain, (uintptr_t)class};
@@ -100,4 +102,10 @@ const bt_field *schema_field(const struct event_type *type, const bt_event *even
     }
     return bt_field_structure_borrow_member_field_by_index_const(event_scope(event, type->fields[field].scope),
                                                                  type->fields[field].index);
+}
+
+int64_t schema_integer(const struct event_type *type, const bt_event *event, enum known_field field) {
+    const bt_field *found = schema_field(type, event, field);
+    // Asking the library for a field's type costs more than asking for its value.
+    return type->fields[field].is_unsigned ? (int64_t)bt_field_integer_unsigned_get_value(found) : field_integer(found);
 }

@@ -40,7 +40,13 @@ struct event_type {
     int64_t function;  // The name of a call.
     bool launches;     // Whether a call can start GPU work.
     struct {
+        bool known;
+        int64_t value;
+        int64_t name;
+    } latest_result;
+    struct {
         bool present;
+        bool is_unsigned;
         uint8_t scope;
         uint16_t index;
     } fields[KNOWN_FIELD_COUNT];
@@ -52,7 +58,8 @@ struct schema {
 };
 
 // The result holds until the next call.
-const struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
+struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
                                         enum domain domain);
 
 const bt_field *schema_field(const struct event_type *type, const bt_event *event, enum known_field field);
+int64_t schema_integer(const struct event_type *type, const bt_event *event, enum known_field field);

@@ -27,26 +27,30 @@ struct record new_record(const struct event *event, enum kind kind) {
                            .launch_time = NO_TIME};
 }
 
-bool emit(struct timeline *timeline, const struct record *record) {
+bool emit(struct timeline *timeline, struct record *record) {
     const bool wanted = timeline->kinds & BIT(record->kind) && timeline->domains & BIT(record->domain);
     if (wanted) {
-        *APPEND(timeline->batch) = *record;
+        record->order = timeline->batch_size++;
+        text_add(&timeline->batch[record->kind], (const char *)record, record_size(record->kind));
     }
     return wanted;
 }
 
-struct thread *thread_of(struct timeline *timeline, const struct process *process, int64_t thread_id) {
-    const struct key key = {process->number, thread_id};
-    const size_t known = map_get(&timeline->thread_numbers, key);
-    if (known != NOWHERE) {
-        return timeline->threads.items[known];
+struct thread *thread_of(struct timeline *timeline, struct process *process, int64_t thread_id) {
+    if (process->latest_thread && process->latest_thread->id == thread_id) {
+        return process->latest_thread;
     }
-    struct thread *thread = allocate(sizeof *thread);
-    thread->number = (int64_t)timeline->threads.count;
-    thread->process = process;
-    map_put(&timeline->thread_numbers, key, timeline->threads.count);
-    *APPEND(timeline->threads) = thread;
-    return thread;
+    const struct key key = {process->number, thread_id};
+    size_t number = map_get(&timeline->thread_numbers, key);
+    if (number == NOWHERE) {
+        number = timeline->threads.count;
+        struct thread *thread = allocate(sizeof *thread);
+        *thread = (struct thread){.number = (int64_t)number, .id = thread_id, .process = process};
+        map_put(&timeline->thread_numbers, key, number);
+        *APPEND(timeline->threads) = thread;
+    }
+    process->latest_thread = timeline->threads.items[number];
+    return process->latest_thread;
 }
 
 static bool wants_rank(const struct timeline *timeline, int64_t rank) {
@@ -186,13 +190,15 @@ EXPORT struct timeline *ctf_timeline_create(struct source *source, uint64_t kind
             }
         }
     }
+    timeline->calls = launches_for(timeline->processes.count);
+    timeline->dispatches = launches_for(timeline->processes.count);
     return timeline;
 }
 
 // What the latest ctf_timeline_read() gave, valid until the next. library.py mirrors it.
 struct batch {
-    const struct record *records;
-    size_t record_count;
+    const char *records[KIND_COUNT];
+    size_t record_counts[KIND_COUNT];
     char *const *names;
     size_t name_count;
     const struct path *paths;
@@ -205,7 +211,7 @@ EXPORT bool ctf_timeline_read(struct timeline *timeline, struct batch *batch) {
     timeline->arguments.length = 0;
     json_add(&timeline->arguments, "[");
     bool more = true;
-    for (size_t seen = 0; more && seen < EVENTS_PER_BATCH && timeline->batch.count < RECORDS_PER_BATCH &&
+    for (size_t seen = 0; more && seen < EVENTS_PER_BATCH && timeline->batch_size < RECORDS_PER_BATCH &&
                           timeline->arguments.length < ARGUMENT_BYTES_PER_BATCH;
          seen++) {
         const struct stream *stream = source_next(timeline->source);
@@ -219,10 +225,17 @@ EXPORT bool ctf_timeline_read(struct timeline *timeline, struct batch *batch) {
         }
     }
     json_close(&timeline->arguments, "]");
-    *batch = (struct batch){timeline->batch.items,         timeline->batch.count,       timeline->names.strings.items,
-                            timeline->names.strings.count, timeline->paths.nodes.items, timeline->paths.nodes.count,
-                            timeline->arguments.bytes};
-    timeline->batch.count = 0;
+    *batch = (struct batch){.names = timeline->names.strings.items,
+                            .name_count = timeline->names.strings.count,
+                            .paths = timeline->paths.nodes.items,
+                            .path_count = timeline->paths.nodes.count,
+                            .arguments = timeline->arguments.bytes};
+    for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+        batch->records[kind] = timeline->batch[kind].bytes;
+        batch->record_counts[kind] = timeline->batch[kind].length / record_size(kind);
+        timeline->batch[kind].length = 0;
+    }
+    timeline->batch_size = 0;
     return more;
 }
 
@@ -257,7 +270,9 @@ EXPORT void ctf_timeline_destroy(struct timeline *timeline) {
     free(timeline->process_numbers.slots);
     free(timeline->thread_numbers.slots);
     free(timeline->gpu_numbers.slots);
-    free(timeline->batch.items);
+    for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
+        free(timeline->batch[kind].bytes);
+    }
     free(timeline->arguments.bytes);
     free(timeline);
 }

@@ -22,6 +22,7 @@ struct process {
     int64_t number;
     int64_t last_time;
     uint64_t domains;  // One bit for each wanted domain of which it has a stream.
+    struct thread *latest_thread;
     struct range_set started;
     ARRAY(struct lone_kernel) lone_kernels;
     int64_t open_hip_copies;
@@ -30,6 +31,7 @@ struct process {
 
 struct thread {
     int64_t number;
+    int64_t id;
     const struct process *process;
     int64_t open_calls;
     struct range_set pushed;
@@ -55,6 +57,7 @@ struct halves {
 
 struct launch {
     struct key key;
+    uint64_t earlier_in_bucket;
     int64_t time;
     int64_t ranges;
     int64_t kernel_name;
@@ -62,11 +65,14 @@ struct launch {
     bool has_hip_copy;
 };
 
-// The latest launches; a new one pushes out the oldest.
+// The latest launches. Number n, counted from 1, is in ring[n % size] until a later one takes its place.
+// Buckets follow the ids, so that successive launches touch adjacent memory: with `struct map`, cache
+// misses here took a tenth of a report.
 struct launches {
-    ARRAY(struct launch) ring;
-    size_t oldest;
-    struct map by_key;
+    struct launch *ring;
+    uint64_t *latest_in_bucket;
+    uint64_t size;  // A power of two.
+    uint64_t count;
 };
 
 struct gpu {
@@ -93,34 +99,36 @@ struct timeline {
     ARRAY(struct gpu) gpus;
     struct map process_numbers, thread_numbers, gpu_numbers;
 
-    ARRAY(struct record) batch;
+    struct text batch[KIND_COUNT];
+    int64_t batch_size;
     struct text arguments;  // JSON: one object for each call of the batch.
 };
 
 // The event at hand.
 struct event {
     const struct stream *stream;
-    const struct event_type *type;
+    struct event_type *type;
     struct process *process;
     int64_t time;
 };
 
 #define BIT(number) (UINT64_C(1) << (number))
-#define INTEGER(event, name) field_integer(event_field(event, FIELD_##name))
+#define INTEGER(event, name) schema_integer((event)->type, (event)->stream->event, FIELD_##name)
 #define NAME(timeline, event, name) intern_field(timeline, event_field(event, FIELD_##name))
 
 // timeline.c
 const bt_field *event_field(const struct event *event, enum known_field field);
 int64_t intern_field(struct timeline *timeline, const bt_field *field);
-struct thread *thread_of(struct timeline *timeline, const struct process *process, int64_t thread_id);
+struct thread *thread_of(struct timeline *timeline, struct process *process, int64_t thread_id);
 struct record new_record(const struct event *event, enum kind kind);
-bool emit(struct timeline *timeline, const struct record *record);  // False if it is not wanted.
+bool emit(struct timeline *timeline, struct record *record);  // False if it is not wanted.
 
 // pairing.c
 // Takes the other side's half for `key`, or adds one for this side. `side` of the result tells which.
 struct half *halves_meet(struct halves *halves, struct key key, int side);
 void halves_release(struct halves *halves, struct half *half);
 void halves_free(struct halves *halves);
+struct launches launches_for(size_t processes);
 struct launch *launches_add(struct launches *launches, struct key key);
 struct launch *launches_find(const struct launches *launches, struct key key);
 void launches_free(struct launches *launches);
