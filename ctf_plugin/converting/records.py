@@ -29,7 +29,7 @@ class Record:
 
     def check_times(self) -> None:
         """A GPU can report an end just before its begin. Anything worse is damage."""
-        if not (0 <= self.begin < 2**63 and 0 <= self.end < 2**63):
+        if not (0 <= self.begin < 2**62 and 0 <= self.end < 2**62):  # Readers overflow just under 2**63.
             raise BadRecord("a timestamp is out of range")
         if self.begin - self.end > (0 if isinstance(self, Call | Range) else 10**9):
             raise BadRecord(f"it ends at {self.end}, before it begins at {self.begin}; was it cut short?")

@@ -28,7 +28,9 @@ def fit_clock(trace: ThreadTrace) -> Clock:
             readings[sample.shader_engine].append((sample.fields["realtime"], sample.cycle))
     spans = [(max(pairs)[0] - min(pairs)[0], max(pairs)[1] - min(pairs)[1]) for pairs in readings.values()]
     ticks, cycles = max(spans, default=(0, 0))
-    hz = cycles * trace.realtime_hz // ticks if ticks > 0 and cycles > 0 else 0
+    hz = cycles * trace.realtime_hz // ticks if ticks > 0 else 0
+    if not 10**7 <= hz <= 10**10:  # No GPU runs like that: the readings are damaged.
+        hz = 0
 
     # Each engine's count at the earliest reading. Shifting all to the highest keeps every time positive.
     first_tick = min((min(pairs)[0] for pairs in readings.values()), default=0)

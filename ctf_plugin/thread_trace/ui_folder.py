@@ -15,7 +15,7 @@ MAX_JSON_BYTES = 256 << 20
 
 _WAVE_FILE = re.compile(r"se(\d{1,2})_sm\d+_sl\d+_wv\d+\.json")
 _PERF_FILE = re.compile(r"se(\d{1,2})_perfcounter\.json")
-_PERF_FIELDS = ("events0", "events1", "events2", "events3", "cu", "bank")
+_PERF_FIELDS = {"events0": 16, "events1": 16, "events2": 16, "events3": 16, "cu": 8, "bank": 8}  # bits
 # Before ROCm 7.0 there was no header, and a row ended at Latency.
 _CODE_COLUMNS = "ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit, Latency, Stall, Idle"
 _DAMAGE = (BadRecord, LookupError, TypeError, ValueError, AttributeError, RecursionError)
@@ -126,7 +126,9 @@ def _cycles(duration: Any) -> int:
 
 def _read_perf_events(rows: Any, engine: int, trace: ThreadTrace) -> None:
     for cycle, *values in rows:
-        fields = {name: _whole(value, 16) for name, value in zip(_PERF_FIELDS, values, strict=False)}
+        fields = {
+            name: _whole(value, _PERF_FIELDS[name]) for name, value in zip(_PERF_FIELDS, values, strict=False)
+        }
         trace.samples.append(Sample(_whole(cycle), engine, "att_perf_event", fields))
 
 

@@ -97,6 +97,12 @@ def test_old_columns_and_no_realtime(tmp_path):
     assert read_environment(result.directory / NAME)["clock_anchor"] == "none"
 
 
+def test_impossible_clock_is_not_believed(tmp_path):
+    realtime = {"SE0": [[600, 5], [10**9, 6]], "metadata": {"frequency": 10**8}}
+    result = convert(tmp_path / "out", write_folder(tmp_path, realtime=realtime))
+    assert result.report()["thread_traces"][0]["shader_clock_hz"] is None
+
+
 def test_report(tmp_path):
     result = convert(tmp_path / "out", write_folder(tmp_path))
     report = result.report()
