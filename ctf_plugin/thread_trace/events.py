@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctf_plugin.thread_trace.clock import Clock, fit_clock
-from ctf_plugin.thread_trace.model import ThreadTrace, Wave
+from ctf_plugin.thread_trace.model import UNKNOWN, ThreadTrace, Wave
 from ctf_plugin.writing import ProcessWriter, TraceWriter
 
 _Event = tuple[int, str, dict[str, Any]]  # cycle, name, fields
@@ -44,7 +44,9 @@ def _write_summary(trace: ThreadTrace, process: ProcessWriter, time: int) -> Non
     for engine, notice in sorted(trace.notices):
         process.instant("att_notice", time, shader_engine=engine, notice=notice)
     for line in trace.code:
-        process.instant("att_code", time, **{k: v for k, v in vars(line).items() if k != "kernel_name"})
+        fields = vars(line) | {"source": line.source or UNKNOWN}
+        del fields["kernel_name"]
+        process.instant("att_code", time, **fields)
     for category, (hits, latency, stall) in sorted(trace.waves.category_totals.items()):
         process.instant(
             "att_category_total", time, category=category, hits=hits, latency=latency, stall=stall

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 
 from ctf_plugin.converting.source import BadRecord
 
+# In place of an empty text, for which babeltrace 2.0 shows that of an earlier event.
+UNKNOWN = "unknown"
+
 ADVICE = {
     "data_lost": "the GPU lost thread-trace data, so counts are too low: "
     "trace fewer SIMDs (att_simd_select) or shader engines (att_shader_engine_mask)",
@@ -121,7 +124,7 @@ class ThreadTrace:
     def add_occupancy(self, slot: Slot, cycle: int, starts: bool, kernel_name: str) -> None:
         fields: dict[str, Any] = {"cu": slot.cu, "simd": slot.simd, "slot": slot.slot}
         if starts:
-            fields["kernel_name"] = kernel_name
+            fields["kernel_name"] = kernel_name or UNKNOWN
         event = "att_occupancy_begin" if starts else "att_occupancy_end"
         self.samples.append(Sample(cycle, slot.shader_engine, event, fields))
 
@@ -133,4 +136,5 @@ class ThreadTrace:
         for line in self.code:
             hits[line.kernel_name] += line.hits
         started = Counter(sample.fields.get("kernel_name", "") for sample in self.samples)
+        del started[UNKNOWN]
         return next((name for counts in (hits, started) for name, _ in counts.most_common() if name), "")

@@ -9,7 +9,7 @@ from typing import Any
 from ctf_plugin.reading import find_folders, read_events
 from ctf_plugin.reading.folders import Folder
 from ctf_plugin.reporting.layout import table
-from ctf_plugin.thread_trace.model import ADVICE
+from ctf_plugin.thread_trace.model import ADVICE, UNKNOWN
 
 NO_SOURCE_HINT = "to get source lines, compile the kernel with -g or -gline-tables-only and trace it again"
 
@@ -65,6 +65,7 @@ def _read_summary(folder: Folder) -> TracedDispatch:
         elif event.name == "att_notice":
             dispatch.notices.add(fields["notice"])
         elif event.name == "att_code":
+            fields["source"] = "" if fields["source"] == UNKNOWN else fields["source"]
             dispatch.instructions.append({key: fields[key] for key in ("instruction", "source", *_COSTS)})
         elif event.name == "att_category_total":
             dispatch.categories.append({key: fields[key] for key in ("category", *_COSTS)})

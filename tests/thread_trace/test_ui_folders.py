@@ -57,6 +57,7 @@ def test_every_record_becomes_an_event(tmp_path):
     assert (
         result.events("att_dispatch")[0].fields.items() >= {"kernel_name": "k()", "gpu_generation": 9}.items()
     )
+    assert [event["source"] for event in result.events("att_code")] == ["/src/k.hip:5"] * 2 + ["unknown"]
     mine = [e for e in result.events("att_instruction", "att_wave_state") if e["shader_engine"] == 1]
     instructions = [
         (e["cycle"], e["category"], e["pc"], e["stall"], e["duration"]) for e in mine if "pc" in e.fields
