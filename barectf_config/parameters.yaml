@@ -40,6 +40,9 @@ hip:
     "hip*GetVersion": [driverVersion, runtimeVersion]
     "hip*Occupancy*": [numBlocks, gridSize, blockSize]
 
+  # The parameters of a hipMemcpy function whose product is its size in bytes.
+  copy_sizes: [sizeBytes, ByteCount, count, width, height]
+
   # With headers of another major release than the runtime's, a function keeps its arguments only if no
   # structure but these lies among them, and its parameters never changed.
   fixed_structures: [dim3, hipExtent, hipPitchedPtr, hipChannelFormatDesc]

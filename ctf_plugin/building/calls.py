@@ -17,10 +17,9 @@ Generate = Callable[[Headers], dict[str, str]]
 
 def hip_calls(headers: Headers) -> dict[str, str]:
     model = hip.model_hip(hip.parse_hip(headers)) if HIP_HEADER in headers.roots else hip.Hip()
-    sizes = read_yaml("parameters.yaml")["hip"]["data_sizes"]
     return {
         "hip_calls.c": render_calls("hip_api", "hip_api", model.functions),
-        "hip_model.h": render("templates/hip_model.h.j2", hip=model, data_sizes=sizes),
+        "hip_model.h": render("templates/hip_model.h.j2", hip=model, **read_yaml("parameters.yaml")["hip"]),
     }
 
 

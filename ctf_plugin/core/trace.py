@@ -38,10 +38,10 @@ class Trace:
         """Make the folder. `settings` are the other members of `struct ctf_trace_settings`."""
         self.core = load(library)
         entries = "".join(f"\t{key} = {_tsdl_value(value)};\n" for key, value in env.items())
-        settings |= {"directory": str(directory.absolute()), "name": name, "env": entries}
         encoded = {
-            key: os.fsencode(value) if isinstance(value, str) else value for key, value in settings.items()
-        }
+            key: value.encode(errors="surrogateescape") if isinstance(value, str) else value
+            for key, value in (settings | {"env": entries}).items()
+        } | {"directory": os.fsencode(directory.absolute()), "name": os.fsencode(name)}
         shared_fd = ctypes.c_int(-1)
         try:
             directory.mkdir(parents=True, exist_ok=True)

@@ -14,12 +14,14 @@ def definition(scalar: Scalar) -> str:
     if scalar.labels:
         labels = ", ".join(f'"{label}" = {value}' for label, value in scalar.labels)
         return f"enum : {scalar.name} {{ {labels} }}"
+    # Without a byte order, Trace Compass loses the labels of an enumeration.
+    placement = "byte_order = le; align = 8;"
     if scalar.kind is Kind.REAL:
         exponent, mantissa = (8, 24) if scalar.size == 4 else (11, 53)
-        return f"floating_point {{ exp_dig = {exponent}; mant_dig = {mantissa}; align = 8; }}"
+        return f"floating_point {{ exp_dig = {exponent}; mant_dig = {mantissa}; {placement} }}"
     signed = "true" if scalar.kind is Kind.SIGNED else "false"
     base = 16 if scalar.kind is Kind.ADDRESS else 10
-    return f"integer {{ size = {scalar.size * 8}; align = 8; signed = {signed}; base = {base}; }}"
+    return f"integer {{ size = {scalar.size * 8}; {placement} signed = {signed}; base = {base}; }}"
 
 
 def type_name(scalar: Scalar) -> str:

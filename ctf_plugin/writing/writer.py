@@ -86,8 +86,7 @@ class TraceWriter:
 
     def close(self) -> None:
         for process in self._processes.values():
-            for merger in process._mergers.values():
-                self._core.ctf_merger_free(merger)
+            process.close()
         for probe, _ in self._probes.values():
             self._core.ctf_offline_free(probe)
         self._trace.finish()
@@ -120,6 +119,11 @@ class ProcessWriter:
                 raise MemoryError
             self._mergers[stream] = merger
         return self._mergers[stream]
+
+    def close(self) -> None:
+        """Write what is waiting, and free its memory. Later records go to new files."""
+        while self._mergers:
+            self._core.ctf_merger_free(self._mergers.popitem()[1])
 
     def call(
         self,

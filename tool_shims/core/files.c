@@ -43,6 +43,13 @@ void ctf_file_close(int fd) {
     errno = error;
 }
 
+void ctf_file_remove(const struct ctf_trace *trace, const char *name) {
+    int error = errno;
+    char path[PATH_MAX];
+    if (ctf_file_path(trace, name, path)) unlink(path);
+    errno = error;
+}
+
 bool ctf_file_rename(const struct ctf_trace *trace, const char *from, const char *to) {
     char old_path[PATH_MAX];
     char new_path[PATH_MAX];

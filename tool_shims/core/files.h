@@ -17,10 +17,11 @@ struct ctf_caller {
 struct ctf_caller ctf_save_caller(void);
 void ctf_restore_caller(struct ctf_caller caller);
 
-/* All of these set errno on failure. */
+/* Those that can fail set errno. The others leave it alone. */
 bool ctf_file_path(const struct ctf_trace *trace, const char *name, char path[PATH_MAX]);
 int ctf_file_open(const struct ctf_trace *trace, const char *name, int flags);
 void ctf_file_close(int fd);
+void ctf_file_remove(const struct ctf_trace *trace, const char *name);
 bool ctf_file_rename(const struct ctf_trace *trace, const char *from, const char *to);
 /* A write past the limit on file size would kill the program with SIGXFSZ. */
 bool ctf_file_may_reach(uint64_t size);

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 struct ctf_map_value {
-    uint64_t first, second;
+    uint64_t first, second, third;
     void *pointer;
 };
 

@@ -41,19 +41,20 @@ static size_t cost(const struct ctf_record *record) {
 
 /* ---- out to the streams ---- */
 
-static void write_event(struct lane *lane, const uint8_t *bytes, size_t size, uint64_t time) {
+static bool write_event(struct lane *lane, const uint8_t *bytes, size_t size, uint64_t time) {
     struct ctf_writer *writer = &lane->stream.writer;
     lane->written_time = time;
-    if (!ctf_reserve(writer, size, time)) return;
+    if (!ctf_reserve(writer, size, time)) return false;
     memcpy(writer->at, bytes, size);
     ctf_publish(writer, size, time);
+    return true;
 }
 
 static void write_next(struct ctf_merger *merger, struct lane *lane) {
     struct ctf_entry next = lane->queue.entries[0];
     struct ctf_record *record = next.record;
     if (!record->is_open) {
-        write_event(lane, record->bytes, record->first_size, next.time);
+        record->is_lost = !write_event(lane, record->bytes, record->first_size, next.time);
         merger->waiting--;
         if (record->second_time > next.time) {
             record->is_open = true;
@@ -63,7 +64,8 @@ static void write_next(struct ctf_merger *merger, struct lane *lane) {
         }
     }
     if (record->second_size) {
-        write_event(lane, record->bytes + record->first_size, record->second_size, next.time);
+        if (record->is_lost) ctf_trace_lose(merger->origin.trace, lane->stream.failure, 1);
+        else write_event(lane, record->bytes + record->first_size, record->second_size, next.time);
         merger->waiting--;
     }
     ctf_queue_pop(&lane->queue);

@@ -14,17 +14,13 @@
 static const char SET_MARK[] = "/* declared ";
 
 static bool replace(struct ctf_trace *trace, struct ctf_text *text) {
-    char draft[PATH_MAX];
-    if (!ctf_file_path(trace, ".metadata", draft)) return false;
-    unlink(draft);
+    static const char draft[] = ".metadata";
+    ctf_file_remove(trace, draft);
     errno = ENOMEM;
-    if (!text->out_of_memory && ctf_file_put(trace, ".metadata", text->chars, text->length) &&
-        ctf_file_rename(trace, ".metadata", "metadata"))
-        return true;
-    int error = errno;
-    unlink(draft);
-    errno = error;
-    return false;
+    bool replaced = !text->out_of_memory && ctf_file_put(trace, draft, text->chars, text->length) &&
+                    ctf_file_rename(trace, draft, "metadata");
+    if (!replaced) ctf_file_remove(trace, draft);
+    return replaced;
 }
 
 /* LTTng gives its clock this id. Trace Compass takes clocks with one id to have the same raw values. */

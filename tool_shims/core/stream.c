@@ -184,8 +184,13 @@ static bool open_window(struct ctf_stream *stream, size_t size, uint64_t time) {
         open_files--;
         usleep(100);
     }
-    int fd = stream->name[0] ? ctf_file_open(trace, stream->name, O_RDWR) : create_file(stream);
+    bool is_new = !stream->name[0];
+    int fd = is_new ? create_file(stream) : ctf_file_open(trace, stream->name, O_RDWR);
     bool opened = fd >= 0 && map_window(stream, fd, size, time);
+    if (!opened && is_new && fd >= 0) {
+        ctf_file_remove(trace, stream->name);
+        stream->name[0] = '\0';
+    }
     ctf_file_close(fd);
     open_files--;
     if (opened) return true;

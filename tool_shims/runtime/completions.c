@@ -17,6 +17,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct completion_line *busy_lines;
 static struct completion *spare;
 static _Atomic size_t to_forward;
+static _Atomic bool is_started;
 static sem_t work_to_forward;
 
 static void forward(struct completion_line *line, const struct completion *completion) {
@@ -97,7 +98,14 @@ static hsa_status destroy_signal(hsa_handle signal) {
     return hsa.signal_destroy(signal);
 }
 
+/* This switch also governs the times of HSA's own kernels. */
+static hsa_status keep_profiling(bool enable) {
+    (void)enable;
+    return hsa.amd_profiling_async_copy_enable(true);
+}
+
 static void forget_signals(void) {
+    is_started = false;
     busy_lines = NULL;
     spare = NULL;
     to_forward = 0;
@@ -119,6 +127,9 @@ bool completions_start(void) {
         ctf_notify("cannot start a thread (%s): kernel events and HSA copies are not traced", strerror(errno));
         return false;
     }
+    hsa.amd_profiling_async_copy_enable(true);
+    HSA_HOOK(amd_profiling_async_copy_enable, keep_profiling);
+    is_started = true;
     HSA_HOOK(signal_destroy, destroy_signal);
     ctf_before_each_flush(collect);
     return true;
@@ -138,6 +149,7 @@ void completions_stop(void) {
 }
 
 struct completion *completion_new(hsa_handle original) {
+    if (!is_started) return NULL;
     pthread_mutex_lock(&lock);
     struct completion *completion = spare;
     if (completion) spare = completion->next;

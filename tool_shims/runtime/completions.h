@@ -32,7 +32,7 @@ struct completion_line {
 bool completions_start(void);
 void completions_stop(void);
 
-/* Null if no signal is to be had, which counts as a lost record. */
+/* Null once stopped, or if no signal is to be had, which counts as a lost record. */
 struct completion *completion_new(hsa_handle original);
 void completion_watch(struct completion_line *line, struct completion *completion);
 void completion_discard(struct completion *completion);

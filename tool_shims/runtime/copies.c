@@ -16,7 +16,7 @@ static void read_times(struct completion *completion) {
     hsa.amd_profiling_get_async_copy_time(completion->signal, &completion->times);
     pthread_mutex_lock(&lock);
     ctf_map_put(&latest_times, completion->original,
-                (struct ctf_map_value){completion->times.start, completion->times.end, NULL});
+                (struct ctf_map_value){.first = completion->times.start, .second = completion->times.end});
     pthread_mutex_unlock(&lock);
 }
 
@@ -93,15 +93,8 @@ static hsa_status copy_rectangle(const void *to, const void *to_offset, const vo
                                                                 direction, wait_count, waits, signal));
 }
 
-static hsa_status keep_profiling(bool enable) {
-    (void)enable;
-    return hsa.amd_profiling_async_copy_enable(true);
-}
-
 void copies_attach(void) {
     if (!completions_start()) return;
-    hsa.amd_profiling_async_copy_enable(true);
-    HSA_HOOK(amd_profiling_async_copy_enable, keep_profiling);
     HSA_HOOK(amd_profiling_get_async_copy_time, get_times);
     HSA_HOOK(amd_memory_async_copy, copy);
     HSA_HOOK(amd_memory_async_copy_on_engine, copy_on_engine);

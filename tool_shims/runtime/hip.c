@@ -30,22 +30,29 @@ static enum hip_launch launch_kind(const char *name) {
     return strstr(name, "Launch") ? HIP_LAUNCH_UNNAMED : HIP_NO_LAUNCH;
 }
 
-static uint16_t stream_offset(const char *name) {
+static void find_work_arguments(const struct ctf_probe *probe) {
     static const struct {
         const char *name;
-        uint16_t offset;
-    } offsets[] = {HIP_STREAM_OFFSETS};
+        uint16_t stream, sizes[2];
+    } offsets[] = {HIP_WORK_OFFSETS};
     size_t i = 0;
-    while (offsets[i].name && strcmp(offsets[i].name, name) != 0) i++;
-    return offsets[i].offset;
+    while (offsets[i].name && strcmp(offsets[i].name, probe->name) != 0) i++;
+    hip.work[probe->id].stream_offset = offsets[i].stream;
+    memcpy(hip.work[probe->id].size_offsets, offsets[i].sizes, sizeof offsets[i].sizes);
+}
+
+uint64_t hip_copied_bytes(uint32_t id, const void *data) {
+    const uint16_t *offsets = hip.work[id].size_offsets;
+    if (!offsets[0]) return 0;
+    return CTF_LOAD(uint64_t, data, offsets[0]) * (offsets[1] ? CTF_LOAD(uint64_t, data, offsets[1]) : 1);
 }
 
 const char *hip_launched_kernel(uint32_t id, const void *data) {
     const void *function = CTF_LOAD(const void *, data, HIP_ARGUMENTS_OFFSET);
-    size_t offset = hip.launches[id].stream_offset;
-    if (function && name_by_pointer && hip.launches[id].kind == HIP_LAUNCH_BY_POINTER)
+    size_t offset = hip.work[id].stream_offset;
+    if (function && name_by_pointer && hip.work[id].launch == HIP_LAUNCH_BY_POINTER)
         return ctf_kernel_name(name_by_pointer(function, offset ? CTF_LOAD(void *, data, offset) : NULL));
-    if (function && name_by_handle && hip.launches[id].kind == HIP_LAUNCH_BY_HANDLE)
+    if (function && name_by_handle && hip.work[id].launch == HIP_LAUNCH_BY_HANDLE)
         return ctf_kernel_name(name_by_handle(function));
     return "";
 }
@@ -85,7 +92,7 @@ static void prepare(void) {
         const struct ctf_function *function = ctf_find_function(&hip_api, probe->name);
         if (function && (function->is_portable || hip.release / 100 == HIP_HEADERS_RELEASE / 100)) {
             probe->function = function;
-            hip.launches[probe->id].stream_offset = stream_offset(probe->name);
+            find_work_arguments(probe);
         }
         functions++;
         without_arguments += !probe->function;
@@ -93,7 +100,7 @@ static void prepare(void) {
     report_mismatch(functions, without_arguments);
     ctf_enable_probes(&hip_api, hip.probes, HIP_MAX_IDS);
     for (size_t id = 0; id < HIP_MAX_IDS; id++)
-        hip.launches[id].has_kernel_name = hip.probes[id].begin.write && ctf_has_kernel_name(&hip.probes[id]);
+        hip.work[id].has_kernel_name = hip.probes[id].begin.write && ctf_has_kernel_name(&hip.probes[id]);
     hip.is_prepared = true;
 }
 
@@ -112,7 +119,7 @@ static void list_functions(void) {
         const char *name = name_of_id(id);
         if (!name || strcmp(name, "unknown") == 0) continue;
         hip.probes[id] = (struct ctf_probe){.name = name, .id = id};
-        hip.launches[id].kind = launch_kind(name);
+        hip.work[id].launch = launch_kind(name);
     }
 }
 

@@ -15,10 +15,10 @@ struct hip_runtime {
     size_t data_size; /* of hip_api_data_t, or 0 if that is not known */
     struct ctf_probe probes[HIP_MAX_IDS];
     struct {
-        uint8_t kind; /* enum hip_launch */
+        uint8_t launch; /* enum hip_launch */
         bool has_kernel_name;
-        uint16_t stream_offset;
-    } launches[HIP_MAX_IDS];
+        uint16_t stream_offset, size_offsets[2]; /* 0 where there is no such argument */
+    } work[HIP_MAX_IDS];
 };
 extern struct hip_runtime hip;
 
@@ -29,8 +29,9 @@ void hip_attach(void);
 bool hip_prepare_slowly(void);
 static inline bool hip_prepare(void) { return CTF_LIKELY(hip.is_prepared) || hip_prepare_slowly(); }
 
-/* The kernel of a launch whose hip_api_data_t is `data`. */
+/* From a call's hip_api_data_t. */
 const char *hip_launched_kernel(uint32_t id, const void *data);
+uint64_t hip_copied_bytes(uint32_t id, const void *data);
 
 /* The two protocols. Each returns false if this runtime does not have it. */
 bool hip_hook_tracer_callback(void *library); /* from 5.3.1 */

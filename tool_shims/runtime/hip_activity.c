@@ -19,9 +19,9 @@ __attribute__((constructor)) static void start(void) {
     pthread_atfork(NULL, NULL, after_fork);
 }
 
-void hip_activity_expect(uint64_t key, uint64_t correlation_id, const char *kernel_name) {
-    struct ctf_map_value value = {correlation_id, ctf_current_thread ? ctf_current_thread->clock.last : 0,
-                                  (void *)kernel_name};
+void hip_activity_expect(uint64_t key, struct hip_submission submission) {
+    uint64_t time = ctf_current_thread ? ctf_current_thread->clock.last : 0;
+    struct ctf_map_value value = {submission.correlation_id, time, submission.bytes, (void *)submission.kernel_name};
     pthread_mutex_lock(&lock);
     size_t before = expected_records.count;
     if (!ctf_map_put(&expected_records, key, value)) ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2);
@@ -29,10 +29,12 @@ void hip_activity_expect(uint64_t key, uint64_t correlation_id, const char *kern
     pthread_mutex_unlock(&lock);
 }
 
-bool hip_activity_take(uint64_t key, struct ctf_map_value *expected) {
+bool hip_activity_take(uint64_t key, struct hip_submission *submission) {
+    struct ctf_map_value value = {0};
     pthread_mutex_lock(&lock);
-    bool found = ctf_map_take(&expected_records, key, expected);
+    bool found = ctf_map_take(&expected_records, key, &value);
     pthread_mutex_unlock(&lock);
+    *submission = (struct hip_submission){value.first, value.second, value.third, value.pointer};
     return found;
 }
 
@@ -45,12 +47,13 @@ static uint64_t on_our_clock(uint64_t time, uint64_t submit_time) {
                : time;
 }
 
-void hip_activity_write(const struct ctf_hip_record *record, uint64_t correlation_id, const char *kernel_name,
-                        uint64_t submit_time) {
+void hip_activity_write(const struct ctf_hip_record *record, const struct hip_submission *submission) {
     struct ctf_hip_op_begin operation = ctf_describe_hip_operation(record);
-    operation.agent_id = (uint32_t)(hip.release < FIRST_RELEASE_WITH_DRIVER_NODES ? agent_id_of_hip_device(record->device)
-                                                                                  : agent_id_of_node(record->device));
-    operation.correlation_id = correlation_id;
-    operation.kernel_name = operation.op == CTF_OPERATION_DISPATCH ? kernel_name : NULL;
-    ctf_record_hip_operation(&operation, on_our_clock(record->begin, submit_time), on_our_clock(record->end, submit_time));
+    bool is_node = hip.release >= FIRST_RELEASE_WITH_DRIVER_NODES;
+    operation.agent_id = (uint32_t)(is_node ? agent_id_of_node : agent_id_of_hip_device)(record->device);
+    operation.correlation_id = submission->correlation_id;
+    if (operation.op == CTF_OPERATION_DISPATCH) operation.kernel_name = submission->kernel_name;
+    if (operation.op == CTF_OPERATION_COPY && !operation.bytes) operation.bytes = submission->bytes;
+    ctf_record_hip_operation(&operation, on_our_clock(record->begin, submission->time),
+                             on_our_clock(record->end, submission->time));
 }

@@ -2,11 +2,14 @@
 #pragma once
 #include "core/ctf.h"
 
-/* `key` is what HIP will put in the record as its correlation id. */
-void hip_activity_expect(uint64_t key, uint64_t correlation_id, const char *kernel_name);
-/* False if the record was not expected. Else `first` is the correlation id, `second` a time before the
- * submission, and `pointer` the name. */
-bool hip_activity_take(uint64_t key, struct ctf_map_value *expected);
+/* What a call knows of its work. Up to 5.3.0, HIP's own record has neither name nor size. */
+struct hip_submission {
+    uint64_t correlation_id, time, bytes;
+    const char *kernel_name;
+};
 
-void hip_activity_write(const struct ctf_hip_record *record, uint64_t correlation_id, const char *kernel_name,
-                        uint64_t submit_time);
+/* `key` is what HIP will put in the record as its correlation id. This fills in `time`. */
+void hip_activity_expect(uint64_t key, struct hip_submission submission);
+/* False if the record was not expected. Else call ctf_operation_arrived once it is written. */
+bool hip_activity_take(uint64_t key, struct hip_submission *submission);
+void hip_activity_write(const struct ctf_hip_record *record, const struct hip_submission *submission);

@@ -25,8 +25,9 @@ struct frames {
 static void *push_frame(uint32_t id) {
     if (!hip_prepare() || !ctf_recording()) return NULL;
     const struct ctf_probe *probe = &hip.probes[id];
-    /* A launch that is filtered out still names its kernel. */
-    struct ctf_thread *thread = probe->begin.write || hip.launches[id].kind ? ctf_thread() : NULL;
+    /* A launch or copy that is filtered out still describes its work. */
+    bool is_needed = probe->begin.write || hip.work[id].launch || hip.work[id].size_offsets[0];
+    struct ctf_thread *thread = is_needed ? ctf_thread() : NULL;
     if (!thread) return NULL;
     if (!CTF_LIKELY(thread->hip_frames)) thread->hip_frames = calloc(1, sizeof(struct frames));
     struct frames *frames = thread->hip_frames;
@@ -55,7 +56,7 @@ static void on_call(uint32_t domain, uint32_t id, void *data, void *registered) 
     struct ctf_thread *thread = ctf_current_thread;
     if (!thread || !thread->hip_frames) return; /* forked within the call */
     if (frame->phase == PHASE_ENTER) {
-        frame->call.kernel_name = hip.launches[id].has_kernel_name ? hip_launched_kernel(id, frame) : NULL;
+        frame->call.kernel_name = hip.work[id].has_kernel_name ? hip_launched_kernel(id, frame) : NULL;
         frame->is_recorded = frame->call.probe->begin.write && ctf_begin_call(thread, CTF_HIP_API, &frame->call);
         return;
     }
@@ -68,19 +69,21 @@ static void on_call(uint32_t domain, uint32_t id, void *data, void *registered) 
 static void on_command(uint64_t record_id) {
     struct frames *frames = ctf_current_thread ? ctf_current_thread->hip_frames : NULL;
     if (!frames || !frames->depth) {
-        if (ctf_recording()) hip_activity_expect(record_id, 0, NULL);
+        if (ctf_recording()) hip_activity_expect(record_id, (struct hip_submission){0});
         return;
     }
     struct frame *frame = &frames->stack[frames->depth - 1];
     const char *name = frame->call.kernel_name ? frame->call.kernel_name : hip_launched_kernel(frame->id, frame);
-    hip_activity_expect(record_id, frame->call.correlation_id, name);
+    hip_activity_expect(record_id, (struct hip_submission){.correlation_id = frame->call.correlation_id,
+                                                           .bytes = hip_copied_bytes(frame->id, frame),
+                                                           .kernel_name = name});
 }
 
 static void on_record(uint32_t operation, const struct ctf_hip_record *record, void *registered) {
     (void)operation, (void)registered;
-    struct ctf_map_value expected;
-    if (!hip_activity_take(record->correlation_id, &expected)) return;
-    hip_activity_write(record, expected.first, expected.pointer, expected.second);
+    struct hip_submission submission;
+    if (!hip_activity_take(record->correlation_id, &submission)) return;
+    hip_activity_write(record, &submission);
     ctf_operation_arrived();
 }
 

@@ -47,7 +47,7 @@ static void on_exit_of_call(uint32_t id, void *data) {
 static void on_entry_of_call(uint32_t id, void *data) {
     struct ctf_thread *thread = ctf_current_thread;
     struct ctf_call call = call_of(id, data, thread);
-    if (hip.launches[id].has_kernel_name) call.kernel_name = hip_launched_kernel(id, data);
+    if (hip.work[id].has_kernel_name) call.kernel_name = hip_launched_kernel(id, data);
     if (ctf_begin_call(thread, CTF_HIP_API, &call)) tail_of(data)->exit = on_exit_of_call;
 }
 
@@ -67,7 +67,7 @@ static int on_call(uint32_t id, void *data) {
     }
     /* The kernel of a launch that is filtered out is still waited for, under the launch's id. */
     bool is_traced = hip.probes[id].begin.write;
-    struct ctf_thread *thread = is_traced || hip.launches[id].kind ? ctf_thread() : NULL;
+    struct ctf_thread *thread = is_traced || hip.work[id].launch ? ctf_thread() : NULL;
     if (!thread) return DISABLED;
     *tail_of(data) = (struct tail){thread->hip_correlation_id, id, false, is_traced ? on_entry_of_call : NULL, leave};
     thread->hip_call = tail_of(data);
@@ -81,17 +81,18 @@ static int on_call(uint32_t id, void *data) {
 static void on_question(uint32_t operation) {
     const struct ctf_thread *thread = ctf_current_thread;
     struct tail *call = thread ? thread->hip_call : NULL;
-    if (!call || call->is_expected || operation != DISPATCH || !hip.launches[call->id].kind) return;
+    if (!call || call->is_expected || operation != DISPATCH || !hip.work[call->id].launch) return;
     call->is_expected = true;
-    hip_activity_expect(thread->hip_correlation_id, thread->hip_correlation_id, NULL);
+    hip_activity_expect(thread->hip_correlation_id, (struct hip_submission){0});
 }
 
 static void on_record(const struct ctf_hip_record *record) {
     if (record->correlation_id == PAUSED || (!record->correlation_id && !ctf_recording())) return;
-    struct ctf_map_value expected = {0};
-    bool was_expected = hip_activity_take(record->correlation_id, &expected);
-    hip_activity_write(record, record->correlation_id, record->op == DISPATCH ? ctf_kernel_name(record->symbol) : NULL,
-                       expected.second);
+    struct hip_submission submission;
+    bool was_expected = hip_activity_take(record->correlation_id, &submission);
+    submission.correlation_id = record->correlation_id;
+    if (record->op == DISPATCH) submission.kernel_name = ctf_kernel_name(record->symbol);
+    hip_activity_write(record, &submission);
     if (was_expected) ctf_operation_arrived();
 }
 

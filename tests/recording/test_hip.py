@@ -1,0 +1,169 @@
+"""The main job: HIP calls and HIP activity."""
+
+import os
+import re
+import subprocess
+from collections import Counter
+
+import pytest
+
+from support.events import read_environment
+from support.traces import count_events, hip_kernels, nested_calls, paired
+
+SCALE = "void demo::scale<float>(float*)"
+
+
+@pytest.mark.stand_in
+def test_calls_and_kernels_appear_exactly_and_at_the_drivers_times(record, script):
+    run = record("--hip-trace", program=script("work.get_device(700); work.launch(300, None); work.synchronize()"))
+    events = run.events()
+    calls = Counter(path[-1] for path in nested_calls(events))
+    assert (calls["hipGetDevice"], calls["hipLaunchKernel"], calls["hipDeviceSynchronize"]) == (700, 300, 1)
+
+    kernels = hip_kernels(events)
+    ran = run.dispatches[-300:]
+    assert [dispatch.grid_x for dispatch in ran] == [64 * (i + 1) for i in range(300)]
+    assert [begin["kernel_name"] for begin, _ in kernels] == [SCALE] * 300
+    # The runtime converts the driver's ticks through floating point.
+    for (begin, end), dispatch in zip(kernels, ran, strict=True):
+        assert (begin.time, end.time) == pytest.approx((dispatch.start, dispatch.end), abs=2)
+
+    launches = {e["correlation_id"]: e for e in events if e.name == "hipLaunchKernelBegin"}
+    for number, (begin, _) in enumerate(kernels, 1):
+        launch = launches[begin["correlation_id"]]
+        assert (launch["numBlocks_x"], launch["kernel_name"]) == (number, SCALE)
+        assert launch.time < begin.time
+    assert "none lost" in run.stderr.splitlines()[-1]
+
+
+def test_the_closing_line_counts_what_the_trace_holds(record, script):
+    run = record(program=script("work.get_device(5000); work.launch(10, None); work.synchronize()"))
+    counts = count_events(run.directory)
+    total = sum(counts.values()) - counts["function_name"] - counts["process_name"]
+    assert f"{run.trace}: {total} events (hip_api " in run.stderr.splitlines()[-1]
+
+
+def test_arguments_are_typed_and_outputs_come_with_the_end(record, script):
+    run = record("--hip-trace", program=script("work.copy_both_ways(1 << 20)"))
+    events = run.events()
+    device = int(run.stdout.split()[1], 16)
+    assert next(e for e in events if e.name == "hipMallocEnd")["ptr"] == device
+    there, back = (e for e in events if e.name == "hipMemcpyBegin")
+    assert (there["dst"], there["sizeBytes"], there["kind"]) == (device, 1 << 20, "hipMemcpyHostToDevice")
+    assert (back["src"], back["kind"]) == (device, "hipMemcpyDeviceToHost")
+    assert there["pid"] == there["thread_id"]
+    copies = [(e["correlation_id"], e["kind"], e["bytes"]) for e in events if e.fields.get("op") == "copy"]
+    assert copies == [
+        (there["correlation_id"], "CopyHostToDevice", 1 << 20),
+        (back["correlation_id"], "CopyDeviceToHost", 1 << 20),
+    ]
+
+
+def test_arguments_as_text(record, script):
+    run = record("--args", "text", program=script("work.copy_both_ways(4096); work.launch(1, None)"))
+    text = run.events("hipMemcpyBegin")[0]["args"]
+    assert re.fullmatch(f"dst={run.stdout.split()[1]}, src=0x[0-9a-f]+, sizeBytes=4096, kind=hipMemcpyHostToDevice", text)
+    assert run.events("hipLaunchKernelBegin")[0]["kernel_name"] == SCALE
+
+
+def test_no_arguments(record, script):
+    run = record("--args", "none", program=script("work.copy_both_ways(4096)"))
+    begin, end = run.events("hipMallocBegin", "hipMallocEnd")
+    assert set(begin.fields) == set(end.fields) - {"result"} == {"pid", "rank", "thread_id", "correlation_id"}
+
+
+def test_the_folder_has_its_fixed_files_and_none_of_the_environment(record, script):
+    run = record(program=script("work.launch(1, None); work.synchronize()"), env={"API_TOKEN": "hunter2"})
+    (pid,) = {e["pid"] for e in run.events("hipLaunchKernelBegin")}
+    assert {file.name for file in run.trace.glob("[!.]*")} == {
+        *("metadata", "metrics_stream", "strings_association_stream"),
+        *(f"{pid}_hip_api_0", f"{pid}_hip_activity_0"),
+    }
+    assert not any(b"hunter2" in file.read_bytes() for file in run.trace.iterdir())
+    env = read_environment(run.trace)
+    assert (env["ctf_plugin_format"], env["hostname"]) == (1, os.uname().nodename)
+    assert env["simulated"] == ("--null-gpu" in run.argv)
+    names = {e["name"] for e in run.events("function_name") if e["api"] == "hip_api"}
+    assert {"hipMalloc", "hipGraphLaunch", "__hipPushCallConfiguration"} < names
+
+
+def test_times_are_the_systems(record, script):
+    text = """
+        work.get_device(1)
+        for _ in range(3000):
+            before = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+            work.get_device(1)
+            print(before, time.clock_gettime_ns(time.CLOCK_BOOTTIME), time.time_ns())
+    """
+    run = record(program=script(text))
+    readings = [tuple(map(int, line.split())) for line in run.stdout.splitlines()]
+    events = run.events("hipGetDeviceBegin")[1:]
+    assert all(before - 1000 <= e.time <= after + 1000 for e, (before, after, _) in zip(events, readings, strict=True))
+    assert min(abs(e.wall_time - wall) for e, (_, _, wall) in zip(events, readings, strict=True)) < 100_000
+
+
+def test_a_kernel_follows_its_launch_after_an_hour_of_suspend(record, script):
+    run = record.prepare("--sys-trace", program=script("work.time_with_events(20); work.copy_both_ways(4096)"))
+    run.argv[:0] = ["unshare", "--user", "--map-root-user", "--time", "--fork", "--boottime", "3600"]
+    if subprocess.run([*run.argv[:7], "true"]).returncode:
+        pytest.skip("needs time namespaces")
+    events = run.start().wait().events()
+    calls = {e["correlation_id"]: e.time for e in events if re.fullmatch(r"hip[A-Z]\w+Begin", e.name)}
+    work = [e for e in events if e.name in ("hip_op_begin", "kernel_event_begin") and e["correlation_id"]]
+    assert len(work) >= 42
+    assert all(0 < e.time - calls[e["correlation_id"]] < 60e9 for e in work)
+
+
+def test_a_librarys_kernels_are_named(record, rocm):
+    if not rocm.has_library("rocrand"):
+        pytest.skip("this ROCm has no rocRAND")
+    run = record(program=[rocm.compile("random_numbers", "-lrocrand")])
+    names = [begin["kernel_name"] for begin, _ in hip_kernels(run.events())]
+    assert len(names) >= 2
+    assert all("rocrand" in name for name in names)
+
+
+def test_every_kernel_of_a_replayed_graph_appears(record, script):
+    run = record("--hip-trace", "--kernel-trace", program=script("work.replay_graph(64, 8)"))
+    events = run.events()
+    launches = {e["correlation_id"]: 64 for e in events if e.name == "hipGraphLaunchBegin"}
+    assert len(launches) == 8
+    assert Counter(begin["correlation_id"] for begin, _ in hip_kernels(events)) == launches
+    named = [b for b, _ in paired(events, "kernel_event", "dispatch_id") if b["kernel_name"] == "graph_node()"]
+    assert Counter(begin["correlation_id"] for begin in named) == launches
+    assert "none lost" in run.stderr
+
+
+def test_a_failed_launch_is_no_loss(record, script):
+    run = record(program=script("work.launch_wrongly()"))
+    assert run.returncode == 0
+    assert len(run.events("hipLaunchKernelEnd")) == 1
+    assert "none lost" in run.stderr
+
+
+def test_a_module_kernel_with_a_huge_name(record, rocm, script, tmp_path):
+    name = "k" * 100_000
+    (tmp_path / "huge.hip").write_text(f'#include <hip/hip_runtime.h>\nextern "C" __global__ void {name}() {{}}')
+    code = rocm.compile(tmp_path / "huge.hip", "--genco", "-Wno-unused-command-line-argument")
+    program = script(f"work.launch_by_handle({os.fsencode(code)}); work.synchronize()")
+    events = record("--hip-trace", "--kernel-trace", program=program, env={"KERNEL": name}).events()
+    assert [begin["kernel_name"] for begin, _ in hip_kernels(events)] == [name]
+    kernel = [e for e in events if e.name == "kernel_event_begin"][-1]
+    assert kernel["kernel_name"] == name
+    assert [kernel[f"{size}_{axis}"] for size in ("grid", "workgroup") for axis in "xyz"] == [16, 12, 8, 8, 4, 2]
+    assert kernel["lds_bytes"] == 128
+    assert next(e for e in events if e.name == "hipModuleGetFunctionBegin")["kname"] == name
+
+
+def test_basenames(record, script):
+    run = record("--basenames", "on", program=script("work.launch(1, None); work.synchronize()"))
+    assert [begin["kernel_name"] for begin, _ in hip_kernels(run.events())] == ["scale"]
+
+
+@pytest.mark.stand_in
+def test_gpus_keep_their_numbers_when_some_are_hidden(record, script):
+    program = script("work.launch(1, None); work.synchronize()")
+    for variable in "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES":
+        run = record("--hip-trace", "--kernel-trace", program=program, gpus=3, env={variable: 2})
+        assert run.dispatches[-1].gpu == 2
+        assert {e["agent_id"] for e in run.events("hip_op_begin", "kernel_event_begin")} == {2}

@@ -1,0 +1,93 @@
+"""Filters and recording windows."""
+
+import subprocess
+from itertools import pairwise
+
+from support.recording import CTF_PLUGIN
+from support.traces import CALL, hip_kernels, nested_calls
+
+WORK = "work.get_device(3); work.copy_both_ways(4096); work.launch(4, None); work.synchronize()"
+
+
+def functions(run, prefix):
+    return {CALL.fullmatch(e.name)["name"] for e in run.events() if f"_{prefix}_api_" in e.stream}
+
+
+def test_include_and_exclude_lists(record, script):
+    flags = ["--hip-filter", "Malloc,Memcpy", "--hip-filter-out", "Host", "--hsa-filter=queue_create"]
+    flags += ["--kfd-filter", "queue", "--kfd-filter-out", "destroy,update"]
+    run = record("--sys-trace", "--kfd-trace", *flags, program=script(WORK))
+    assert functions(run, "hip") == {"hipMalloc", "hipMemcpy"}
+    assert functions(run, "hsa") == {"hsa_queue_create"}
+    assert functions(run, "kfd") == {"kfd_create_queue"}
+    assert ["scale" in begin["kernel_name"] for begin, _ in hip_kernels(run.events())] == [True] * 4
+
+
+def test_polling_is_dropped_with_one_flag(record, script):
+    everything = functions(record("--hsa-trace", program=script(WORK)), "hsa")
+    rest = functions(record("--hsa-trace", "--hsa-no-polling", program=script(WORK)), "hsa")
+    assert any("_load_read_index" in name for name in everything)
+    assert not any(name.startswith(("hsa_queue_load", "hsa_signal_load")) for name in rest)
+    assert "hsa_queue_create" in rest
+
+
+def test_a_filter_that_matches_nothing_is_named(record, script):
+    run = record("--hip-filter", "cudaMalloc", "--hsa-filter", "x", program=script(WORK))
+    assert "the filters leave no function of hip_api" in run.stderr
+    assert "the HSA filter does nothing without --hsa-trace" in run.stderr
+
+
+def test_pause_and_resume_a_server(record, script):
+    server = """
+        work.get_device(1)
+        roctx.roctxRangePushA(b"before any window")
+        say("ready")
+        for number, line in enumerate(sys.stdin):
+            roctx.roctxRangePop()
+            roctx.roctxRangePushA(line.strip().encode())
+            work.launch(number + 1, None); work.synchronize()
+            say("served", line)
+    """
+    run = record.prepare("--sys-trace", "--trace-start", "off", program=script(server))
+    run.start(stdin=subprocess.PIPE, bufsize=0).wait_for_output("ready")
+    for command, request in (None, "a"), ("resume", "b"), ("pause", "c"), ("resume", "d"):
+        if command:
+            subprocess.run([CTF_PLUGIN, command, run.directory], check=True)
+        run.process.stdin.write(f"{request}\n".encode())
+        run.wait_for_output(f"served {request}")
+    run.process.stdin.close()
+    events = run.wait().events()
+    assert [e.fields.get("message") for e in events if e.name.startswith("roctx")] == ["b", None, "d"]
+    assert [e["numBlocks_x"] for e in events if e.name == "hipLaunchKernelBegin"] == [1, 2, 1, 2, 3, 4]
+    assert len(hip_kernels(events)) == len([e for e in events if e.name == "kernel_event_end"]) == 6
+    assert nested_calls(events)
+
+
+def test_the_program_can_start_and_stop_recording(record, script):
+    text = """
+        tracer = ctypes.CDLL(None)
+        work.get_device(1); tracer.roctracer_start(); work.get_device(10)
+        tracer.roctxProfilerPause(0); work.get_device(100); tracer.roctxProfilerResume(0)
+        work.get_device(1000); tracer.roctracer_stop(); work.get_device(10000)
+    """
+    assert len(record("--trace-start", "off", program=script(text)).events("hipGetDeviceEnd")) == 1010
+
+
+def test_never_resumed_is_not_silently_empty(record, script):
+    run = record("--trace-start", "off", program=script(WORK))
+    assert "nobody resumed" in run.stderr
+    assert "0 events" in run.stderr
+
+
+def test_a_period_records_in_windows_and_never_an_end_alone(record, script):
+    text = """
+        work.get_device(1)
+        for _ in range(1000): work.launch(1, None); work.synchronize(); time.sleep(0.001)
+    """
+    run = record("--sys-trace", "--trace-period", "100ms:50ms:250ms", program=script(text))
+    events = run.events()
+    nested_calls(events)
+    times = [e.time for e in events if e.name == "hipLaunchKernelBegin"]
+    assert 0 < len(times) < 600
+    assert sum(second - first > 100e6 for first, second in pairwise(times)) >= 2
+    assert len(hip_kernels(events)) == len(times)

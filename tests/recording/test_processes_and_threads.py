@@ -1,0 +1,91 @@
+"""fork, exec, multiprocessing and threads: nothing lost or doubled."""
+
+import resource
+import time
+from collections import Counter
+
+from support.traces import count_events, hip_kernels, nested_calls
+
+
+def test_forked_children_neither_repeat_nor_finish_the_parents_trace(record, script):
+    text = """
+        work.get_device(100); work.launch(10, None); work.synchronize()
+        roctx.roctxRangePushA(b"parent")
+        for leave in os._exit, lambda _: os.kill(os.getpid(), signal.SIGKILL):
+            if os.fork() == 0:
+                roctx.roctxRangePop(); roctx.roctxMarkA(b"child"); work.get_device(7)
+                leave(0)
+            os.wait()
+        roctx.roctxRangePop()
+        work.get_device(100); work.launch(10, None); work.synchronize()
+    """
+    run = record("--sys-trace", program=script(text))
+    events = run.events()
+    nested_calls(events)
+    assert sorted(Counter(e["pid"] for e in events if e.name == "hipGetDeviceEnd").values()) == [7, 7, 200]
+    assert len(hip_kernels(events)) == 20
+    assert Counter(e.name for e in events if "roctx" in e.name) == {"roctx_mark": 2, "roctx_push": 1, "roctx_pop": 1}
+    assert "none lost" in run.stderr
+
+
+def test_a_forked_child_may_run_exit_handlers(record, script):
+    text = """
+        roctx.roctxMarkA(b"before")
+        if os.fork() == 0: roctx.roctxMarkA(b"child"); sys.exit()
+        os.wait(); roctx.roctxMarkA(b"after")
+    """
+    assert [e["message"] for e in record(program=script(text)).events("roctx_mark")] == ["before", "child", "after"]
+
+
+def test_exec_keeps_both_programs_of_one_pid(record, script):
+    second = list(map(str, script("work.get_device(20)")))
+    run = record(program=script(f"work.get_device(10); os.execv(sys.executable, {second})"))
+    calls = run.events("hipGetDeviceEnd")
+    assert len({e["correlation_id"] for e in calls}) == 30
+    assert len({e["pid"] for e in calls}) == 1
+
+
+def test_multiprocessing_workers(record, script):
+    text = """
+        import multiprocessing
+        def worker(): work.launch(25, None); work.synchronize()
+        if __name__ == "__main__":
+            workers = [multiprocessing.get_context(way).Process(target=worker) for way in ("fork", "fork", "spawn")]
+            for process in workers: process.start()
+            for process in workers: process.join()
+    """
+    events = record(program=script(text)).events()
+    assert list(Counter(begin["pid"] for begin, _ in hip_kernels(events)).values()) == [25, 25, 25]
+    assert len({e["correlation_id"] for e in events if e.name == "hipLaunchKernelBegin"}) == 75
+
+
+def few_descriptors():
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+
+
+def test_thousands_of_short_threads_share_a_few_files(record, script):
+    program = script("for _ in range(500): work.get_device_on_threads(6, 3)")
+    run = record(program=program, preexec_fn=few_descriptors)
+    calls = run.events("hipGetDeviceEnd")
+    assert len({e["correlation_id"] for e in calls}) == len(calls) == 9000
+    assert {count % 3 for count in Counter(e["thread_id"] for e in calls).values()} == {0}
+    assert len(list(run.trace.glob("*_hip_api_*"))) <= 6
+
+
+def test_more_live_threads_than_descriptors(record, script):
+    run = record(program=script("work.get_device_all_at_once(400)"), preexec_fn=few_descriptors)
+    assert count_events(run.directory)["hipGetDeviceEnd"] == 400
+
+
+def test_a_daemon_that_outlives_the_launcher_makes_a_trace_of_its_own(record, script):
+    text = """
+        launcher = os.getppid()
+        if os.fork() == 0:
+            while os.path.exists(f"/proc/{launcher}/fd/0"): time.sleep(.01)
+            work.get_device(4); say("done")
+    """
+    run = record(program=script(text))
+    deadline = time.monotonic() + 60
+    while "done" not in run.stdout and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert count_events(run.directory / "CTF_trace_2")["hipGetDeviceEnd"] == 4

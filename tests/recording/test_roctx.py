@@ -1,0 +1,53 @@
+"""rocTX: on AMD's own library where the ROCm under test has one."""
+
+from support.traces import hip_kernels
+
+
+def annotations(run):
+    return [e for e in run.events() if e.name.startswith("roctx_")]
+
+
+def test_marks_and_ranges_before_and_after_hip_starts(record, script):
+    text = """
+        import threading
+        roctx.roctxMarkA(b"early")
+        say(roctx.roctxRangePushA(b"outer"), roctx.roctxRangePushA(b"inner"))
+        work.launch(1, None); work.synchronize()
+        say(roctx.roctxRangePop(), roctx.roctxRangePop(), roctx.roctxRangePop() < 0)
+        id = roctx.roctxRangeStartA(b"across")
+        thread = threading.Thread(target=roctx.roctxRangeStop, args=[ctypes.c_uint64(id)])
+        thread.start(); thread.join()
+        roctx.roctxRangeStop(ctypes.c_uint64(id + 77))
+    """
+    run = record(program=script(text))
+    assert run.stdout.split() == ["0", "1", "1", "0", "True"]
+    events = annotations(run)
+    assert [(e.name.removeprefix("roctx_"), e.fields.get("message")) for e in events] == [
+        *(("mark", "early"), ("push", "outer"), ("push", "inner"), ("pop", None), ("pop", None)),
+        *(("start", "across"), ("stop", None)),
+    ]
+    start, stop = events[-2:]
+    assert start["range_id"] == stop["range_id"]
+    assert start["thread_id"] != stop["thread_id"]
+    assert [begin["kernel_name"] for begin, _ in hip_kernels(run.events())] == ["void demo::scale<float>(float*)"]
+
+
+def test_messages_are_copied_as_they_are(record, script):
+    text = r"""
+        message = ctypes.create_string_buffer(b'bad \xff "quoted"\n')
+        roctx.roctxMarkA(message)
+        ctypes.memset(message, 65, 10)
+        roctx.roctxMarkA(b"x" * 1_000_000)
+        roctx.roctxMarkA(None)
+    """
+    run = record("--roctx-trace", program=script(text))
+    stream = next(run.trace.glob("*_roctx_0")).read_bytes()
+    assert b'bad \xff "quoted"\n\0' in stream
+    assert [e["message"] for e in annotations(run)[1:]] == ["x" * 1_000_000, ""]
+
+
+def test_a_program_that_links_to_roctx(record, rocm):
+    library = "-lroctx64" if rocm.has_roctx else "-Wl,--unresolved-symbols=ignore-all,-z,lazy"
+    run = record("--roctx-trace", program=[rocm.compile("every_kind_of_work", "-DWITH_ROCTX", library), 2])
+    assert [e["message"] for e in run.events("roctx_push", "roctx_mark")] == ["round"] * 4 + ["done"]
+    assert not run.events("hipMallocBegin")
