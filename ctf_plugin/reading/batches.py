@@ -76,7 +76,7 @@ def _view(batch: NativeBatch, kind: Kind) -> Records:
     address, count = batch.records[kind], batch.record_counts[kind]
     if not count:
         return np.empty(0, record_type(kind))
-    return np.frombuffer(_ANY_MEMORY.from_address(address), record_type(kind), count)
+    return np.frombuffer(memoryview(_ANY_MEMORY.from_address(address)), record_type(kind), count)
 
 
 def read_batches(
