@@ -73,10 +73,8 @@ def main() -> None:
             runs = [[measure(*command, trace) for command in commands.values()] for _ in range(args.runs)]
         best = [min(results) for results in zip(*runs, strict=True)]
         for name, (seconds, peak) in zip(commands, best, strict=True):
-            print(
-                f"{events:>12,} {processes:>5} {seconds:>7.2f} {seconds / best[0][0]:>6.2f} {peak:>8.0f}  {name}",
-                flush=True,
-            )
+            figures = f"{seconds:>7.2f} {seconds / best[0][0]:>6.2f} {peak:>8.0f}"
+            print(f"{events:>12,} {processes:>5} {figures}  {name}", flush=True)
 
 
 if __name__ == "__main__":

@@ -50,6 +50,7 @@ class _Gatherer:
     def __init__(self, legend: Legend, selection: Selection) -> None:
         self.legend, self.selection = legend, selection
         self.tallies = {table: Tally() for table in ("kernels", "copies", "calls", "ranges")}
+        self.copies_with_size = Tally()
         self.in_ranges = {"kernels": Tally(), "copies": Tally()}
         self.gpus = GpuTime(legend)
         self.longest_gaps = LongestGaps(legend, selection)
@@ -70,6 +71,8 @@ class _Gatherer:
             )
             if table in self.in_ranges:
                 self.in_ranges[table].add(spans["ranges"], spans["kind"], durations)
+        sized = copies.compress(copies["value"] > 0)
+        self.copies_with_size.add(sized["name"], sized["kind"], sized["end"] - sized["begin"], sized["value"])
         self.latency.add(kernels)
         self.counters.add(counters)
         self.failures.add(calls)
@@ -115,6 +118,11 @@ class _Gatherer:
                 "range": self.selection.range_pattern,
             },
             **_lists(tables),
+            "bandwidth": {
+                self.legend.names[name]: of.bytes * 1e9 / of.total
+                for name, _, of in self.copies_with_size
+                if of.total > 0
+            },
             "gpus": self.gpus.result(),
             "longest_gaps": self.longest_gaps.result(start),
             "launch_latency": self.latency.result(),

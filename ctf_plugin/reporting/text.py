@@ -21,7 +21,7 @@ def render(summary: Summary, top: int) -> Iterator[str]:
     yield from gpu_table(report, top)
     yield from longest_gaps(report, top)
     yield from _latency(report)
-    yield from _copies(tables["copies"], top)
+    yield from _copies(tables["copies"], report["bandwidth"], top)
     for domain in CALL_TABLES:
         title = _title(f"{domain.removesuffix('_api').upper()} calls", len(tables[domain]), top)
         yield from table(title, [*_HEADERS, "function"], _rows(tables[domain], top))
@@ -116,11 +116,13 @@ def _latency(report: Report) -> Iterator[str]:
         )
 
 
-def _copies(copies: Table, top: int) -> Iterator[str]:
+def _copies(copies: Table, bandwidth: dict[str, float], top: int) -> Iterator[str]:
     rows = _rows(copies, top)
-    for row, of in zip(rows, copies.values(), strict=False):
-        known = of.bytes > 0 and of.total > 0
-        row[-1:-1] = [size(of.bytes), size(of.bytes * 1e9 / of.total) + "/s"] if known else ["-", "-"]
+    for row, (name, of) in zip(rows, copies.items(), strict=False):
+        row[-1:-1] = (
+            size(of.bytes) if of.bytes else "-",
+            f"{size(bandwidth[name])}/s" if name in bandwidth else "-",
+        )
     yield from table(_title("Copies", len(copies), top), [*_HEADERS, "size", "bandwidth", "kind"], rows)
 
 

@@ -254,3 +254,15 @@ def test_an_empty_trace_says_so(capsys, tmp_path):
     TraceWriter(tmp_path, source="test").close()
     assert "There is no finished call" in Command(capsys, "report", tmp_path).out
     assert report(capsys, tmp_path)["kernels"] == []
+
+
+def test_bandwidth_leaves_out_copies_of_unknown_size(capsys, tmp_path):
+    with one_process(tmp_path) as app:
+        call = app.call("hipMemcpy2D", 1, 2)
+        app.hip_copy(1000, 2000, correlation_id=call)
+        for begin in (1000, 1500):
+            app.hsa_copy(begin, begin + 500, bytes=2000, correlation_id=call)
+        app.hip_copy(5000, 9000)
+    found = report(capsys, tmp_path)
+    assert found["copies"] == [entry("CopyHostToDevice", 1000, 4000) | {"bytes": 4000}]
+    assert found["bandwidth"] == {"CopyHostToDevice": 4e9}

@@ -15,6 +15,8 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
         launch->time = call->begin;
         launch->ranges = call->ranges;
         launch->kernel_name = call->kernel_name;
+        launch->bytes = (uint64_t)INTEGER(event, sizeBytes);
+        launch->has_size_argument = launch->bytes != 0;
         launch->thread_id = (uint32_t)call->thread_id;
     }
 }

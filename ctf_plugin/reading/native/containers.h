@@ -18,7 +18,7 @@
 
 // Adds a zeroed item and gives its address, which holds until the next addition.
 #define APPEND(array)                                                                             \
-    ((array).items = make_room((array).items, (array).count, &(array).capacity, sizeof *(array).items), \
+    ((array).items = make_room((array).items, (array).count, &(array).capacity, sizeof(__typeof__(*(array).items))), \
      &(array).items[(array).count++])
 
 void *allocate(size_t size);

@@ -26,7 +26,7 @@ enum role {
     FIELD(thread_id) FIELD(correlation_id) FIELD(agent_id) FIELD(queue_id) FIELD(op_id) FIELD(op)       \
     FIELD(kind) FIELD(bytes) FIELD(src_agent_id) FIELD(dst_agent_id) FIELD(dispatch_id) FIELD(submit_time) \
     FIELD(kernel_name) FIELD(result) FIELD(name) FIELD(value) FIELD(message) FIELD(range_id)            \
-    FIELD(reason) FIELD(count) KERNEL_SHAPE(FIELD)
+    FIELD(reason) FIELD(count) FIELD(sizeBytes) KERNEL_SHAPE(FIELD)
 
 enum known_field {
 #define DECLARE(name) FIELD_##name,

@@ -61,7 +61,9 @@ struct launch {
     int64_t time;
     int64_t ranges;
     int64_t kernel_name;
+    uint64_t bytes;  // HIP 5 gives a copy no size, so it takes this one: the call's, or its HSA copies'.
     uint32_t thread_id;
+    bool has_size_argument;
     bool has_hip_copy;
 };
 
@@ -144,7 +146,7 @@ void finish_operation(struct timeline *timeline, struct half *half);
 
 // twins.c
 void twins_begin(struct timeline *timeline, struct half *half);
-bool twins_end(struct timeline *timeline, const struct half *half);  // True if it repeats another domain's.
+bool twins_end(struct timeline *timeline, struct half *half);  // True if it repeats another domain's.
 
 // ranges.c
 int64_t open_ranges(const struct process *process, const struct thread *thread);

@@ -83,12 +83,17 @@ void twins_begin(struct timeline *timeline, struct half *half) {
         if (launch) {
             launch->has_hip_copy = true;
         }
+    } else if (record->domain == HSA_ACTIVITY) {
+        struct launch *launch = launch_of(timeline, record);
+        if (launch && !launch->has_size_argument) {
+            launch->bytes += (uint64_t)record->value;
+        }
     }
     half->began_in_hip_copy = process->open_hip_copies > 0;
 }
 
-bool twins_end(struct timeline *timeline, const struct half *half) {
-    const struct record *record = &half->record;
+bool twins_end(struct timeline *timeline, struct half *half) {
+    struct record *record = &half->record;
     struct process *process = timeline->processes.items[record->process];
     if (record->domain == KERNEL_EVENTS) {
         end_lone_kernel(process, record);
@@ -97,6 +102,11 @@ bool twins_end(struct timeline *timeline, const struct half *half) {
     } else if (record->domain == HIP_ACTIVITY && record->kind == COPY) {
         process->open_hip_copies--;
         process->last_hip_copy_end = record->end;
+        struct launch *launch = launch_of(timeline, record);
+        if (launch) {
+            record->value = record->value ? record->value : (int64_t)launch->bytes;
+            launch->bytes = 0;  // One call's bytes count once, however many operations it starts.
+        }
     } else if (record->domain == HSA_ACTIVITY && has_both(process, HSA_ACTIVITY, HIP_ACTIVITY)) {
         const struct launch *launch = launch_of(timeline, record);
         const bool ends_in_hip_copy = process->open_hip_copies || process->last_hip_copy_end >= record->end;
