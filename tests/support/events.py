@@ -63,4 +63,5 @@ def _plain(field):
             return {name: _plain(member) for name, member in field.items()}
         case bt2._ArrayFieldConst():
             return [_plain(element) for element in field]
-    return str(field)
+    # For an empty string, babeltrace 2.0 has the right length but the text of an earlier event.
+    return str(field) if len(field) else ""
