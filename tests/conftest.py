@@ -49,11 +49,14 @@ class RealRuntimeGuard:
 
     def __init__(self):
         self.passed = 0
+        self.runtime = "runtime"
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item):
         result = yield
         self.passed += item.get_closest_marker("rocm") is not None
+        if rocm := getattr(item, "funcargs", {}).get("rocm"):
+            self.runtime = "HIP {}.{}".format(*rocm.version)
         return result
 
     def pytest_sessionfinish(self, session):
@@ -65,7 +68,9 @@ class RealRuntimeGuard:
 
     def pytest_terminal_summary(self, terminalreporter):
         driver = "a GPU or the stand-in driver" if HAS_GPU else "the stand-in driver"
-        terminalreporter.write_line(f"Tests that passed on AMD's real runtime, over {driver}: {self.passed}")
+        terminalreporter.write_line(
+            f"Tests that passed on AMD's {self.runtime}, over {driver}: {self.passed}"
+        )
 
 
 @pytest.fixture(scope="session")
