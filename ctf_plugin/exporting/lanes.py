@@ -3,8 +3,10 @@
 Both kinds are right for spans in any order, and use few lanes when spans come in the order they end.
 """
 
+import heapq
 from collections import deque
 
+_UPPER_LANES = 8
 _REMEMBERED_SPANS = 4096
 
 
@@ -12,15 +14,21 @@ class Lanes:
     """For work that overlaps without nesting: a lane holds one span at a time."""
 
     def __init__(self) -> None:
-        self._ends: list[int] = []
+        self._ends: list[int] = []  # Of the upper lanes, where the first free one is taken.
+        self._lower: list[tuple[int, int]] = []  # A heap of (end, lane): there may be thousands.
 
     def place(self, begin: int, end: int) -> int:
         for lane, last_end in enumerate(self._ends):
             if last_end <= begin:
                 self._ends[lane] = end
                 return lane
-        self._ends.append(end)
-        return len(self._ends) - 1
+        if len(self._ends) < _UPPER_LANES:
+            self._ends.append(end)
+            return len(self._ends) - 1
+        is_free = self._lower and self._lower[0][0] <= begin
+        lane = heapq.heappop(self._lower)[1] if is_free else _UPPER_LANES + len(self._lower)
+        heapq.heappush(self._lower, (end, lane))
+        return lane
 
 
 class NestingLanes:

@@ -1,5 +1,6 @@
 """The PNG's pixels are measured against the times that went in."""
 
+import matplotlib
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
@@ -10,7 +11,7 @@ import ctf_plugin
 from ctf_plugin.cli import main
 from ctf_plugin.exporting.picture.panel import COLUMNS
 from ctf_plugin.exporting.picture.text import kernel_label
-from ctf_plugin.exporting.picture.timeline import timeline_panel
+from ctf_plugin.exporting.picture.timeline import timeline_panels
 
 BLUE, ORANGE, GREEN, YELLOW = "#2f6db5", "#e8821e", "#2e9b57", "#f0b429"
 
@@ -31,7 +32,7 @@ def width(pixels, colour):
 
 
 def panel_of(directory):
-    return timeline_panel(ctf_plugin.open(directory), by_domain=False)
+    return timeline_panels(ctf_plugin.open(directory), by_domain=False)[-1]
 
 
 @pytest.mark.parametrize(
@@ -74,9 +75,29 @@ def test_rows_lanes_arrows_and_legend(tmp_path):
     assert [key.name for key in panel.legend[:2]] == ["reduce", "gemm"]
 
 
-def test_hostile_names_are_drawn_as_text_whatever_the_user_s_settings(tmp_path, recwarn):
-    import matplotlib
+def test_the_gpu_s_part_is_enlarged_when_start_up_takes_most_of_the_time(tmp_path):
+    with writer(tmp_path) as trace:
+        call(trace.process(1), "hipInit", 0, 9000)
+        call(trace.process(1), "hipLaunchKernel", 9200, 9300, 1)
+        operation(trace.process(1), "kernel", 9400, 10_000, 1)
+    whole, enlarged = timeline_panels(ctf_plugin.open(tmp_path), by_domain=False)
+    assert (whole.begin, whole.end, enlarged.begin, enlarged.end) == (0, 10_000, 9200, 10_000)
+    assert [row.note for rows in enlarged.sections.values() for row in rows] == ["1 span", "1 span"]
+    assert width(picture(tmp_path), BLUE) == pytest.approx(0.75, abs=0.02)
 
+
+def test_pushed_ranges_hang_below_their_parents(tmp_path):
+    with writer(tmp_path) as trace:
+        app = trace.process(1)
+        app.instant("roctx_start", START, thread_id=1, range_id=1, message="run")
+        for time, message in enumerate(["outer", "inner", None, None], 1):
+            fields = {"message": message} if message else {}
+            app.instant("roctx_push" if message else "roctx_pop", START + time, thread_id=1, **fields)
+    _, pushed = next(iter(panel_of(tmp_path).sections.values()))
+    assert {box.label: box.lane for box in pushed.boxes} == {"outer": 0, "inner": 1}
+
+
+def test_hostile_names_are_drawn_as_text_whatever_the_user_s_settings(tmp_path, recwarn):
     with writer(tmp_path, hostname="$x$") as trace:
         operation(trace.process(1, name=HOSTILE), HOSTILE + "x" * 100_000, 0, 1000)
         trace.process(1).instant("roctx_push", START, thread_id=1, message=r"$\frac{$")

@@ -38,6 +38,11 @@ def test_a_lane_is_used_again():
     ]
 
 
+def test_there_are_as_many_lanes_as_spans_at_once():
+    lanes = Lanes()
+    assert [lanes.place(i, i + 20_000) for i in range(40_000)] == [*range(20_000)] * 2
+
+
 def test_a_long_call_around_many_short_ones_needs_no_second_lane():
     lanes = NestingLanes()
     spans = [(10 * i + 1, 10 * i + 9) for i in range(20_000)] + [(0, 200_000), (200_000, 200_001)]

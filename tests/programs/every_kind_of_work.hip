@@ -8,18 +8,14 @@
 
 #include "check.h"
 
-#ifdef WITH_ROCTX
+// Weak, because not every ROCm has the library. The tracer defines them too.
 extern "C" {
-int roctxRangePushA(const char *);
-int roctxRangePop();
-void roctxMarkA(const char *);
-uint64_t roctxRangeStartA(const char *);
-void roctxRangeStop(uint64_t);
+[[gnu::weak]] int roctxRangePushA(const char *);
+[[gnu::weak]] int roctxRangePop();
+[[gnu::weak]] void roctxMarkA(const char *);
+[[gnu::weak]] uint64_t roctxRangeStartA(const char *);
+[[gnu::weak]] void roctxRangeStop(uint64_t);
 }
-#define ROCTX(call) call
-#else
-#define ROCTX(call) 0
-#endif
 
 constexpr size_t BYTES = 1 << 20;
 
@@ -44,11 +40,12 @@ static void work(int device, int rounds) {
     kernel.kernelParams = arguments;
     hipGraphNode_t nodes[3];
     CHECK(hipGraphCreate(&graph, 0));
-    for (int i = 0; i < 3; i++) CHECK(hipGraphAddKernelNode(&nodes[i], graph, i ? &nodes[i - 1] : nullptr, i ? 1 : 0, &kernel));
+    for (int i = 0; i < 3; i++)
+        CHECK(hipGraphAddKernelNode(&nodes[i], graph, i ? &nodes[i - 1] : nullptr, i ? 1 : 0, &kernel));
     CHECK(hipGraphInstantiate(&replay, graph, nullptr, nullptr, 0));
 
     for (int round = 0; round < rounds; round++) {
-        (void)ROCTX(roctxRangePushA("round"));
+        roctxRangePushA("round");
         CHECK(hipMemcpyAsync(on_gpu, on_host, BYTES, hipMemcpyHostToDevice, stream));
         plain<<<4, 64, 0, stream>>>(on_gpu);
         CHECK(hipExtLaunchKernel((void *)extended, dim3(2), dim3(64), arguments, 0, stream, nullptr, nullptr, 0));
@@ -56,19 +53,19 @@ static void work(int device, int rounds) {
         CHECK(hipMemsetAsync(on_gpu, 0, BYTES, stream));
         CHECK(hipMemcpyAsync(on_host, on_gpu, BYTES, hipMemcpyDeviceToHost, stream));
         CHECK(hipStreamSynchronize(stream));
-        (void)ROCTX(roctxRangePop());
+        roctxRangePop();
     }
 }
 
 int main(int argc, char **argv) {
     int devices, rounds = atoi(argv[1]);
     CHECK(hipGetDeviceCount(&devices));
-    [[maybe_unused]] uint64_t range = ROCTX(roctxRangeStartA("across threads"));
+    uint64_t range = roctxRangeStartA("across threads");
     work(0, rounds);
     std::thread([&] {
         work(devices - 1, rounds);
-        (void)ROCTX(roctxRangeStop(range));
+        roctxRangeStop(range);
     }).join();
-    (void)ROCTX(roctxMarkA("done"));
+    roctxMarkA("done");
     if (argc > 2) raise(SIGKILL);
 }

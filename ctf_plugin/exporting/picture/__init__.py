@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ctf_plugin.exporting.picture.figure import draw
 from ctf_plugin.exporting.picture.text import counted
-from ctf_plugin.exporting.picture.timeline import timeline_panel
+from ctf_plugin.exporting.picture.timeline import timeline_panels
 from ctf_plugin.exporting.picture.waves import waves_panel
 from ctf_plugin.exporting.selection import Selection
 
@@ -13,10 +13,10 @@ _MAX_THREAD_TRACES = 4
 
 def export_picture(selection: Selection, path: Path) -> None:
     thread_traces = selection.thread_traces()
-    timeline = (
-        None if selection.origin is None else timeline_panel(selection.trace, by_domain=selection.by_domain)
+    panels = (
+        [] if selection.origin is None else timeline_panels(selection.trace, by_domain=selection.by_domain)
     )
-    panels = [panel for panel in (timeline, *map(waves_panel, thread_traces[:_MAX_THREAD_TRACES])) if panel]
+    panels += filter(None, map(waves_panel, thread_traces[:_MAX_THREAD_TRACES]))
     if not panels:
         raise selection.empty()
     panels[0].warnings += selection.warnings()

@@ -8,7 +8,6 @@ from matplotlib.colors import to_rgb
 from numpy.typing import NDArray
 
 COLUMNS = 1300
-MAX_LANES = 4
 _NARROWEST_BOX = 4  # Pixels. What is narrower only adds to its columns' shares, unless the row is sparse.
 _MAX_BOXES = 2000
 _BACKGROUND = 0.965
@@ -51,7 +50,6 @@ class Row:
         return self.boxed and bool(self._cover)
 
     def add(self, left: float, right: float, colour: str, label: str = "", lane: int = 0) -> None:
-        lane = min(lane, MAX_LANES - 1)
         self.lanes = max(self.lanes, lane + 1)
         if self.boxed and (self.sparse or right - left >= _NARROWEST_BOX) and len(self.boxes) < _MAX_BOXES:
             first = min(round(left), COLUMNS - 2)

@@ -1,93 +1,93 @@
-"""The panel of threads and queues. A first reading finds its extent, rows and colours; a second draws."""
+"""The panels of threads and queues."""
 
 import datetime
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import defaultdict
 
 from ctf_plugin.exporting.lanes import Lanes
-from ctf_plugin.exporting.names import DOMAIN_NAMES, process_names, queue_name
-from ctf_plugin.exporting.picture.palette import Palette
-from ctf_plugin.exporting.picture.panel import MAX_LANES, Arrow, Panel, Row
+from ctf_plugin.exporting.names import DOMAIN_NAMES, process_names
+from ctf_plugin.exporting.picture.panel import Arrow, Panel, Row
+from ctf_plugin.exporting.picture.survey import ANY_THREAD, Place, Survey, drawn_spans, place_of
 from ctf_plugin.exporting.picture.text import counted, duration
-from ctf_plugin.reading import Barrier, Call, Copy, Kernel, Mark, Operation, Process, Range, Span, Trace
+from ctf_plugin.reading import Call, Copy, Kernel, Operation, Process, Range, Span, Trace
 
 _MAX_ROWS = 48
-_MAX_ARROWS = 60
+_MAX_LANES = 4
+_MAX_ARROWS = 40
 _SPARSE_ROW = 300  # Spans.
 
 
-class _Place(NamedTuple):
-    process: Process
-    on_gpu: bool
-    thread_id: int
-    name: str  # A queue's, or else a domain.
-
-
-def _place(span: Span) -> _Place:
-    if isinstance(span, Operation):
-        return _Place(span.process, True, 0, queue_name(span))
-    assert isinstance(span, (Call, Range, Mark))
-    if isinstance(span, Range) and span.range_id is not None:
-        return _Place(span.process, False, -1, span.domain)
-    return _Place(span.process, False, span.thread_id, span.domain)
-
-
-def _spans(trace: Trace) -> Iterator[Span]:
-    return trace.spans(Call, Kernel, Copy, Barrier, Range, Mark, progress=True)
-
-
-class _Survey:
-    def __init__(self, trace: Trace) -> None:
-        self.begin, self.end = 2**63, -(2**63)
-        self.places: Counter[_Place] = Counter()
-        self.types: Counter[type] = Counter()
-        self.palette = Palette()
-        for span in _spans(trace):
-            self.palette.count(span)
-            self.begin = min(self.begin, span.begin)
-            self.end = max(self.end, span.begin, span.end)
-            self.places[_place(span)] += 1
-            self.types[type(span)] += 1
-        self.begin = self.begin if trace.since is None else trace.since
-        self.end = self.end if trace.until is None else min(trace.until, self.end)
-
-
-def timeline_panel(trace: Trace, *, by_domain: bool) -> Panel | None:
-    """None if there is nothing to draw."""
-    survey = _Survey(trace)
+def timeline_panels(trace: Trace, *, by_domain: bool) -> list[Panel]:
+    """The whole trace or window. Where start-up and exit take most of it, also the GPU's part, enlarged."""
+    survey = Survey(trace)
     if not survey.places:
-        return None
-    panel = _titled_panel(trace, survey)
-    rows = _add_rows(panel, survey, process_names(trace.processes()), by_domain)
-    panel.legend = survey.palette.legend()
-    with_arrows = survey.types[Kernel] + survey.types[Copy] <= _MAX_ARROWS
-    lanes: dict[Row, Lanes] = defaultdict(Lanes)
-    for span in _spans(trace):
-        row = rows.get(_place(span))
-        if row is None:
-            continue
-        left = panel.column(span.begin - trace.start)
-        right = max(panel.column(span.end - trace.start), left)
-        if isinstance(span, Mark) or (isinstance(span, Range) and span.range_id is None):
-            lane = len(span.ranges)
+        return []
+    panels = [_titled_panel(trace, survey)]
+    working = survey.gpu_end - survey.gpu_begin
+    if trace.since is None and trace.until is None and 0 < working < (survey.end - survey.begin) / 2:
+        begin, end = survey.gpu_begin - trace.start, survey.gpu_end - trace.start
+        panels.append(Panel("While the GPU has work", begin, end, [duration(working)]))
+    panels[-1].legend = survey.palette.legend()
+    if left_out := max(len(survey.places) - _MAX_ROWS, 0):
+        panels[0].warnings.append(
+            f"{counted(left_out, 'quieter row')} not shown: try --rank, --from or --to."
+        )
+
+    names = process_names(trace.processes())
+    painters = [
+        _Painter(panel, _add_rows(panel, survey, names, by_domain), survey, trace.start) for panel in panels
+    ]
+    painters[-1].with_arrows = survey.types[Kernel] + survey.types[Copy] <= _MAX_ARROWS
+    for span in drawn_spans(trace):
+        place = place_of(span)
+        for painter in painters:
+            painter.add(span, place)
+    for painter in painters:
+        painter.finish()
+    return panels
+
+
+class _Painter:
+    def __init__(self, panel: Panel, rows: dict[Place, Row], survey: Survey, origin: int) -> None:
+        self.with_arrows = False
+        self._panel = panel
+        self._rows = rows
+        self._survey = survey
+        self._origin = origin
+        self._lanes: dict[Row, Lanes] = defaultdict(Lanes)
+        self._counts = dict.fromkeys(rows.values(), 0)
+
+    def add(self, span: Span, place: Place) -> None:
+        panel, row = self._panel, self._rows.get(place)
+        begin, end = span.begin - self._origin, max(span.begin, span.end) - self._origin
+        if row is None or end < panel.begin or begin > panel.end:
+            return
+        self._counts[row] += 1
+        left, right = panel.column(begin), panel.column(end)
+        if depths := self._survey.range_depths.get(place):
+            lane = sum(depth < len(span.ranges) for depth in depths)
         else:
-            # An overlap too small to see needs no lane.
-            lane = min(lanes[row].place(round(left), round(right) - 1), MAX_LANES - 1)
-        row.add(left, right, *survey.palette.colour_and_label(span), lane)
-        if with_arrows and isinstance(span, Kernel | Copy) and (span.launch_time or 0) >= survey.begin:
-            hip, hsa = (
-                rows.get(_Place(span.process, False, span.thread_id, d)) for d in ("hip_api", "hsa_api")
-            )
-            if span.launch_time and (source := hip or hsa):
-                panel.arrows.append(
-                    Arrow(source, panel.column(span.launch_time - trace.start), row, left, lane)
-                )
-    return panel
+            lane = self._lanes[row].place(round(left), round(right) - 1)  # A pixel's overlap needs no lane.
+        lane = min(lane, _MAX_LANES - 1)
+        row.add(left, right, *self._survey.palette.colour_and_label(span), lane)
+        if self.with_arrows and isinstance(span, (Kernel, Copy)):
+            self._add_arrow(span, row, left, lane)
+
+    def finish(self) -> None:
+        for row, count in self._counts.items():
+            row.note = counted(count, "span")
+
+    def _add_arrow(self, work: Operation, row: Row, column: float, lane: int) -> None:
+        hip, hsa = (
+            self._rows.get(Place(work.process, False, work.thread_id, api)) for api in ("hip_api", "hsa_api")
+        )
+        if work.launch_time is not None and (source := hip or hsa):
+            launched = work.launch_time - self._origin
+            if launched >= self._panel.begin:
+                self._panel.arrows.append(Arrow(source, self._panel.column(launched), row, column, lane))
 
 
-def _titled_panel(trace: Trace, survey: _Survey) -> Panel:
+def _titled_panel(trace: Trace, survey: Survey) -> Panel:
     processes = list(dict.fromkeys(place.process for place in survey.places))
     title = ", ".join(dict.fromkeys(process.name for process in processes if process.name)) or "Timeline"
     if hosts := ", ".join(dict.fromkeys(process.hostname for process in processes if process.hostname)):
@@ -104,34 +104,29 @@ def _titled_panel(trace: Trace, survey: _Survey) -> Panel:
     return panel
 
 
-def _add_rows(panel: Panel, survey: _Survey, names: dict[Process, str], by_domain: bool) -> dict[_Place, Row]:
+def _add_rows(panel: Panel, survey: Survey, names: dict[Process, str], by_domain: bool) -> dict[Place, Row]:
     shown = sorted(survey.places, key=lambda place: (not place.on_gpu, -survey.places[place]))[:_MAX_ROWS]
-    if left_out := len(survey.places) - len(shown):
-        panel.warnings.append(
-            f"{counted(left_out, 'quieter row')} not shown: narrow it with --rank, --from or --to"
-        )
     rows = {}
     for place in sorted(shown, key=lambda place: _order(place, by_domain)):
         if place.on_gpu:
             name = place.name
-        elif place.thread_id < 0:
+        elif place.thread_id == ANY_THREAD:
             name = "rocTX ranges"
         else:
             name = f"Thread {place.thread_id} {DOMAIN_NAMES[place.name]}"
         heading = names[place.process]
         if by_domain:
             heading = f"{'GPU' if place.on_gpu else DOMAIN_NAMES[place.name]}: {heading}"
-        count = survey.places[place]
-        sparse = count <= _SPARSE_ROW
+        sparse = survey.places[place] <= _SPARSE_ROW
         height = 36 if place.on_gpu else 24
         if not sparse and len(shown) <= _MAX_ROWS // 3:
             height *= 2  # Room to read the shares.
-        rows[place] = Row(name, counted(count, "span"), height, sparse)
+        rows[place] = Row(name, lane_height=height, sparse=sparse)
         panel.sections.setdefault(heading, []).append(rows[place])
     return rows
 
 
-def _order(place: _Place, by_domain: bool) -> tuple[object, ...]:
+def _order(place: Place, by_domain: bool) -> tuple[object, ...]:
     domain = len(DOMAIN_NAMES) if place.on_gpu else list(DOMAIN_NAMES).index(place.name)
     process = place.process.rank, place.process.folder, place.process.pid
     name = re.sub(r"\d+", lambda number: number[0].zfill(10), place.name)  # Queue 9 before queue 10.
