@@ -23,7 +23,8 @@ def _contents(item: Input) -> Iterator[bytes]:
         yield os.fsencode(item)
     elif item.is_dir():
         for child in sorted(item.iterdir()):
-            if child.name != "__pycache__":
+            # Debian's hsa/hsa is a link to its own folder.
+            if child.name != "__pycache__" and not (child.is_symlink() and child.is_dir()):
                 yield os.fsencode(child.name)
                 yield from _contents(child)
     else:

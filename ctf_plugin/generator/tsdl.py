@@ -6,13 +6,25 @@ together while the program runs, from the pieces made here, and names each type 
 
 import hashlib
 from collections.abc import Iterable
+from itertools import pairwise
 
 from ctf_plugin.generator.model import Event, Field, Kind, Scalar
 
 
+def _unlabelled(scalar: Scalar) -> list[str]:
+    """Vendors extend enumerations, and babeltrace 2.0's Python bindings fail on a value with no label."""
+    low = -(2 ** (scalar.size * 8 - 1)) if scalar.kind is Kind.SIGNED else 0
+    edges = [low - 1, *sorted(value for _, value in scalar.labels), low + 2 ** (scalar.size * 8)]
+    return [
+        f'"unlisted" = {below + 1} ... {above - 1}' for below, above in pairwise(edges) if above - below > 1
+    ]
+
+
 def definition(scalar: Scalar) -> str:
     if scalar.labels:
-        labels = ", ".join(f'"{label}" = {value}' for label, value in scalar.labels)
+        labels = ", ".join(
+            [*(f'"{label}" = {value}' for label, value in scalar.labels), *_unlabelled(scalar)]
+        )
         return f"enum : {scalar.name} {{ {labels} }}"
     # Without a byte order, Trace Compass loses the labels of an enumeration.
     placement = "byte_order = le; align = 8;"

@@ -38,7 +38,9 @@ any_spans = st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size
 @given(any_spans, st.sampled_from([0, TINY]))
 def test_every_event_comes_out_once_in_order_at_its_own_time(spans, merger_bytes):
     events, lost = merged_events(spans, merger_bytes)
-    expected = [(time, op_id, side) for op_id, span in enumerate(spans) for side, time in zip("BE", span, strict=True)]
+    expected = [
+        (time, op_id, side) for op_id, span in enumerate(spans) for side, time in zip("BE", span, strict=True)
+    ]
     got = [(e.time, e["op_id"], "B" if e.name == "hip_op_begin" else "E") for e in events]
     assert not lost
     assert [time for time, *_ in got] == sorted(time for time, *_ in expected)

@@ -14,13 +14,29 @@ from support.traces import count_events
 
 @pytest.mark.parametrize("sanitizers", ["thread", "address,undefined"])
 def test_the_core_under_stress(sanitizers, monkeypatch, tmp_path):
-    monkeypatch.setenv("CTF_PLUGIN_CFLAGS", f"-Werror -Wno-tsan -g -fsanitize={sanitizers} -fno-sanitize-recover=all")
+    monkeypatch.setenv(
+        "CTF_PLUGIN_CFLAGS", f"-Werror -Wno-tsan -g -fsanitize={sanitizers} -fno-sanitize-recover=all"
+    )
     core, program = core_folder(), tmp_path / "stress"
     source = CHECKOUT / "tests/programs/core_stress.c"
-    run_compiler(f"-I{TOOL_SHIMS}", f"-I{core}/include", source, core / CORE_LIBRARY, f"-Wl,-rpath,{core}", "-o", program)
-    settings = {"CTF_PLUGIN_OUTPUT": str(tmp_path), "CTF_PLUGIN_FLUSH_NS": "2000000", "ASAN_OPTIONS": "detect_leaks=0"}
+    run_compiler(
+        f"-I{TOOL_SHIMS}",
+        f"-I{core}/include",
+        source,
+        core / CORE_LIBRARY,
+        f"-Wl,-rpath,{core}",
+        "-o",
+        program,
+    )
+    settings = {
+        "CTF_PLUGIN_OUTPUT": str(tmp_path),
+        "CTF_PLUGIN_FLUSH_NS": "2000000",
+        "ASAN_OPTIONS": "detect_leaks=0",
+    }
     # Older sanitizers cannot cope with the address randomisation of newer kernels.
-    done = subprocess.run(["setarch", "-R", program], env=os.environ | settings, capture_output=True, text=True)
+    done = subprocess.run(
+        ["setarch", "-R", program], env=os.environ | settings, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("a notice from many threads") == 1
     counts = count_events(tmp_path)
@@ -29,8 +45,10 @@ def test_the_core_under_stress(sanitizers, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("arguments", ["typed", "text"])
 def test_every_domain_of_the_runtime_front_end(record, rocm, arguments):
-    program = rocm.compile("every_kind_of_work", "-DWITH_ROCTX", "-Wl,--unresolved-symbols=ignore-all,-z,lazy")
-    run = record("--sys-trace", "--kfd-trace", "--args", arguments, program=[program, 20], env=sanitizer_environment())
+    program = rocm.compile("every_kind_of_work", "-DWITH_ROCTX", "-fPIC")
+    run = record(
+        "--sys-trace", "--kfd-trace", "--args", arguments, program=[program, 20], env=sanitizer_environment()
+    )
     assert run.returncode == 0
     counts = count_events(run.directory)
     assert counts["hipGraphLaunchEnd"] == counts["roctx_pop"] == 40

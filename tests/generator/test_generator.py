@@ -51,7 +51,10 @@ def test_types_offsets_and_annotations(tmp_path):
 
 @pytest.mark.parametrize(
     ("extra", "message"),
-    [("long double wide;", "hip_prof_str.h: hipFancyMalloc: cannot record `wide`"), ("nonsense x;", r"hip_prof_str.h:7: .*nonsense")],
+    [
+        ("long double wide;", "hip_prof_str.h: hipFancyMalloc: cannot record `wide`"),
+        ("nonsense x;", r"hip_prof_str.h:7: .*nonsense"),
+    ],
 )
 def test_an_error_names_the_header_and_the_function(tmp_path, extra, message):
     with pytest.raises(UserError, match=message):
@@ -86,10 +89,18 @@ class TestInstalledHeaders:
     def test_every_hsa_slot_is_covered_and_ours_are_in_their_places(self):
         headers = find_headers()
         slots = {slot.function.name: slot for slot in model_hsa(parse_hsa(headers))}
-        tables = re.findall(r"struct (?:CoreApi|AmdExt|ImageExt)Table {.*?};", headers.path(HSA_HEADER).read_text(), re.S)
+        tables = re.findall(
+            r"struct (?:CoreApi|AmdExt|ImageExt)Table {.*?};", headers.path(HSA_HEADER).read_text(), re.S
+        )
         assert set(slots) == set(re.findall(r"(\w+)_fn;", "".join(tables)))
-        by_hand = re.findall(r"X\((\w+), (\d+), \w+, (\w+),", (TOOL_SHIMS / "runtime/hsa_table.h").read_text())
-        known = [(slots[f"hsa_{name}"], table, int(index)) for table, index, name in by_hand if f"hsa_{name}" in slots]
+        by_hand = re.findall(
+            r"X\((\w+), (\d+), \w+, (\w+),", (TOOL_SHIMS / "runtime/hsa_table.h").read_text()
+        )
+        known = [
+            (slots[f"hsa_{name}"], table, int(index))
+            for table, index, name in by_hand
+            if f"hsa_{name}" in slots
+        ]
         assert len(known) >= len(by_hand) - 2
         assert all((slot.table, slot.index) == (f"HSA_{table}_TABLE", index) for slot, table, index in known)
 
@@ -101,4 +112,7 @@ class TestInstalledHeaders:
         macros = re.findall(r"#define AMDKFD_IOC_(\w+)", headers.path(KFD_HEADER).read_text())
         functions = {function.name: function for function in model_kfd(headers)}
         assert set(functions) == {f"kfd_{macro.lower()}" for macro in macros} | {"kfd_unknown"}
-        assert {value.name for value in functions["kfd_create_queue"].outputs} == {"queue_id", "doorbell_offset"}
+        assert {value.name for value in functions["kfd_create_queue"].outputs} == {
+            "queue_id",
+            "doorbell_offset",
+        }

@@ -7,7 +7,7 @@ PRELUDE = """
 import ctypes, os, signal, sys, time
 work = ctypes.CDLL({workload!r})
 roctx = ctypes.CDLL({roctx!r})
-roctx.roctxRangeStartA.restype = ctypes.c_uint64
+if hasattr(roctx, "roctxRangeStartA"): roctx.roctxRangeStartA.restype = ctypes.c_uint64
 def say(*words): print(*words, flush=True)
 """
 

@@ -39,7 +39,9 @@ def test_a_full_disk(record, script, tmp_path):
     (disk := tmp_path / "disk").mkdir()
     run = record.prepare(program=script(WORK), directory=disk)
     run.directory = tmp_path / "copy"
-    steps = 'mount -t tmpfs -o size=1m none "$1" && disk=$1 copy=$2 && shift 2 && "$@" && cp -r "$disk" "$copy"'
+    steps = (
+        'mount -t tmpfs -o size=1m none "$1" && disk=$1 copy=$2 && shift 2 && "$@" && cp -r "$disk" "$copy"'
+    )
     run.argv = [*isolated, "sh", "-c", steps, "sh", disk, run.directory, *run.argv]
     assert_every_event_is_written_or_counted(run.start().wait(), "write_failed")
     assert "No space left on device" in run.stderr
@@ -95,5 +97,7 @@ def test_a_file_system_without_shared_mappings(record, rocm, script):
     assert count_events(run.directory)["hipGetDeviceEnd"] == CALLS
     assert "none lost" in run.stderr
 
-    killed = record(program=script("work.launch(30, None); work.synchronize(); time.sleep(2); os.abort()"), env=env)
+    killed = record(
+        program=script("work.launch(30, None); work.synchronize(); time.sleep(2); os.abort()"), env=env
+    )
     assert len(hip_kernels(killed.events())) == len(killed.events("hipLaunchKernelEnd")) == 30

@@ -15,13 +15,15 @@ SCALE = "void demo::scale<float>(float*)"
 
 @pytest.mark.stand_in
 def test_calls_and_kernels_appear_exactly_and_at_the_drivers_times(record, script):
-    run = record("--hip-trace", program=script("work.get_device(700); work.launch(300, None); work.synchronize()"))
+    run = record(
+        "--hip-trace", program=script("work.get_device(700); work.launch(300, None); work.synchronize()")
+    )
     events = run.events()
     calls = Counter(path[-1] for path in nested_calls(events))
     assert (calls["hipGetDevice"], calls["hipLaunchKernel"], calls["hipDeviceSynchronize"]) == (700, 300, 1)
 
     kernels = hip_kernels(events)
-    ran = run.dispatches[-300:]
+    ran = run.program_dispatches
     assert [dispatch.grid_x for dispatch in ran] == [64 * (i + 1) for i in range(300)]
     assert [begin["kernel_name"] for begin, _ in kernels] == [SCALE] * 300
     # The runtime converts the driver's ticks through floating point.
@@ -62,7 +64,9 @@ def test_arguments_are_typed_and_outputs_come_with_the_end(record, script):
 def test_arguments_as_text(record, script):
     run = record("--args", "text", program=script("work.copy_both_ways(4096); work.launch(1, None)"))
     text = run.events("hipMemcpyBegin")[0]["args"]
-    assert re.fullmatch(f"dst={run.stdout.split()[1]}, src=0x[0-9a-f]+, sizeBytes=4096, kind=hipMemcpyHostToDevice", text)
+    assert re.fullmatch(
+        f"dst={run.stdout.split()[1]}, src=0x[0-9a-f]+, sizeBytes=4096, kind=hipMemcpyHostToDevice", text
+    )
     assert run.events("hipLaunchKernelBegin")[0]["kernel_name"] == SCALE
 
 
@@ -98,12 +102,17 @@ def test_times_are_the_systems(record, script):
     run = record(program=script(text))
     readings = [tuple(map(int, line.split())) for line in run.stdout.splitlines()]
     events = run.events("hipGetDeviceBegin")[1:]
-    assert all(before - 1000 <= e.time <= after + 1000 for e, (before, after, _) in zip(events, readings, strict=True))
+    assert all(
+        before - 1000 <= e.time <= after + 1000
+        for e, (before, after, _) in zip(events, readings, strict=True)
+    )
     assert min(abs(e.wall_time - wall) for e, (_, _, wall) in zip(events, readings, strict=True)) < 100_000
 
 
 def test_a_kernel_follows_its_launch_after_an_hour_of_suspend(record, script):
-    run = record.prepare("--sys-trace", program=script("work.time_with_events(20); work.copy_both_ways(4096)"))
+    run = record.prepare(
+        "--sys-trace", program=script("work.time_with_events(20); work.copy_both_ways(4096)")
+    )
     run.argv[:0] = ["unshare", "--user", "--map-root-user", "--time", "--fork", "--boottime", "3600"]
     if subprocess.run([*run.argv[:7], "true"]).returncode:
         pytest.skip("needs time namespaces")
@@ -129,7 +138,9 @@ def test_every_kernel_of_a_replayed_graph_appears(record, script):
     launches = {e["correlation_id"]: 64 for e in events if e.name == "hipGraphLaunchBegin"}
     assert len(launches) == 8
     assert Counter(begin["correlation_id"] for begin, _ in hip_kernels(events)) == launches
-    named = [b for b, _ in paired(events, "kernel_event", "dispatch_id") if b["kernel_name"] == "graph_node()"]
+    named = [
+        b for b, _ in paired(events, "kernel_event", "dispatch_id") if b["kernel_name"] == "graph_node()"
+    ]
     assert Counter(begin["correlation_id"] for begin in named) == launches
     assert "none lost" in run.stderr
 
@@ -143,14 +154,23 @@ def test_a_failed_launch_is_no_loss(record, script):
 
 def test_a_module_kernel_with_a_huge_name(record, rocm, script, tmp_path):
     name = "k" * 100_000
-    (tmp_path / "huge.hip").write_text(f'#include <hip/hip_runtime.h>\nextern "C" __global__ void {name}() {{}}')
-    code = rocm.compile(tmp_path / "huge.hip", "--genco", "-Wno-unused-command-line-argument")
+    (tmp_path / "huge.hip").write_text(
+        f'#include <hip/hip_runtime.h>\nextern "C" __global__ void {name}() {{}}'
+    )
+    code = rocm.code_object(tmp_path / "huge.hip")
     program = script(f"work.launch_by_handle({os.fsencode(code)}); work.synchronize()")
     events = record("--hip-trace", "--kernel-trace", program=program, env={"KERNEL": name}).events()
     assert [begin["kernel_name"] for begin, _ in hip_kernels(events)] == [name]
     kernel = [e for e in events if e.name == "kernel_event_begin"][-1]
     assert kernel["kernel_name"] == name
-    assert [kernel[f"{size}_{axis}"] for size in ("grid", "workgroup") for axis in "xyz"] == [16, 12, 8, 8, 4, 2]
+    assert [kernel[f"{size}_{axis}"] for size in ("grid", "workgroup") for axis in "xyz"] == [
+        16,
+        12,
+        8,
+        8,
+        4,
+        2,
+    ]
     assert kernel["lds_bytes"] == 128
     assert next(e for e in events if e.name == "hipModuleGetFunctionBegin")["kname"] == name
 

@@ -16,14 +16,16 @@ def assert_equal_to_the_drivers_log(kernels, dispatches):
     theirs = sorted((d.gpu, d.workgroup_x, d.grid_x, d.start, d.end) for d in dispatches)
     assert [row[:3] for row in ours] == [row[:3] for row in theirs]
     # The runtime converts the driver's ticks through floating point.
-    assert [t for row in ours for t in row[3:]] == pytest.approx([t for row in theirs for t in row[3:]], abs=2)
+    assert [t for row in ours for t in row[3:]] == pytest.approx(
+        [t for row in theirs for t in row[3:]], abs=2
+    )
 
 
 def test_twelve_threads_on_four_gpus_with_every_domain(record, script):
     run = record("--sys-trace", "--kfd-trace", program=script("work.launch_on_every_gpu(12, 40)"), gpus=4)
     events = run.events()
     kernels = paired(events, "kernel_event", "dispatch_id")
-    assert_equal_to_the_drivers_log(kernels, run.dispatches)
+    assert_equal_to_the_drivers_log(kernels, run.program_dispatches)
 
     thread_of = dict(map(int, line.split()) for line in run.stdout.splitlines())
     launches = {e["correlation_id"]: e for e in events if e.name == "hipLaunchKernelBegin"}
@@ -38,7 +40,10 @@ def test_twelve_threads_on_four_gpus_with_every_domain(record, script):
 
     numbers = {e["name"]: e["function_id"] for e in events if e.name == "function_name"}
     driver_calls = Counter(
-        (e["thread_id"], e["request"] & 0xFF if "request" in e.fields else numbers[e.name.removesuffix("_begin")])
+        (
+            e["thread_id"],
+            e["request"] & 0xFF if "request" in e.fields else numbers[e.name.removesuffix("_begin")],
+        )
         for e in events
         if re.fullmatch("kfd_.*_begin", e.name)
     )
@@ -58,10 +63,15 @@ def test_the_programs_signals_work_as_they_do_untraced(record, rocm):
     events = run.events()
     kernels = paired(events, "kernel_event", "dispatch_id")
     assert len([begin for begin, _ in kernels if begin["grid_x"] == 640]) == 150
-    assert_equal_to_the_drivers_log(kernels, run.dispatches)
+    assert_equal_to_the_drivers_log(kernels, run.program_dispatches)
 
     ((begin, end),) = paired(events, "hsa_op", "op_id")
-    assert [begin[field] for field in ("kind", "bytes", "src_agent_id", "dst_agent_id")] == ["CopyHostToDevice", 65536, -1, 0]
+    assert [begin[field] for field in ("kind", "bytes", "src_agent_id", "dst_agent_id")] == [
+        "CopyHostToDevice",
+        65536,
+        -1,
+        0,
+    ]
     assert [begin.time, end.time] == list(map(int, run.stdout.split()))
 
     created = [e for e in events if e.name == "hsa_signal_create_end"]

@@ -34,7 +34,11 @@ def test_descriptors_locale_and_signal_state_pass_through(record):
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGUSR2})
 
     with open(os.devnull) as extra:
-        options = {"env": {"LANG": "C", "LC_ALL": ""}, "pass_fds": [extra.fileno()], "preexec_fn": unusual_signals}
+        options = {
+            "env": {"LANG": "C", "LC_ALL": ""},
+            "pass_fds": [extra.fileno()],
+            "preexec_fn": unusual_signals,
+        }
         assert record(program=report, **options).stdout == record.untraced(report, **options).stdout
 
 
@@ -143,7 +147,9 @@ def test_without_the_flag_rocprof_hands_over(tmp_path):
 
 
 def test_a_prebuilt_folder_is_used_whatever_the_headers(record, script, tmp_path):
-    folder = subprocess.run([CTF_PLUGIN, "build", "--print-dir"], capture_output=True, text=True).stdout.strip()
+    folder = subprocess.run(
+        [CTF_PLUGIN, "build", "--print-dir"], capture_output=True, text=True
+    ).stdout.strip()
     run = record(program=script("work.get_device(1)"), env={"CTF_PLUGIN": folder, "HIP_PATH": tmp_path})
     assert len(run.events("hipGetDeviceEnd")) == 1
     assert "has no libctf_core.so" in record(program=["true"], env={"CTF_PLUGIN": tmp_path}).stderr

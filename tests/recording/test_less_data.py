@@ -90,4 +90,4 @@ def test_a_period_records_in_windows_and_never_an_end_alone(record, script):
     times = [e.time for e in events if e.name == "hipLaunchKernelBegin"]
     assert 0 < len(times) < 600
     assert sum(second - first > 100e6 for first, second in pairwise(times)) >= 2
-    assert len(hip_kernels(events)) == len(times)
+    assert sum(begin["correlation_id"] > 0 for begin, _ in hip_kernels(events)) == len(times)

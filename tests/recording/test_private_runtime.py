@@ -33,7 +33,9 @@ def test_calls_and_kernels_need_no_header_at_all(record, script, tmp_path):
     run = record("--sys-trace", program=script(WORK), env={"ROCM_PATH": tmp_path})
     events = run.events()
     assert len([e for e in events if e.name == "hipMemcpyBegin" and "sizeBytes" not in e.fields]) == 2
-    assert [begin["kernel_name"] for begin, _ in hip_kernels(events)] == ["void demo::scale<float>(float*)"] * 5
+    assert [begin["kernel_name"] for begin, _ in hip_kernels(events)] == [
+        "void demo::scale<float>(float*)"
+    ] * 5
     assert len([e for e in events if e.name == "kernel_event_begin" and "scale" in e["kernel_name"]]) == 5
     assert "no HIP headers were found" in run.stderr
     assert "HSA never attached: no HSA headers" in run.stderr

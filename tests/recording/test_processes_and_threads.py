@@ -24,7 +24,11 @@ def test_forked_children_neither_repeat_nor_finish_the_parents_trace(record, scr
     nested_calls(events)
     assert sorted(Counter(e["pid"] for e in events if e.name == "hipGetDeviceEnd").values()) == [7, 7, 200]
     assert len(hip_kernels(events)) == 20
-    assert Counter(e.name for e in events if "roctx" in e.name) == {"roctx_mark": 2, "roctx_push": 1, "roctx_pop": 1}
+    assert Counter(e.name for e in events if "roctx" in e.name) == {
+        "roctx_mark": 2,
+        "roctx_push": 1,
+        "roctx_pop": 1,
+    }
     assert "none lost" in run.stderr
 
 
@@ -34,7 +38,11 @@ def test_a_forked_child_may_run_exit_handlers(record, script):
         if os.fork() == 0: roctx.roctxMarkA(b"child"); sys.exit()
         os.wait(); roctx.roctxMarkA(b"after")
     """
-    assert [e["message"] for e in record(program=script(text)).events("roctx_mark")] == ["before", "child", "after"]
+    assert [e["message"] for e in record(program=script(text)).events("roctx_mark")] == [
+        "before",
+        "child",
+        "after",
+    ]
 
 
 def test_exec_keeps_both_programs_of_one_pid(record, script):

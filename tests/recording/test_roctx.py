@@ -29,7 +29,9 @@ def test_marks_and_ranges_before_and_after_hip_starts(record, script):
     start, stop = events[-2:]
     assert start["range_id"] == stop["range_id"]
     assert start["thread_id"] != stop["thread_id"]
-    assert [begin["kernel_name"] for begin, _ in hip_kernels(run.events())] == ["void demo::scale<float>(float*)"]
+    assert [begin["kernel_name"] for begin, _ in hip_kernels(run.events())] == [
+        "void demo::scale<float>(float*)"
+    ]
 
 
 def test_messages_are_copied_as_they_are(record, script):
@@ -47,7 +49,7 @@ def test_messages_are_copied_as_they_are(record, script):
 
 
 def test_a_program_that_links_to_roctx(record, rocm):
-    library = "-lroctx64" if rocm.has_roctx else "-Wl,--unresolved-symbols=ignore-all,-z,lazy"
+    library = "-Wl,--no-as-needed,-lroctx64" if rocm.has_roctx else "-fPIC"
     run = record("--roctx-trace", program=[rocm.compile("every_kind_of_work", "-DWITH_ROCTX", library), 2])
     assert [e["message"] for e in run.events("roctx_push", "roctx_mark")] == ["round"] * 4 + ["done"]
     assert not run.events("hipMallocBegin")

@@ -51,15 +51,27 @@ def test_crashes_keep_every_call_and_their_status(record, script, ending, status
 
 
 def test_no_signal_handler_is_installed(record, script):
-    program = script("work.launch(1, None); say(*(line for line in open('/proc/self/status') if 'SigCgt' in line))")
+    program = script(
+        "work.launch(1, None); work.synchronize(); say(*(line for line in open('/proc/self/status') if 'SigCgt' in line))"
+    )
     assert record("--sys-trace", "--kfd-trace", program=program).stdout == record.untraced(program).stdout
 
 
 @pytest.mark.parametrize(
-    "ending", ["", "os._exit(0)", "os.execv('/bin/true', ['true'])", "ctypes.CDLL(None).execlp(b'true', b'true', None)"]
+    "ending",
+    [
+        "",
+        "os._exit(0)",
+        "os.execv('/bin/true', ['true'])",
+        "ctypes.CDLL(None).execlp(b'true', b'true', None)",
+    ],
 )
 def test_an_end_right_after_synchronising_keeps_the_last_kernels(record, script, ending):
-    run = record("--hip-trace", "--kernel-trace", program=script(f"work.launch(2000, None); work.synchronize()\n{ending}"))
+    run = record(
+        "--hip-trace",
+        "--kernel-trace",
+        program=script(f"work.launch(2000, None); work.synchronize()\n{ending}"),
+    )
     assert run.returncode == 0
     events = run.events("hip_op_begin", "hip_op_end", "kernel_event_begin")
     assert len(hip_kernels(events)) == 2000
@@ -67,7 +79,9 @@ def test_an_end_right_after_synchronising_keeps_the_last_kernels(record, script,
 
 
 def test_an_idle_program_has_written_its_kernels_and_can_be_read(record, script):
-    run = record.prepare(program=script("work.launch(50, None); work.synchronize(); say('idle'); time.sleep(600)"))
+    run = record.prepare(
+        program=script("work.launch(50, None); work.synchronize(); say('idle'); time.sleep(600)")
+    )
     run.start().wait_for_output("idle")
     deadline = time.monotonic() + 30
     while count_events(run.directory)["hip_op_end"] < 50 and time.monotonic() < deadline:
@@ -85,7 +99,9 @@ def test_a_trace_can_be_read_while_it_grows(record, script):
 
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), signal.SIGKILL)"])
 def test_launches_that_never_completed_are_counted(record, script, ending):
-    program = script(f"work.launch(1, None); work.synchronize(); time.sleep(.5); work.launch(3, None); {ending}")
+    program = script(
+        f"work.launch(1, None); work.synchronize(); time.sleep(.5); work.launch(3, None); {ending}"
+    )
     run = record(program=program, env={"NULLGPU_KERNEL_NS": 700_000_000})
     kept = len(hip_kernels(run.events()))
     assert kept < 4

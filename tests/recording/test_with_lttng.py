@@ -16,10 +16,14 @@ def lttng(tmp_path):
     if not shutil.which("lttng-sessiond"):
         pytest.skip("needs lttng-tools and liblttng-ust-dev")
     env = os.environ | {"LTTNG_HOME": str(tmp_path)}
-    is_running = subprocess.run(["lttng", "--no-sessiond", "list"], env=env, capture_output=True).returncode == 0
+    is_running = (
+        subprocess.run(["lttng", "--no-sessiond", "list"], env=env, capture_output=True).returncode == 0
+    )
     pid_file = tmp_path / "pid"
     if not is_running:
-        subprocess.run(["lttng-sessiond", "--daemonize", "--no-kernel", f"--pidfile={pid_file}"], env=env, check=True)
+        subprocess.run(
+            ["lttng-sessiond", "--daemonize", "--no-kernel", f"--pidfile={pid_file}"], env=env, check=True
+        )
     yield lambda *words: subprocess.run(["lttng", *words], env=env, check=True, capture_output=True)
     if not is_running:
         os.kill(int(pid_file.read_text()), signal.SIGTERM)
@@ -38,4 +42,8 @@ def test_one_timeline_with_lttng(record, rocm, lttng, tmp_path):
     assert len(calls) == 200
     for before, call, after in zip(ticks[::2], calls, ticks[1::2], strict=True):
         assert before - 100_000 < call < after + 100_000
-    print("nearest bounds in ns:", min(map(int.__sub__, calls, ticks[::2])), min(map(int.__sub__, ticks[1::2], calls)))
+    print(
+        "nearest bounds in ns:",
+        min(map(int.__sub__, calls, ticks[::2])),
+        min(map(int.__sub__, ticks[1::2], calls)),
+    )

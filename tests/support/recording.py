@@ -97,6 +97,13 @@ class Run:
         return self._log("NULLGPU_LOG", Dispatch)
 
     @property
+    def program_dispatches(self):
+        """Less the queues on which HSA runs its own fills, which no tool can see into."""
+        ran = self.dispatches
+        used = {(d.pid, d.queue) for d in ran if (d.grid_x, d.workgroup_x) != (1024, 64)}
+        return [d for d in ran if (d.pid, d.queue) in used]
+
+    @property
     def driver_calls(self):
         return self._log("NULLGPU_CALL_LOG", DriverCall)
 

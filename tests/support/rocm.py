@@ -66,6 +66,13 @@ class Rocm:
         inputs = [source, *headers, *command, *linking, str(self.version)]
         return cached_folder(f"program-{source.stem}", inputs, build) / output
 
+    def code_object(self, source):
+        """Compile only the kernels of a file, for hipModuleLoad."""
+        output = source.with_suffix(".co")
+        command = [*self._compiler(source), "--genco", source, "-o", output]
+        subprocess.run(command, env=os.environ | {"HIP_PLATFORM": "amd"}, check=True)
+        return output
+
     def _compiler(self, source):
         if source.suffix == ".hip":
             return [f"{self.prefix}/bin/hipcc", *(f"--offload-arch={name}" for name in _architectures())]

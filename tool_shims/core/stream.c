@@ -168,7 +168,7 @@ static bool map_window(struct ctf_stream *stream, int fd, size_t size, uint64_t 
     stream->writer.packet = window;
     stream->writer.at = (uint8_t *)window + sizeof page.packet;
     stream->writer.end = (uint8_t *)window + size;
-    stream->writer.packet->packet_size = size * 8;
+    atomic_store(&stream->writer.packet->packet_size, size * 8);
     if (!is_mapped) list_buffered(stream);
     return true;
 }

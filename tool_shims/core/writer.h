@@ -55,3 +55,12 @@ static inline void ctf_commit(struct ctf_writer *writer, size_t size, uint16_t i
 static inline uint32_t ctf_f32_bits(float value) { return CTF_LOAD(uint32_t, &value, 0); }
 static inline uint64_t ctf_f64_bits(double value) { return CTF_LOAD(uint64_t, &value, 0); }
 static inline const char *ctf_or_empty(const char *text) { return text ? text : ""; }
+/* For a field that is often empty. babeltrace 2.0 would show it with the text of an earlier event. */
+static inline const char *ctf_or_dash(const char *text) { return text && *text ? text : "-"; }
+
+/* Inlining all of barectf into a writer makes it a few stores. Under a sanitizer it only slows the build. */
+#ifdef __SANITIZE_ADDRESS__
+#define CTF_FLATTEN
+#else
+#define CTF_FLATTEN __attribute__((flatten))
+#endif

@@ -24,8 +24,9 @@ static struct ctf_map started;
 
 static void *real(enum function function) {
     static const char *const libraries[] = {"libroctx64", "librocprofiler-sdk-roctx", "libroctracer64"};
-    if (CTF_LIKELY(real_functions[function])) return real_functions[function];
-    void *found = real_dlsym(RTLD_NEXT, NAMES[function]);
+    void *found = real_functions[function];
+    if (CTF_LIKELY(found)) return found;
+    found = real_dlsym(RTLD_NEXT, NAMES[function]);
     /* A framework's copy is in local scope. */
     for (size_t i = 0; !found && i < sizeof libraries / sizeof *libraries; i++) {
         void *library = ctf_loaded_library(libraries[i]);

@@ -9,6 +9,14 @@
 /* Sanitizers look symbols up before they can run instrumented code. */
 #define BARE __attribute__((no_sanitize("address", "thread", "undefined")))
 
+#if __has_attribute(musttail)
+#define JUMP __attribute__((musttail))
+#define OPTIMISED
+#else
+#define JUMP
+#define OPTIMISED __attribute__((optimize("O2", "optimize-sibling-calls")))
+#endif
+
 typedef void *lookup(void *library, const char *name);
 
 BARE static lookup *c_library_lookup(void) {
@@ -43,11 +51,11 @@ static void report_rival(const void *caller) {
 }
 
 /* The last call must compile to a jump, because the C library tells who asks by the return address. */
-BARE EXPORT __attribute__((optimize("O2"))) void *dlsym(void *restrict library, const char *restrict name) {
+BARE EXPORT OPTIMISED void *dlsym(void *restrict library, const char *restrict name) {
     if (library != RTLD_DEFAULT && library != RTLD_NEXT) {
         if (starts_with(name, "roctx") || starts_with(name, "roctracer_st")) return look_up_roctx(library, name);
         if (starts_with(name, "hipRegisterTracerCallback") || starts_with(name, "hipRegisterApiCallback"))
             report_rival(__builtin_return_address(0));
     }
-    return c_library_lookup()(library, name);
+    JUMP return c_library_lookup()(library, name);
 }

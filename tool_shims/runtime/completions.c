@@ -98,12 +98,6 @@ static hsa_status destroy_signal(hsa_handle signal) {
     return hsa.signal_destroy(signal);
 }
 
-/* This switch also governs the times of HSA's own kernels. */
-static hsa_status keep_profiling(bool enable) {
-    (void)enable;
-    return hsa.amd_profiling_async_copy_enable(true);
-}
-
 static void forget_signals(void) {
     is_started = false;
     busy_lines = NULL;
@@ -127,8 +121,6 @@ bool completions_start(void) {
         ctf_notify("cannot start a thread (%s): kernel events and HSA copies are not traced", strerror(errno));
         return false;
     }
-    hsa.amd_profiling_async_copy_enable(true);
-    HSA_HOOK(amd_profiling_async_copy_enable, keep_profiling);
     is_started = true;
     HSA_HOOK(signal_destroy, destroy_signal);
     ctf_before_each_flush(collect);

@@ -93,8 +93,15 @@ static hsa_status copy_rectangle(const void *to, const void *to_offset, const vo
                                                                 direction, wait_count, waits, signal));
 }
 
+static hsa_status keep_profiling(bool enable) {
+    (void)enable;
+    return hsa.amd_profiling_async_copy_enable(true);
+}
+
 void copies_attach(void) {
     if (!completions_start()) return;
+    hsa.amd_profiling_async_copy_enable(true);
+    HSA_HOOK(amd_profiling_async_copy_enable, keep_profiling);
     HSA_HOOK(amd_profiling_get_async_copy_time, get_times);
     HSA_HOOK(amd_memory_async_copy, copy);
     HSA_HOOK(amd_memory_async_copy_on_engine, copy_on_engine);

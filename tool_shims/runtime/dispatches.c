@@ -56,7 +56,6 @@ static void describe(struct completion *completion, struct traced_queue *queue, 
         .submit_time = ctf_system_time(),
     };
     kernel_symbols_describe(&completion->kernel, queue->agent);
-    if (!completion->kernel.kernel_name) completion->kernel.kernel_name = queue->default_name;
 }
 
 static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_t index) {

@@ -12,7 +12,6 @@ struct packet_owner {
 struct traced_queue {
     hsa_handle agent;
     uint32_t agent_id, id;
-    const char *default_name; /* for kernels that no code object names */
     struct completion_line line;
     size_t owner_count; /* a power of two */
     struct packet_owner owners[];

@@ -87,8 +87,6 @@ struct hsa_queue_request;
     X(AMD, 40, hsa_status, amd_memory_async_copy_rect, \
       (const void *, const void *, const void *, const void *, const uint32_t *, hsa_handle, uint32_t, uint32_t, \
        const void *, hsa_handle)) \
-    X(AMD, 41, hsa_status, amd_runtime_queue_create_register, \
-      (void (*)(struct hsa_queue *, hsa_handle, void *), void *)) \
     X(AMD, 86, hsa_status, amd_queue_create, (hsa_handle, struct hsa_queue_request *, uint32_t))
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these declare things */

@@ -31,7 +31,7 @@ static struct traced_queue *find(const struct hsa_queue *queue) {
     return traced;
 }
 
-static void intercept(struct hsa_queue *queue, hsa_handle agent, const char *default_name) {
+static void intercept(struct hsa_queue *queue, hsa_handle agent) {
     /* Producers reserve places before there is room, so more can be claimed than the queue holds. */
     size_t owner_count = 2 * (size_t)queue->size;
     struct traced_queue *traced = calloc(1, sizeof *traced + owner_count * sizeof *traced->owners);
@@ -47,21 +47,14 @@ static void intercept(struct hsa_queue *queue, hsa_handle agent, const char *def
     traced->agent_id = (uint32_t)agent_id_of(agent);
     traced->id = (uint32_t)queue->id;
     traced->owner_count = owner_count;
-    traced->default_name = default_name;
     hsa.amd_profiling_set_profiler_enabled(queue, 1);
     hsa.amd_queue_intercept_register(queue, dispatches_intercept, traced);
-}
-
-/* HSA copies and fills with kernels of its own, on queues of its own. */
-static void on_runtime_queue(struct hsa_queue *queue, hsa_handle agent, void *unused) {
-    (void)unused;
-    intercept(queue, agent, "<HSA copy or fill>");
 }
 
 static hsa_status create_intercepted(hsa_handle agent, uint32_t size, uint32_t type, void *on_error, void *data,
                                      uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **queue) {
     hsa_status status = hsa.amd_queue_intercept_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
-    if (status == HSA_OK) intercept(*queue, agent, NULL);
+    if (status == HSA_OK) intercept(*queue, agent);
     return status;
 }
 
@@ -140,7 +133,6 @@ CLAIMING(screlease)
 void queues_attach(void) {
     if (!completions_start()) return;
     kernel_symbols_attach();
-    hsa.amd_runtime_queue_create_register(on_runtime_queue, NULL);
     HSA_HOOK(queue_create, create);
     HSA_HOOK(amd_queue_intercept_create, create_intercepted);
     HSA_HOOK(amd_queue_create, create_several);

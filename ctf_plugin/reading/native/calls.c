@@ -8,7 +8,7 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     call->begin = event->time;
     call->ranges = open_ranges(event->process, half->thread);
     call->depth = half->thread->open_calls;
-    call->kernel_name = event->type->launches ? NAME(timeline, event, kernel_name) : 0;
+    call->kernel_name = event->type->launches ? KERNEL_NAME(timeline, event) : 0;
     half->thread->open_calls += half->side == BEGIN_HALF;
     if (event->type->launches && call->correlation_id) {
         struct launch *launch = launches_add(&timeline->calls, (struct key){call->process, call->correlation_id});

@@ -12,7 +12,7 @@ static void read_hip_op(struct timeline *timeline, const struct event *event, st
     record->value = INTEGER(event, bytes);
     if (op == OP_DISPATCH) {
         record->kind = KERNEL;
-        record->name = NAME(timeline, event, kernel_name);
+        record->name = KERNEL_NAME(timeline, event);
     } else {
         record->kind = op == OP_COPY ? COPY : BARRIER;
         record->name = NAME(timeline, event, kind);
@@ -29,7 +29,7 @@ static void read_hsa_op(struct timeline *timeline, const struct event *event, st
 
 static void read_kernel_event(struct timeline *timeline, const struct event *event, struct record *record) {
     record->kind = KERNEL;
-    record->name = NAME(timeline, event, kernel_name);
+    record->name = KERNEL_NAME(timeline, event);
     record->id = INTEGER(event, dispatch_id);
     record->thread_id = INTEGER(event, thread_id);
 #define TAKE(name) record->name = INTEGER(event, name);

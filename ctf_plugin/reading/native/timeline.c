@@ -17,6 +17,12 @@ int64_t intern_field(struct timeline *timeline, const bt_field *field) {
     return length ? names_intern(&timeline->names, text, length) : 0;
 }
 
+// A dash stands for no name.
+int64_t intern_kernel_name(struct timeline *timeline, const bt_field *field) {
+    const bool is_dash = field && bt_field_string_get_length(field) == 1 && *bt_field_string_get_value(field) == '-';
+    return is_dash ? 0 : intern_field(timeline, field);
+}
+
 struct record new_record(const struct event *event, enum kind kind) {
     return (struct record){.kind = kind,
                            .domain = event->stream->domain,

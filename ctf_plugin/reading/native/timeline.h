@@ -117,10 +117,12 @@ struct event {
 #define BIT(number) (UINT64_C(1) << (number))
 #define INTEGER(event, name) schema_integer((event)->type, (event)->stream->event, FIELD_##name)
 #define NAME(timeline, event, name) intern_field(timeline, event_field(event, FIELD_##name))
+#define KERNEL_NAME(timeline, event) intern_kernel_name(timeline, event_field(event, FIELD_kernel_name))
 
 // timeline.c
 const bt_field *event_field(const struct event *event, enum known_field field);
 int64_t intern_field(struct timeline *timeline, const bt_field *field);
+int64_t intern_kernel_name(struct timeline *timeline, const bt_field *field);
 struct thread *thread_of(struct timeline *timeline, struct process *process, int64_t thread_id);
 struct record new_record(const struct event *event, enum kind kind);
 bool emit(struct timeline *timeline, struct record *record);  // False if it is not wanted.
