@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording import quantities
 from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
+from ctf_plugin.recording.counter_flag import CounterSet
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Domain:
 
 HIP = Domain("HIP", ("hip_api", "hip_activity"))
 HSA = Domain("HSA", ("hsa_api", "hsa_activity"))
+COPIES = Domain("copies", ("hsa_activity",))
 KERNELS = Domain("kernel events", ("kernel_events",))
 KFD = Domain("KFD", ("kfd_api",))
 ROCTX = Domain("rocTX", ("roctx",))
@@ -64,6 +66,23 @@ class Request:
         return [stream for domain in self.traced_domains for stream in domain.streams]
 
 
+def _add_job_arguments(parser: argparse.ArgumentParser) -> None:
+    """ctf_plugin.jobs reads these."""
+    add = parser.add_argument_group("counters and job files").add_argument
+    add("--pmc", action=CounterSet, help="the counters to collect; each --pmc is one run of the program")
+    add("-i", "--input", metavar="FILE", help="rocprof's input.txt, or rocprofv3's YAML or JSON")
+    add("--kernel-include-regex", metavar="REGEX", help="counters only for kernels whose names match")
+    add("--kernel-exclude-regex", metavar="REGEX", help="no counters for kernels whose names match")
+    add("--kernel-iteration-range", metavar="1,4-7", help="counters only for these launches of each kernel")
+    add("--pass", dest="only_pass", type=int, metavar="N", help="of several runs, make only this one")
+    parser.set_defaults(program_start=[])
+
+
+def has_jobs(args: argparse.Namespace) -> bool:
+    filters = args.kernel_include_regex, args.kernel_exclude_regex, args.kernel_iteration_range
+    return bool(args.pmc) or any(value is not None for value in (args.input, args.only_pass, *filters))
+
+
 def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-d",
@@ -89,6 +108,8 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     domains.add_argument(
         "--basenames", choices=("on", "off"), help="cut kernel names down to the function's name"
     )
+
+    _add_job_arguments(parser)
 
     less = parser.add_argument_group("less data")
     for api, domain in _FILTERED_APIS.items():
@@ -127,14 +148,17 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def request_from(args: argparse.Namespace) -> Request:
-    program = args.program[1:] if args.program[:1] == ["--"] else args.program
-    if not args.output_directory:
+    words = args.program_start + args.program
+    program = words[1:] if words[:1] == ["--"] else words
+    if not args.output_directory and args.input is None:
         raise UserError("no output folder: name one with -d DIR")
+    if not program and args.pmc:
+        raise UserError(f"no program to run: `{args.pmc[-1][-1]}` was read as a counter; put -- before the program")
     if not program:
         raise UserError("no program to run: name it after the options")
     return Request(
         program=program,
-        directory=args.output_directory,
+        directory=args.output_directory or "",
         domains=tuple(dict.fromkeys(domain for implied in args.domains or () for domain in implied)),
         arguments=args.args,
         include={f"{api}_api": getattr(args, f"{api}_filter") for api in _FILTERED_APIS},

@@ -1,0 +1,62 @@
+"""Runs the program once for each pass, after all of them have been checked."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Callable
+
+from ctf_plugin.jobs.model import blaming
+from ctf_plugin.jobs.planning import Pass, Plan
+from ctf_plugin.messages import UserError, say
+from ctf_plugin.recording import cluster, supervisor
+from ctf_plugin.recording.run import record
+
+_STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
+_STDIN = 0
+
+
+def _input_rewinder() -> Callable[[], object]:
+    """With `< file`, every run reads the same input. A pipe or a terminal cannot be rewound."""
+    with contextlib.suppress(OSError):
+        start = os.lseek(_STDIN, 0, os.SEEK_CUR)
+        return lambda: os.lseek(_STDIN, start, os.SEEK_SET)
+    return lambda: None
+
+
+def _check(passes: list[Pass]) -> None:
+    supervisor.find_program(passes[0].request.program[0])
+    for each in passes:
+        with blaming(each.origin):
+            cluster.check_directory(each.request.directory)
+
+
+def _why_stop(status: int) -> str | None:
+    # A program that saves its work on a signal and exits with 0 has still been told to stop.
+    if stopping := supervisor.signals_received & _STOPPING_SIGNALS:
+        return f"was interrupted by {signal.Signals(min(stopping)).name}"
+    if status < 0:
+        return f"was ended by signal {-status}"
+    return f"ended with status {status}" if status else None
+
+
+def record_passes(plan: Plan, only: int | None) -> int:
+    """Return what `record` returns for the last run that was made."""
+    count = len(plan.passes)
+    if only is not None and not 1 <= only <= count:
+        raise UserError(f"--pass {only} is not among the runs, which are numbered 1 to {count}")
+    numbers = [only] if only else range(1, count + 1)
+    _check([plan.passes[number - 1] for number in numbers])
+    for warning in plan.warnings:
+        say(f"warning: {warning}")
+    rewind_input = _input_rewinder()
+    for number in numbers:
+        each, is_last = plan.passes[number - 1], number == numbers[-1]
+        if count > 1:
+            say(f"run {number} of {count}: {' '.join(each.request.counters) or each.origin}")
+        status = record(each.request, is_last)
+        if not is_last and (reason := _why_stop(status)):
+            say(f"run {number} of {count} {reason}, so no later one is made; `--pass N` makes run N alone")
+            return status or -min(supervisor.signals_received & _STOPPING_SIGNALS)
+        if not is_last:
+            rewind_input()
+    return status
