@@ -15,7 +15,9 @@ MAX_EXPANDED_SIZE = 2**20
 def _refuse_repeats(keys: Iterable[str]) -> None:
     for key, count in Counter(keys).items():
         if count > 1:
-            raise UserError(f"the key {shown(key)} is given {count} times in one place; is a new job missing?")
+            raise UserError(
+                f"the key {shown(key)} is given {count} times in one place; is a new job missing?"
+            )
 
 
 def _check_nodes(root: yaml.Node) -> None:
@@ -36,12 +38,12 @@ def _check_nodes(root: yaml.Node) -> None:
 class _Loader(yaml.SafeLoader):
     def construct_document(self, node: yaml.Node) -> object:
         _check_nodes(node)
-        return super().construct_document(node)  # type: ignore[no-untyped-call]
+        return super().construct_document(node)
 
 
 # Numbers and dates stay as they were typed: YAML would read the launches 010 as 8, and 1:30 as 90.
 for _tag in "int", "float", "timestamp", "bool":
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_yaml_str(node))
 
 
 def load_yaml(content: bytes) -> object:
@@ -49,7 +51,9 @@ def load_yaml(content: bytes) -> object:
         return yaml.load(content, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1} " if error.problem_mark else ""
-        raise UserError(f"{line}is not YAML: {', '.join(filter(None, [error.context, error.problem]))}") from error
+        raise UserError(
+            f"{line}is not YAML: {', '.join(filter(None, [error.context, error.problem]))}"
+        ) from error
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         raise UserError(f"it is not YAML in UTF-8: {str(error).splitlines()[0]}") from error
 

@@ -24,7 +24,9 @@ def _content(name: str) -> bytes:
 def read_job_file(name: str) -> JobFile:
     content, suffix = _content(name), Path(name).suffix.lower()
     if suffix == ".xml":
-        raise UserError(f"{name}: rocprof's XML input is not read; write its metrics on a `pmc:` line of a .txt file")
+        raise UserError(
+            f"{name}: rocprof's XML input is not read; write its metrics on a `pmc:` line of a .txt file"
+        )
     if suffix not in (".yaml", ".yml", ".json"):
         return read_text(content, name)
     from ctf_plugin.jobs.documents import load_json, load_yaml  # PyYAML is slow to import.

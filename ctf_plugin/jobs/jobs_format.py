@@ -28,7 +28,7 @@ _THREAD_TRACE_SETTINGS = {
     "target_cu": range(16),
     "shader_engine_mask": range(1, 2**32),
     "simd_select": range(16),
-    "buffer_size": range(1, 2**40),
+    "buffer_size": range(2**18, 2**31),  # The SDK's bounds.
     "consecutive_kernels": range(2**31),
 }
 

@@ -4,6 +4,7 @@ import argparse
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ctf_plugin.jobs import values
 from ctf_plugin.jobs.files import read_job_file
@@ -38,10 +39,12 @@ class Plan:
 def _flags_filter(args: argparse.Namespace) -> KernelFilter:
     with blaming("--kernel-iteration-range"):
         iterations = values.iterations(args.kernel_iteration_range or "")
-    return KernelFilter(args.kernel_include_regex or "", args.kernel_exclude_regex or "", iterations=iterations)
+    return KernelFilter(
+        args.kernel_include_regex or "", args.kernel_exclude_regex or "", iterations=iterations
+    )
 
 
-def _given(kernel_filter: KernelFilter) -> dict[str, object]:
+def _given(kernel_filter: KernelFilter) -> dict[str, Any]:
     return {field: value for field, value in vars(kernel_filter).items() if value}
 
 
@@ -52,13 +55,15 @@ def _with_flags(job: Job, counter_sets: list[tuple[str, ...]], flags: KernelFilt
             raise UserError(f"{job.origin} and the command line differ on {_FILTER_KEYS[field]}; keep one")
     if job.counters and counter_sets not in ([], [job.counters]):
         raise UserError(f"{job.origin} and --pmc name different counters; keep one")
-    job = replace(job, kernel_filter=KernelFilter(**vars(job.kernel_filter) | _given(flags)))
+    job = replace(job, kernel_filter=replace(job.kernel_filter, **_given(flags)))
     return [replace(job, counters=counters) for counters in counter_sets] or [job]
 
 
 def _request(job: Job, base: Request, folder: str) -> Request:
     if job.counters and job.thread_trace:
-        raise UserError("counters (pmc) and advanced_thread_trace cannot share a run; give each a job of its own")
+        raise UserError(
+            "counters (pmc) and advanced_thread_trace cannot share a run; give each a job of its own"
+        )
     if not (directory := base.directory or job.directory):
         raise UserError("no output folder: name one with -d DIR, or with output_directory")
     domains = dict.fromkeys(base.domains + job.domains)
@@ -87,11 +92,11 @@ def _surprises(job: Job, base: Request, name: str) -> Iterator[str]:
         yield f"{job.origin}: not acted on: `output_directory`, as -d is given"
     if not job.counters and not job.thread_trace:
         if keys := ", ".join(f"`{_FILTER_KEYS[field]}`" for field in _given(chosen)):
-            yield f"{job.origin}: not acted on: {keys}; kernel filters restrict only counters and thread trace"
+            yield f"{job.origin}: not acted on: {keys}; filters restrict only counters and thread trace"
         return
     if chosen.dispatches and not any(chosen.dispatches):
         first = chosen.dispatches[0].start
-        yield f"{name}: `range: {first}:{first}` selects NO dispatch, as its end is left out; write `range: {first}`"
+        yield f"{name}: `range: {first}:{first}` selects NO dispatch, as a range leaves its end out"
     if any(0 in span for span in chosen.iterations):
         yield f"{job.origin}: kernel_iteration_range counts from 1, so its 0 selects nothing"
 

@@ -42,7 +42,7 @@ def number(value: object, allowed: range) -> int:
     match = re.fullmatch(f"0x([0-9a-f]{{1,16}})|{_COUNT}", str(value).strip().lower())
     result = (int(match[1], 16) if match[1] else int(match[2])) if match else -1
     if result not in allowed:
-        raise UserError(f"{shown(value)} is not a whole number from {allowed[0]} to {allowed[-1]:#x}")
+        raise UserError(f"{shown(value)} is not a whole number from {allowed[0]} to {allowed[-1]}")
     return result
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 from ctf_plugin.messages import UserError
 
 NO_RANK = -1
+# A variable is %env{NAME}%, $ENV{NAME} or %q{NAME}, as in rocprofv3.
+_PLACEHOLDER = r"%([a-z]+)%|%(?:env|ENV)\{(\w+)\}%|(?:\$env|\$ENV|%q)\{(\w+)\}"
 
 
 def expand_directory(pattern: str, rank: int) -> Path:
@@ -17,15 +19,19 @@ def expand_directory(pattern: str, rank: int) -> Path:
     }
 
     def value_of(match: re.Match[str]) -> str:
+        if variable := match[2] or match[3]:
+            return re.sub(r"[\t /]", "_", os.environ.get(variable, "").lstrip("\t /"))
         if match[1] not in values:
-            raise UserError(f"-d has no placeholder {match[0]}; there are %hostname%, %pid% and %rank%")
+            raise UserError(
+                f"a folder's name cannot hold {match[0]}; there are %hostname%, %pid%, %rank% and %env{{NAME}}%"
+            )
         return values[match[1]]
 
-    return Path(re.sub(r"%([a-z]+)%", value_of, pattern))
+    return Path(re.sub(_PLACEHOLDER, value_of, pattern))
 
 
 def job_identity(rank: int, simulated: bool) -> str | None:
-    """Equal for the launchers that may share a folder: ranks of one job, with one clock and one set of pids."""
+    """Equal for the launchers that may share a folder: ranks of one job, with one clock and set of pids."""
     if rank == NO_RANK:
         return None
     job = [os.environ.get(name) for name in ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_STEP_ID")]

@@ -15,8 +15,8 @@ def _is_counter(word: str) -> bool:
 class CounterSet(argparse.Action):
     """Takes all the words up to `--`: with nargs="+", the program's own options would be read as ours."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs, nargs=argparse.REMAINDER, default=[])
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs, nargs=argparse.REMAINDER, default=[])
 
     def __call__(
         self, parser: argparse.ArgumentParser, args: argparse.Namespace, words: Any, flag: str | None = None

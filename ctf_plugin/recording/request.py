@@ -153,7 +153,9 @@ def request_from(args: argparse.Namespace) -> Request:
     if not args.output_directory and args.input is None:
         raise UserError("no output folder: name one with -d DIR")
     if not program and args.pmc:
-        raise UserError(f"no program to run: `{args.pmc[-1][-1]}` was read as a counter; put -- before the program")
+        raise UserError(
+            f"no program to run: `{args.pmc[-1][-1]}` was read as a counter; put -- before the program"
+        )
     if not program:
         raise UserError("no program to run: name it after the options")
     return Request(

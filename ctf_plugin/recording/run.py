@@ -43,7 +43,7 @@ def _run(request: Request, environment: dict[str, str], trace: Trace, simulated:
     return status
 
 
-def record(request: Request) -> int:
+def record(request: Request, is_last: bool = True) -> int:
     """Return the program's exit status, or minus the signal that ended it."""
     program = find_program(request.program[0])
     cluster.check_directory(request.directory)
@@ -57,6 +57,8 @@ def record(request: Request) -> int:
         and not any(rank in span for span in request.ranks)
     ):
         say(f"rank {rank} is not in --ranks, and runs untraced")
+        if not is_last:
+            return supervise(request.program, base_environment(request), lambda: None)
         become(request.program, base_environment(request))
 
     environment = tracing_environment(request, shims)

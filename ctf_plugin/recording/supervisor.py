@@ -20,6 +20,8 @@ _IDLE_SECONDS = 0.2
 _LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _WATCHED = signal.valid_signals() - _LEFT_ALONE
 
+signals_received: set[int] = set()  # While a program ran, whatever it made of them.
+
 
 def find_program(name: str) -> Path:
     if found := shutil.which(name):
@@ -83,6 +85,12 @@ def _start(
         raise UserError(f"cannot run {argv[0]}: {error.strerror}", 126) from error
 
 
+def _next_signal(timeout: float) -> signal.struct_siginfo | None:
+    if got := signal.sigtimedwait(_WATCHED, timeout):
+        signals_received.add(got.si_signo)
+    return got
+
+
 def supervise(argv: list[str], environment: dict[str, str], while_waiting: Callable[[], None]) -> int:
     """Return the program's exit status, or minus the signal that ended it."""
     ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
@@ -91,7 +99,7 @@ def supervise(argv: list[str], environment: dict[str, str], while_waiting: Calla
         with contextlib.closing(_Witness()) as witness:
             program = _start(argv, environment, mask, ignores_children)
             while program.poll() is None:
-                got = signal.sigtimedwait(_WATCHED, _IDLE_SECONDS)
+                got = _next_signal(_IDLE_SECONDS)
                 is_for_program = got and got.si_signo != signal.SIGCHLD and got.si_pid != os.getpid()
                 if (
                     got
@@ -104,7 +112,7 @@ def supervise(argv: list[str], environment: dict[str, str], while_waiting: Calla
         return program.returncode
     finally:
         # What is still pending was meant for the program.
-        while signal.sigtimedwait(_WATCHED, 0):
+        while _next_signal(0):
             pass
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 

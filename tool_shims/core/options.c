@@ -63,10 +63,11 @@ __attribute__((constructor)) static void read_options(void) {
     options->period.rate = number_variable("CTF_PLUGIN_RATE_NS", 0);
 }
 
-/* Whether any item of a comma-separated list is part of `name`. */
+/* Whether any item of a comma-separated list is part of `name`. One that starts with `=` must be all of it. */
 static bool any_is_in(const char *list, const char *name) {
     for (size_t length = 0; *list; list += length + (list[length] == ',')) {
         length = strcspn(list, ",");
+        if (*list == '=' && strlen(name) == length - 1 && memcmp(name, list + 1, length - 1) == 0) return true;
         if (length && memmem(name, strlen(name), list, length)) return true;
     }
     return false;
