@@ -40,10 +40,13 @@ class _Loader(yaml.SafeLoader):
         _check_nodes(node)
         return super().construct_document(node)
 
+    def as_typed(self, node: yaml.Node) -> object:
+        return node.value
+
 
 # Numbers and dates stay as they were typed: YAML would read the launches 010 as 8, and 1:30 as 90.
 for _tag in "int", "float", "timestamp", "bool":
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: loader.construct_yaml_str(node))
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.as_typed)
 
 
 def load_yaml(content: bytes) -> object:

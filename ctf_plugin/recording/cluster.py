@@ -23,7 +23,7 @@ def expand_directory(pattern: str, rank: int) -> Path:
             return re.sub(r"[\t /]", "_", os.environ.get(variable, "").lstrip("\t /"))
         if match[1] not in values:
             raise UserError(
-                f"a folder's name cannot hold {match[0]}; there are %hostname%, %pid%, %rank% and %env{{NAME}}%"
+                f"-d has no placeholder {match[0]}; there are %hostname%, %pid%, %rank% and %env{{NAME}}%"
             )
         return values[match[1]]
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support.events import read_events
 
 THREE_RUNS = "hip: hipMalloc\nhip: hipMemcpy hipSetDevice\nhip: hipMemcpyAsync\n"
@@ -66,8 +67,8 @@ def test_a_failed_run_stops_the_rest_and_one_run_can_be_made_again(record, job_f
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_program_that_survives_an_interrupt_is_not_started_again(record, job_file, number, to_group):
     saves_and_leaves = (
-        f"import signal, os; signal.signal({int(number)}, lambda *_: os._exit(0)); print('ready', flush=True);"
-        "signal.pause()"
+        f"import signal, os; signal.signal({int(number)}, lambda *_: os._exit(0));"
+        "print('ready', flush=True); signal.pause()"
     )
     run = record.prepare("-i", job_file, program=[sys.executable, "-c", saves_and_leaves])
     run.start().wait_for_output("ready")
