@@ -13,6 +13,10 @@ from ctf_plugin.recording.run import record
 
 _STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
 _STDIN = 0
+_ONE_RUN_PER_LAUNCH = (
+    "a rank can call MPI_Init only once, so an MPI program will fail in run 2;"
+    " launch the job once for each run, with --pass 1, --pass 2 and so on"
+)
 
 
 def _input_rewinder() -> Callable[[], object]:
@@ -48,6 +52,8 @@ def record_passes(plan: Plan, only: int | None) -> int:
     _check([plan.passes[number - 1] for number in numbers])
     for warning in plan.warnings:
         say(f"warning: {warning}")
+    if len(numbers) > 1 and cluster.is_first_mpi_rank():
+        say(f"warning: {_ONE_RUN_PER_LAUNCH}")
     rewind_input = _input_rewinder()
     for number in numbers:
         each, is_last = plan.passes[number - 1], number == numbers[-1]

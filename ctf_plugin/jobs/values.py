@@ -39,7 +39,7 @@ def switch(value: object) -> bool:
 
 
 def number(value: object, allowed: range) -> int:
-    match = re.fullmatch(f"0x([0-9a-f]{{1,16}})|{_COUNT}", str(value).strip().lower())
+    match = re.fullmatch(rf"0x([0-9a-f]{{1,16}})|{_COUNT}(?:\.0)?", str(value).strip().lower())
     result = (int(match[1], 16) if match[1] else int(match[2])) if match else -1
     if result not in allowed:
         raise UserError(f"{shown(value)} is not a whole number from {allowed[0]} to {allowed[-1]}")

@@ -4,14 +4,20 @@ import os
 import re
 from pathlib import Path
 
-from ctf_plugin.messages import UserError
+from ctf_plugin.messages import UserError, say
 
 NO_RANK = -1
+_MPI_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
+_JOB_IDS = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_STEP_ID")
+# Where two jobs do get one identity, the extra ranks of the larger would join the other's folder.
+_JOB_SIZES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_NTASKS")
 # A variable is %env{NAME}%, $ENV{NAME} or %q{NAME}, as in rocprofv3.
 _PLACEHOLDER = r"%([a-z]+)%|%(?:env|ENV)\{(\w+)\}%|(?:\$env|\$ENV|%q)\{(\w+)\}"
 
 
 def expand_directory(pattern: str, rank: int) -> Path:
+    if rank == NO_RANK and "%rank%" in pattern:
+        say("%rank% is 0, as this command has no rank; for a folder per rank, let mpirun or srun start it")
     values = {
         "hostname": os.uname().nodename.replace("/", "_"),
         "pid": str(os.getpid()),
@@ -30,19 +36,34 @@ def expand_directory(pattern: str, rank: int) -> Path:
     return Path(re.sub(_PLACEHOLDER, value_of, pattern))
 
 
+def _parent() -> tuple[int, bytes]:
+    """With its start time: in a container, the launcher has the same pid every time."""
+    try:
+        return os.getppid(), Path(f"/proc/{os.getppid()}/stat").read_bytes().rpartition(b")")[2].split()[19]
+    except OSError:
+        return os.getppid(), b""  # It is in another namespace, or hidden.
+
+
+def _launch() -> object:
+    """What started this host's ranks. Our parent is the last resort, as it may be one rank's wrapper."""
+    ids = [os.environ.get(name) for name in _JOB_IDS]
+    # torchrun may run twice in one Slurm step, under one run id. This is ATTEMPT/RANK/error.json.
+    attempt = Path(os.environ.get("TORCHELASTIC_ERROR_FILE", "")).parent.parent
+    return ids if any(ids) else _parent(), str(attempt)
+
+
 def job_identity(rank: int, simulated: bool) -> str | None:
     """Equal for the launchers that may share a folder: ranks of one job, with one clock and set of pids."""
     if rank == NO_RANK:
         return None
-    job = [os.environ.get(name) for name in ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_STEP_ID")]
     namespaces = [Path("/proc/self/ns", kind) for kind in ("pid", "time")]
     return repr(
         [
             os.uname().nodename,
             Path("/proc/sys/kernel/random/boot_id").read_text(),
             [os.readlink(link) for link in namespaces if link.is_symlink()],
-            os.environ.get("SLURM_JOB_ID"),
-            job if any(job) else os.getppid(),
+            [os.environ.get(name) for name in ("SLURM_JOB_ID", *_JOB_SIZES)],
+            _launch(),
             simulated,
         ]
     )
@@ -50,14 +71,16 @@ def job_identity(rank: int, simulated: bool) -> str | None:
 
 def is_ranks_own_launcher(rank: int) -> bool:
     """Slurm also numbers batch scripts, and tasks that start ranks of their own through torchrun."""
-    return rank != NO_RANK and any(
-        name in os.environ for name in ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
-    )
+    return rank != NO_RANK and any(name in os.environ for name in ("RANK", *_MPI_RANKS))
+
+
+def is_first_mpi_rank() -> bool:
+    return any(os.environ.get(name) == "0" for name in _MPI_RANKS)
 
 
 def check_directory(pattern: str) -> None:
     """Refuse a hopeless folder now, rather than after the shims have been built."""
-    directory = expand_directory(pattern, NO_RANK).absolute()
+    directory = expand_directory(pattern, 0).absolute()
     existing = next(folder for folder in (directory, *directory.parents) if os.path.lexists(folder))
     if not existing.is_dir():
         raise UserError(f"cannot write a trace in {pattern}: {existing} is not a folder")

@@ -101,3 +101,9 @@ def test_a_plain_run_imports_none_of_this():
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "ctf_plugin.commands.record" in modules
     assert not {"yaml", "ctf_plugin.jobs"} & set(modules)
+
+
+def test_an_mpi_job_is_told_to_launch_each_run_itself(record, job_file):
+    first_rank = {"program": ["true"], "env": {"OMPI_COMM_WORLD_RANK": 0}}
+    assert "with --pass 1, --pass 2" in record("-i", job_file, **first_rank).stderr
+    assert "MPI_Init" not in record("-i", job_file, "--pass", 3, **first_rank).stderr

@@ -57,10 +57,18 @@ static bool mark(struct ctf_trace *trace, const char *job, uint64_t random) {
     return ctf_file_rename(trace, own, trace->marker);
 }
 
+/* A rank passes the folders of all earlier hosts. On a shared file system, looking costs less than a failed rename. */
+static bool is_taken(const struct ctf_trace *trace) {
+    char path[PATH_MAX];
+    return ctf_file_path(trace, "metadata", path) && access(path, F_OK) == 0;
+}
+
 static bool publish(struct ctf_trace *trace, const struct ctf_trace_settings *settings, const char *draft) {
     for (unsigned number = 1; set_path(trace, settings->directory, settings->name, number); number++) {
-        if (rename(draft, trace->path) == 0) return true;
-        if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR) break;
+        if (!is_taken(trace)) {
+            if (rename(draft, trace->path) == 0) return true;
+            if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR) break;
+        }
         if (!ctf_folder_exists(trace)) continue;
         if (ctf_losses_reserve(trace)) {
             remove_draft(draft);
