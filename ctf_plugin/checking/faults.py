@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading.folders import FIXED_STREAMS, Folder, domain_of
-from ctf_plugin.reading.packets import read_packets
+from ctf_plugin.reading.packets import packet_problem
 
 # A declaration ends on a line that is not indented.
 _WHOLE_DECLARATIONS = re.compile(rb".*^\S[^\n]*;\r?\n", re.DOTALL | re.MULTILINE)
@@ -51,21 +51,7 @@ def file_faults(folder: Folder) -> Iterator[Fault]:
         elif file.stat().st_size == 0:
             if not (folder.repaired and file.name in FIXED_STREAMS):
                 yield Fault(file, "is empty", Remedy.SET_ASIDE)
-        elif problem := _packet_problem(file):
+        elif problem := packet_problem(file):
             yield Fault(file, problem, Remedy.SALVAGE)
     for name in sorted(FIXED_STREAMS.keys() - {file.name for file in files}):
         yield Fault(folder.path / name, "is missing", Remedy.MAKE_EMPTY)
-
-
-def _packet_problem(file: Path) -> str | None:
-    # A running program makes its files longer, so each comparison takes the size that cannot mislead.
-    size_before, reached = file.stat().st_size, 0
-    for packet in read_packets(file):
-        if packet.offset != reached:
-            return f"has no packet from byte {reached:,} to {packet.offset:,}"
-        reached += packet.size
-    if (missing := reached - file.stat().st_size) > 0:
-        return f"is cut: its last packet lacks {missing:,} bytes"
-    if reached < size_before:
-        return f"ends with {size_before - reached:,} bytes that are not a packet"
-    return None

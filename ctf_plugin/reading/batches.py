@@ -22,6 +22,8 @@ Integers = NDArray[np.int64]
 
 NO_TIME = -(2**63)
 REAL_VALUE = 2
+_PROGRESS_DELAY = 0.5  # Seconds: a short read shows no bar.
+_MOST_RANGES = 64  # A program that forgets its pops nests without end.
 _ANY_MEMORY = ctypes.c_char * sys.maxsize  # ctypes would keep a new type for every length.
 
 
@@ -37,9 +39,9 @@ class Legend:
 
     def range_names(self, ranges: int) -> list[int]:
         """The numbers of the names in a record's `ranges`, outermost first."""
-        names = []
+        names: list[int] = []
         for path in (ranges & 0xFFFFFFFF, ranges >> 32):
-            while path:
+            while path and len(names) < _MOST_RANGES:
                 path, name = self._paths[2 * path - 2 : 2 * path]
                 names.append(name)
         return names[::-1]
@@ -117,5 +119,5 @@ def _progress_bar(source: Source, wanted: bool) -> Iterator[Callable[[], object]
 
     total = sum(1 for file in source.files for _ in read_packets(file))
     layout = "reading {percentage:3.0f}% |{bar}| {remaining} left"
-    with tqdm(total=total, bar_format=layout, delay=0.5, leave=False) as bar:
+    with tqdm(total=total, bar_format=layout, delay=_PROGRESS_DELAY, leave=False) as bar:
         yield lambda: bar.update(min(source.packets_begun, total) - bar.n)

@@ -56,12 +56,13 @@ class Folder:
         )
 
     def files(self) -> list[Path]:
-        """Every file that babeltrace2 takes for a stream."""
-        return sorted(
-            file
-            for file in self.path.iterdir()
-            if file.name != "metadata" and not file.name.startswith(".") and file.is_file()
-        )
+        return stream_files(self.path)
+
+
+def stream_files(folder: Path) -> list[Path]:
+    """Every file that babeltrace2 takes for a stream."""
+    visible = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return sorted(file for file in visible if file.name != "metadata" and file.is_file())
 
 
 def domain_of(file_name: str) -> str | None:

@@ -51,3 +51,23 @@ def read_packets(file: Path) -> Iterator[Packet]:
             offset += packet.size if packet else PAGE_BYTES
             if packet:
                 yield packet
+
+
+def packet_problem(file: Path) -> str | None:
+    """Why the file is not a row of whole packets, or None."""
+    # A running program may join pages into one packet while we look. Damage is still there a second time.
+    return _packet_problem(file) and _packet_problem(file)
+
+
+def _packet_problem(file: Path) -> str | None:
+    # A running program makes its files longer, so each comparison takes the size that cannot mislead.
+    size_before, reached = file.stat().st_size, 0
+    for packet in read_packets(file):
+        if packet.offset != reached:
+            return f"has no packet from byte {reached:,} to {packet.offset:,}"
+        reached += packet.size
+    if (missing := reached - file.stat().st_size) > 0:
+        return f"is cut: its last packet lacks {missing:,} bytes"
+    if reached < size_before:
+        return f"ends with {size_before - reached:,} bytes that are not a packet"
+    return None

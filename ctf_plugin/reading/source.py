@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
-from ctf_plugin.reading.folders import DOMAINS, domain_of
+from ctf_plugin.reading.folders import DOMAINS, domain_of, stream_files
 from ctf_plugin.reading.library import StreamStatus, decode, integers, library
+from ctf_plugin.reading.packets import packet_problem
 
 _SPARE_DESCRIPTORS = 64
+_SHORTEST_METADATA = 100
 _EVENTS_PER_STEP = 1 << 16  # Python sees Ctrl-C only between calls.
 
 
@@ -21,10 +23,9 @@ def plain_reason(message: bytes) -> str:
 
 
 class DamagedTraceError(UserError):
-    def __init__(self, path: Path, reason: bytes) -> None:
-        super().__init__(
-            f"cannot read {path}: {plain_reason(reason)}; run `ctf-plugin check` on the trace", 1
-        )
+    def __init__(self, path: Path, reason: bytes | str) -> None:
+        reason = plain_reason(reason) if isinstance(reason, bytes) else reason
+        super().__init__(f"cannot read {path}: {reason}; run `ctf-plugin check` on the trace", 1)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def open_source(
         files: dict[int, Path] = {}
         port = 0
         for folder in folders:
+            _refuse_what_the_library_cannot_survive(folder)
             if reason := native.ctf_source_add_folder(handle, os.fsencode(folder)):
                 raise DamagedTraceError(folder, reason)
             while port_name := native.ctf_source_port_name(handle, port):
@@ -85,6 +87,16 @@ def open_source(
         yield Source(handle, list(files.values()))
     finally:
         native.ctf_source_destroy(handle)
+
+
+def _refuse_what_the_library_cannot_survive(folder: Path) -> None:
+    """Version 2.1 aborts on metadata of a few bytes, and loops on a packet header of zeros."""
+    metadata = folder / "metadata"
+    if not metadata.is_file() or metadata.stat().st_size < _SHORTEST_METADATA:
+        raise DamagedTraceError(metadata, "it is cut or missing")
+    for file in stream_files(folder):
+        if problem := packet_problem(file):
+            raise DamagedTraceError(file, f"it {problem}")
 
 
 def _domain_number(file: Path) -> int:

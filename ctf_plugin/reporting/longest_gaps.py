@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sortedcontainers import SortedKeyList
 
 from ctf_plugin.reading.batches import NO_TIME, Integers, Legend, Records
 from ctf_plugin.reporting.selection import Selection
@@ -38,7 +39,8 @@ def _thread_keys(records: Records | np.void) -> Any:
 class LongestGaps:
     def __init__(self, legend: Legend, selection: Selection) -> None:
         self._legend, self._selection = legend, selection
-        self._longest: list[tuple[_Period, np.void]] = []
+        # A period and its IDLE record, the longest first.
+        self._longest = SortedKeyList(key=lambda kept: kept[0].begin - kept[0].end)
         self._since_last_work: dict[int, _Period] = {}  # By folder and agent.
 
     def add(self, busy: Records, idle: Records, idle_lengths: Integers, calls: Records) -> None:
@@ -73,8 +75,7 @@ class LongestGaps:
             earlier = self._since_last_work.get(int(gpus[place]))
             if earlier and earlier.begin == begin:
                 period.in_calls = earlier.in_calls
-            self._longest.append((period, gap))
-        self._longest.sort(key=lambda longest: longest[0].begin - longest[0].end)
+            self._longest.add((period, gap))
         del self._longest[_GAPS_KEPT:]
 
     def result(self, start: int) -> list[dict[str, Any]]:

@@ -82,7 +82,6 @@ def test_a_whole_trace_passes_and_is_left_alone(capsys, trace):
 def test_a_cut_file_keeps_every_whole_event(capsys, trace, length):
     kept = (trace / KERNELS).read_bytes()[:length]
     (trace / KERNELS).write_bytes(kept)
-    assert not babeltrace_reads(trace)
     refused = Command(capsys, "report", trace)
     assert (refused.status, refused.out, refused.err.count("\n")) == (1, "", 1)
     assert "ctf-plugin check" in refused.err
@@ -97,6 +96,7 @@ def test_a_cut_file_keeps_every_whole_event(capsys, trace, length):
 def test_a_copy_that_turns_to_zeros_keeps_no_half_event(capsys, trace, zeros_from):
     data = (trace / KERNELS).read_bytes()
     (trace / KERNELS).write_bytes(data[:zeros_from].ljust(len(data), b"\0"))
+    assert Command(capsys, "report", trace).status == 1
     names, whole = kernel_names(repaired(capsys, trace, KERNELS)), whole_names_in(data[:zeros_from])
     assert names in (whole, whole[:-1])  # An event that ends where the zeros begin cannot be trusted.
 
@@ -151,13 +151,14 @@ def test_cut_metadata_keeps_the_events_that_it_still_declares(capsys, trace):
     assert (len(kernel_names(mended)), list(mended.spans(Call))) == (COUNT, [])
 
 
-@pytest.mark.parametrize("length", [None, 0, 300])
+@pytest.mark.parametrize("length", [None, 0, 3, 300])
 def test_without_metadata_nothing_is_touched(capsys, trace, length):
     text = (trace / "metadata").read_bytes()
     (trace / "metadata").unlink()
     if length is not None:
         (trace / "metadata").write_bytes(text[:length])
     before = contents(trace)
+    assert Command(capsys, "report", trace).status == 1
     done = Command(capsys, "check", "--repair", trace)
     assert (done.status, contents(trace)) == (1, before)
     assert "beyond repair" in done.out

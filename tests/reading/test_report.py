@@ -266,3 +266,10 @@ def test_bandwidth_leaves_out_copies_of_unknown_size(capsys, tmp_path):
     found = report(capsys, tmp_path)
     assert found["copies"] == [entry("CopyHostToDevice", 1000, 4000) | {"bytes": 4000}]
     assert found["bandwidth"] == {"CopyHostToDevice": 4e9}
+
+
+def test_a_terminal_gets_a_progress_bar(capsys, job, monkeypatch):
+    monkeypatch.setattr("ctf_plugin.reading.batches._PROGRESS_DELAY", 0)
+    assert Command(capsys, "report", job).err == ""
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    assert "reading   0%" in Command(capsys, "report", job).err

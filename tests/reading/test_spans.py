@@ -258,3 +258,12 @@ def test_missing_headers_are_named(everything, tmp_path):
     done = run_python(code, "report", everything, env=os.environ | without_headers)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "install libbabeltrace2-dev" in done.stderr
+
+
+def test_forgotten_pops_do_not_make_every_span_huge(tmp_path):
+    with one_process(tmp_path) as app:
+        for number in range(1000):
+            app.roctx("push", number, message=str(number))
+        app.call("hipFree", 2000, 2001)
+    (call,) = ctf_plugin.open(tmp_path).spans(Call)
+    assert call.ranges == tuple(map(str, range(936, 1000)))

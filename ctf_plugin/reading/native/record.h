@@ -35,7 +35,8 @@ enum value_type { NO_VALUE, INTEGER_VALUE, REAL_VALUE };
     FIELD(lds_bytes) FIELD(scratch_bytes) FIELD(vgpr_count) FIELD(sgpr_count)
 
 // Texts are numbers in the reader's table of names, in which 0 is "". ranges.h explains `ranges`.
-// `order` is its place in its batch. `id` is a dispatch's or a range's, and `value` is a result, a size or a counter's value.
+// `order` is its place in its batch.
+// `id` is a dispatch's or a range's, and `value` is a result, a size or a counter's value.
 #define RECORD_FIELDS(FIELD)                                                                            \
     FIELD(kind) FIELD(order) FIELD(domain) FIELD(process) FIELD(name) FIELD(begin) FIELD(end) FIELD(finished)       \
     FIELD(ranges) FIELD(thread_id) FIELD(correlation_id) FIELD(depth) FIELD(agent_id) FIELD(queue_id)  \

@@ -299,6 +299,7 @@ EXPORT void ctf_source_destroy(struct source *source) {
         free(source->streams.items[at].status.error);
     }
     bt_graph_put_ref(source->graph);
+    bt_current_thread_clear_error();  // One left by a damaged stream would abort the next pass.
     free(source->ports.items);
     free(source->streams.items);
     free((void *)source->heap.items);

@@ -19,8 +19,9 @@ int64_t intern_field(struct timeline *timeline, const bt_field *field) {
 
 // A dash stands for no name.
 int64_t intern_kernel_name(struct timeline *timeline, const bt_field *field) {
-    const bool is_dash = field && bt_field_string_get_length(field) == 1 && *bt_field_string_get_value(field) == '-';
-    return is_dash ? 0 : intern_field(timeline, field);
+    size_t length = 0;
+    const char *text = field_text(field, &length);
+    return length == 1 && *text == '-' ? 0 : names_intern(&timeline->names, text, length);
 }
 
 struct record new_record(const struct event *event, enum kind kind) {
