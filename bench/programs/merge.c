@@ -1,0 +1,36 @@
+/* merge DIRECTORY EVENTS_PER_RECORD
+ * Prints how many records a CPU second takes from a front end to the file, shuffled in windows of 10,000. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "core/merger.h"
+
+enum { WINDOW = 10000, WINDOWS = 300 };
+
+int main(int argc, char **argv) {
+    struct ctf_trace_settings settings = {.directory = argv[1], .name = "merged", .env = ""};
+    struct ctf_origin origin = {argc == 3 ? ctf_trace_create(&settings, NULL) : NULL, 1, CTF_NO_RANK};
+    if (!origin.trace) return 1;
+    bool has_end = strcmp(argv[2], "2") == 0;
+    uint32_t *order = malloc(sizeof *order * WINDOW * WINDOWS);
+    unsigned seed = 1;
+    for (uint32_t i = 0; i < WINDOW * WINDOWS; i++) {
+        uint32_t other = i - (uint32_t)rand_r(&seed) % (i % WINDOW + 1);
+        order[i] = i;
+        order[i] = order[other];
+        order[other] = i;
+    }
+    clock_t start = clock();
+    struct ctf_merger *merger = ctf_merger_new(&origin, CTF_HIP_ACTIVITY, 0);
+    for (uint32_t i = 0; i < WINDOW * WINDOWS; i++) {
+        uint64_t time = order[i] * UINT64_C(3000);
+        struct ctf_writer *record = ctf_merger_open_record(merger);
+        ctf_write_hip_op_begin(record, time, &(struct ctf_hip_op_begin){.op_id = i, .kernel_name = "kernel()"});
+        if (has_end) ctf_write_hip_op_end(record, time + 2000, &(struct ctf_hip_op_end){.op_id = i});
+        ctf_merger_submit(record);
+    }
+    ctf_merger_free(merger);
+    printf("%f\n", (double)WINDOW * WINDOWS * CLOCKS_PER_SEC / (double)(clock() - start));
+    free(order);
+    return ctf_trace_written(origin.trace, CTF_HIP_ACTIVITY) != (uint64_t)WINDOW * WINDOWS * (1 + has_end);
+}
