@@ -24,7 +24,7 @@ template <typename Step> static double time_of(int repetitions, Step step) {
 }
 
 // A batch fills at least one of the tracer's windows, so each includes the cost of growing the file.
-// Launches come in short parts, so that the queue never fills.
+// Launches come in short parts, because after 32 HIP waits for the GPU to free a signal.
 static double time_batch(const std::string &mode, hipStream_t stream) {
     timespec time;
     int device;
@@ -32,11 +32,11 @@ static double time_batch(const std::string &mode, hipStream_t stream) {
     if (mode == "floor")
         return time_of(50000, [&] { clock_gettime(CLOCK_MONOTONIC, &time), clock_gettime(CLOCK_MONOTONIC, &time); });
     double sum = 0;
-    for (int part = 0; part < 50; part++) {
-        sum += time_of(50, [&] { (void)hipLaunchKernel((void *)empty, 1, 1, nullptr, 0, stream); });
+    for (int part = 0; part < 200; part++) {
+        sum += time_of(16, [&] { (void)hipLaunchKernel((void *)empty, 1, 1, nullptr, 0, stream); });
         (void)hipStreamSynchronize(stream);
     }
-    return sum / 50;
+    return sum / 200;
 }
 
 int main(int, char **argv) {

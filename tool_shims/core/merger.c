@@ -32,6 +32,7 @@ struct ctf_merger {
     struct ctf_tally *tally;
     size_t capacity, bytes, lane_count;
     uint64_t arrivals, openings, waiting, newest_time, old_time;
+    struct ctf_record *spare; /* A full merger writes one record for each that it takes. */
     struct lane lanes[CTF_MERGER_STREAMS];
 };
 
@@ -50,29 +51,40 @@ static bool write_event(struct lane *lane, const uint8_t *bytes, size_t size, ui
     return true;
 }
 
+static void write_second(struct ctf_merger *merger, struct lane *lane, const struct ctf_record *record) {
+    if (record->is_lost) ctf_trace_lose(merger->origin.trace, lane->stream.failure, 1);
+    else write_event(lane, record->bytes + record->first_size, record->second_size, record->second_time);
+}
+
+/* Whether other events may come between a record's two. */
+static bool must_wait(struct lane *lane, const struct ctf_record *record) {
+    if (record->second_time == lane->written_time) return false;
+    const struct ctf_entry *next = ctf_queue_first(&lane->queue);
+    return !next || next->time <= record->second_time;
+}
+
 static void write_next(struct ctf_merger *merger, struct lane *lane) {
-    struct ctf_entry next = lane->queue.entries[0];
+    struct ctf_entry next = *ctf_queue_first(&lane->queue);
+    ctf_queue_pop(&lane->queue);
     struct ctf_record *record = next.record;
+    bool has_second = record->second_size;
     if (!record->is_open) {
         record->is_lost = !write_event(lane, record->bytes, record->first_size, next.time);
+        record->is_open = true;
+        record->order = merger->openings++;
         merger->waiting--;
-        if (record->second_time > next.time) {
-            record->is_open = true;
-            record->order = merger->openings++;
-            ctf_queue_replace_first(&lane->queue, (struct ctf_entry){record->second_time, record});
-            return;
+        if (must_wait(lane, record)) {
+            if (ctf_queue_push(&lane->queue, (struct ctf_entry){record->second_time, record})) return;
+            ctf_trace_lose(merger->origin.trace, CTF_LOSS_REASON_NO_MEMORY, 1);
+            has_second = false;
         }
     }
-    if (record->second_size) {
-        if (record->is_lost) ctf_trace_lose(merger->origin.trace, lane->stream.failure, 1);
-        else write_event(lane, record->bytes + record->first_size, record->second_size, next.time);
-        merger->waiting--;
-    }
-    ctf_queue_pop(&lane->queue);
-    if (lane->queue.count) __builtin_prefetch(lane->queue.entries[0].record);
+    if (has_second) write_second(merger, lane, record);
+    merger->waiting -= record->second_size != 0;
     lane->bytes -= cost(record);
     merger->bytes -= cost(record);
-    free(record);
+    if (merger->spare) free(merger->spare);
+    merger->spare = record;
 }
 
 /* A full lane that gets no more records gives way first. With reversed input, each lane thus has the
@@ -91,7 +103,8 @@ static struct lane *lane_to_drain(struct ctf_merger *merger) {
 
 static void write_until(struct ctf_merger *merger, uint64_t time) {
     for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
-        while (lane->queue.count && lane->queue.entries[0].time <= time) write_next(merger, lane);
+        for (const struct ctf_entry *next; (next = ctf_queue_first(&lane->queue)) && next->time <= time;)
+            write_next(merger, lane);
 }
 
 static void unlock(struct ctf_merger *merger) {
@@ -144,13 +157,20 @@ struct ctf_writer *ctf_merger_open_record(struct ctf_merger *merger) {
     return &merger->draft.writer;
 }
 
+static struct ctf_record *allocate(struct ctf_merger *merger, size_t size) {
+    struct ctf_record *spare = merger->spare;
+    if (!spare || spare->first_size + spare->second_size != size) return malloc(sizeof *spare + size);
+    merger->spare = NULL;
+    return spare;
+}
+
 static struct ctf_entry copy_draft(struct ctf_merger *merger) {
     struct draft *draft = &merger->draft;
     if (draft->events == 1) {
         draft->sizes[1] = 0;
         draft->times[1] = draft->times[0];
     }
-    struct ctf_record *record = malloc(sizeof *record + draft->sizes[0] + draft->sizes[1]);
+    struct ctf_record *record = allocate(merger, draft->sizes[0] + draft->sizes[1]);
     if (!record) return (struct ctf_entry){0};
     /* A GPU's clock can put an end before its begin. */
     bool first = draft->times[1] < draft->times[0];
@@ -219,9 +239,10 @@ void ctf_merger_free(struct ctf_merger *merger) {
     ctf_merger_flush_all(merger, true);
     for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++) {
         ctf_stream_close(&lane->stream);
-        free(lane->queue.entries);
+        ctf_queue_free(&lane->queue);
     }
     pthread_mutex_destroy(&merger->lock);
+    free(merger->spare);
     free(merger->draft.buffer);
     free(merger);
 }

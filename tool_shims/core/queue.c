@@ -4,7 +4,8 @@
 
 #include "core/writer.h"
 
-enum { WAYS = 4, FIRST_CAPACITY = 64 };
+/* A bucket this small goes into the heap whole. A larger array than KEPT_CAPACITY is freed when it empties. */
+enum { SMALL_BUCKET = 16, KEPT_CAPACITY = 256 };
 
 static bool wins_tie(const struct ctf_record *a, const struct ctf_record *b) {
     if (a->is_open != b->is_open) return a->is_open;
@@ -17,56 +18,104 @@ static inline bool precedes(struct ctf_entry a, struct ctf_entry b) {
     return CTF_LIKELY(a.time != b.time) ? a.time < b.time : wins_tie(a.record, b.record);
 }
 
-static inline void sift_up(struct ctf_entry *entries, size_t hole, struct ctf_entry entry) {
-    for (; hole && precedes(entry, entries[(hole - 1) / WAYS]); hole = (hole - 1) / WAYS)
-        entries[hole] = entries[(hole - 1) / WAYS];
-    entries[hole] = entry;
+static bool grow(struct ctf_entries *entries) {
+    uint32_t capacity = entries->capacity ? 2 * entries->capacity : SMALL_BUCKET;
+    struct ctf_entry *items = realloc(entries->items, capacity * sizeof *items);
+    if (items) *entries = (struct ctf_entries){items, entries->count, capacity};
+    return items;
 }
 
-/* Which child is earliest cannot be predicted, so the usual case is written without branches. */
-static inline size_t earliest_child(const struct ctf_queue *queue, size_t first) {
-    const struct ctf_entry *entries = queue->entries;
-    if (CTF_LIKELY(first + WAYS <= queue->count)) {
-        size_t left = first + precedes(entries[first + 1], entries[first]);
-        size_t right = first + 2 + precedes(entries[first + 3], entries[first + 2]);
-        return left + (right - left) * precedes(entries[right], entries[left]);
-    }
-    size_t best = first;
-    for (size_t child = first + 1; child < queue->count; child++)
-        if (precedes(entries[child], entries[best])) best = child;
-    return best;
-}
-
-bool ctf_queue_push(struct ctf_queue *queue, struct ctf_entry entry) {
-    if (queue->count == queue->capacity) {
-        size_t capacity = queue->capacity ? 2 * queue->capacity : FIRST_CAPACITY;
-        struct ctf_entry *entries = realloc(queue->entries, capacity * sizeof *entries);
-        if (!entries) return false;
-        queue->entries = entries;
-        queue->capacity = capacity;
-    }
-    sift_up(queue->entries, queue->count++, entry);
+static inline bool append(struct ctf_entries *entries, struct ctf_entry entry) {
+    if (!CTF_LIKELY(entries->count < entries->capacity) && !grow(entries)) return false;
+    entries->items[entries->count++] = entry;
     return true;
 }
 
-void ctf_queue_replace_first(struct ctf_queue *queue, struct ctf_entry entry) {
-    size_t hole = 0;
-    while (hole * WAYS + 1 < queue->count) {
-        size_t child = earliest_child(queue, hole * WAYS + 1);
-        if (!precedes(queue->entries[child], entry)) break;
-        queue->entries[hole] = queue->entries[child];
-        hole = child;
+static void empty(struct ctf_entries *entries) {
+    entries->count = 0;
+    if (entries->capacity <= KEPT_CAPACITY) return;
+    free(entries->items);
+    *entries = (struct ctf_entries){0};
+}
+
+static inline void sift_up(struct ctf_entry *heap, size_t hole, struct ctf_entry entry) {
+    for (; hole && precedes(entry, heap[(hole - 1) / 2]); hole = (hole - 1) / 2) heap[hole] = heap[(hole - 1) / 2];
+    heap[hole] = entry;
+}
+
+static inline bool place(struct ctf_queue *queue, struct ctf_entry entry) {
+    if (entry.time > queue->horizon) {
+        int bucket = 63 - __builtin_clzll(entry.time ^ queue->horizon);
+        if (!append(&queue->buckets[bucket], entry)) return false;
+        queue->filled_buckets |= UINT64_C(1) << bucket;
+        return true;
     }
-    queue->entries[hole] = entry;
+    if (!append(&queue->heap, entry)) return false;
+    sift_up(queue->heap.items, queue->heap.count - 1, entry);
+    return true;
+}
+
+bool ctf_queue_push(struct ctf_queue *queue, struct ctf_entry entry) { return place(queue, entry); }
+
+/* Moves the horizon to the bucket's earliest time, which sends its entries to the empty buckets below. */
+static bool spread(struct ctf_queue *queue, int index) {
+    struct ctf_entries *bucket = &queue->buckets[index];
+    uint64_t higher_buckets = queue->filled_buckets;
+    uint64_t earliest = UINT64_MAX;
+    for (uint32_t i = 0; i < bucket->count; i++)
+        earliest = bucket->items[i].time < earliest ? bucket->items[i].time : earliest;
+    queue->horizon = earliest;
+    uint32_t moved = 0;
+    while (moved < bucket->count && place(queue, bucket->items[moved])) moved++;
+    if (moved == bucket->count) {
+        empty(bucket);
+        return true;
+    }
+    for (int lower = 0; lower < index; lower++) empty(&queue->buckets[lower]);
+    queue->filled_buckets = higher_buckets;
+    return false;
+}
+
+/* This needs no memory, so it also serves when `spread` found none. */
+static void make_heap_of(struct ctf_queue *queue, struct ctf_entries *bucket) {
+    struct ctf_entries heap = *bucket;
+    *bucket = queue->heap;
+    empty(bucket);
+    queue->heap = heap;
+    for (uint32_t i = 0; i < heap.count; i++) {
+        struct ctf_entry entry = heap.items[i];
+        __builtin_prefetch(entry.record);
+        __builtin_prefetch(entry.record->bytes + 64);
+        queue->horizon = entry.time > queue->horizon ? entry.time : queue->horizon;
+        sift_up(heap.items, i, entry);
+    }
+}
+
+const struct ctf_entry *ctf_queue_first(struct ctf_queue *queue) {
+    if (queue->heap.count) return queue->heap.items;
+    if (!queue->filled_buckets) {
+        empty(&queue->heap);
+        return NULL;
+    }
+    int lowest = __builtin_ctzll(queue->filled_buckets);
+    queue->filled_buckets &= queue->filled_buckets - 1;
+    if (queue->buckets[lowest].count <= SMALL_BUCKET || !spread(queue, lowest)) make_heap_of(queue, &queue->buckets[lowest]);
+    return queue->heap.items;
 }
 
 void ctf_queue_pop(struct ctf_queue *queue) {
-    if (--queue->count) ctf_queue_replace_first(queue, queue->entries[queue->count]);
-    /* Memory that one queue no longer needs is what lets the next one grow. */
-    if (queue->capacity > FIRST_CAPACITY && queue->count < queue->capacity / 4) {
-        struct ctf_entry *entries = realloc(queue->entries, queue->capacity / 2 * sizeof *entries);
-        if (!entries) return;
-        queue->entries = entries;
-        queue->capacity /= 2;
+    struct ctf_entry *heap = queue->heap.items;
+    size_t count = --queue->heap.count;
+    size_t hole = 0;
+    /* The hole goes all the way down, because the last entry nearly always belongs there. */
+    for (size_t child = 1; child < count; hole = child, child = 2 * hole + 1) {
+        child += child + 1 < count && precedes(heap[child + 1], heap[child]);
+        heap[hole] = heap[child];
     }
+    if (count) sift_up(heap, hole, heap[count]);
+}
+
+void ctf_queue_free(struct ctf_queue *queue) {
+    free(queue->heap.items);
+    for (size_t i = 0; i < sizeof queue->buckets / sizeof *queue->buckets; i++) free(queue->buckets[i].items);
 }

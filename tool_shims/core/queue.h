@@ -1,4 +1,9 @@
-/* The merger's priority queue: a four-way heap of records, by the time of their next event. */
+/* The merger's priority queue: records by the time of their next event.
+ *
+ * Only the earliest few are in a heap. Those past its horizon wait unsorted, in a bucket for the highest bit
+ * in which their time differs from the horizon, and move down as it advances. That is a radix heap, and
+ * keeps the cost of a record nearly the same however many are waiting.
+ */
 #pragma once
 #include <stdbool.h>
 #include <stddef.h>
@@ -18,11 +23,22 @@ struct ctf_entry {
     struct ctf_record *record;
 };
 
-struct ctf_queue {
-    struct ctf_entry *entries; /* the next to write is the first */
-    size_t count, capacity;
+struct ctf_entries {
+    struct ctf_entry *items;
+    uint32_t count, capacity;
 };
 
+/* All zeros is an empty queue. */
+struct ctf_queue {
+    struct ctf_entries heap;
+    uint64_t horizon, filled_buckets;
+    struct ctf_entries buckets[64];
+};
+
+/* False if there is no memory. */
 bool ctf_queue_push(struct ctf_queue *queue, struct ctf_entry entry);
-void ctf_queue_replace_first(struct ctf_queue *queue, struct ctf_entry entry);
+/* Null if the queue is empty. */
+const struct ctf_entry *ctf_queue_first(struct ctf_queue *queue);
+/* Removes what ctf_queue_first has just returned. */
 void ctf_queue_pop(struct ctf_queue *queue);
+void ctf_queue_free(struct ctf_queue *queue);

@@ -29,6 +29,9 @@ void hip_attach(void);
 bool hip_prepare_slowly(void);
 static inline bool hip_prepare(void) { return CTF_LIKELY(hip.is_prepared) || hip_prepare_slowly(); }
 
+/* Such a call is followed even if it is filtered out, for the sake of its GPU record. */
+static inline bool hip_describes_work(uint32_t id) { return hip.work[id].launch || hip.work[id].size_offsets[0]; }
+
 /* From a call's hip_api_data_t. */
 const char *hip_launched_kernel(uint32_t id, const void *data);
 uint64_t hip_copied_bytes(uint32_t id, const void *data);

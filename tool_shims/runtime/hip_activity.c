@@ -53,7 +53,7 @@ void hip_activity_write(const struct ctf_hip_record *record, const struct hip_su
     operation.agent_id = (uint32_t)(is_node ? agent_id_of_node : agent_id_of_hip_device)(record->device);
     operation.correlation_id = submission->correlation_id;
     if (operation.op == CTF_OPERATION_DISPATCH) operation.kernel_name = submission->kernel_name;
-    if (operation.op == CTF_OPERATION_COPY && !operation.bytes) operation.bytes = submission->bytes;
+    if (operation.op == CTF_OPERATION_COPY && submission->bytes) operation.bytes = submission->bytes;
     ctf_record_hip_operation(&operation, on_our_clock(record->begin, submission->time),
                              on_our_clock(record->end, submission->time));
 }

@@ -2,7 +2,8 @@
 #pragma once
 #include "core/ctf.h"
 
-/* What a call knows of its work. Up to 5.3.0, HIP's own record has neither name nor size. */
+/* What a call knows of its work. Up to 5.3.0, HIP's own record has neither name nor size, and later ones
+ * misread the size of a copy from pinned memory. */
 struct hip_submission {
     uint64_t correlation_id, time, bytes;
     const char *kernel_name;

@@ -25,9 +25,7 @@ struct frames {
 static void *push_frame(uint32_t id) {
     if (!hip_prepare() || !ctf_recording()) return NULL;
     const struct ctf_probe *probe = &hip.probes[id];
-    /* A launch or copy that is filtered out still describes its work. */
-    bool is_needed = probe->begin.write || hip.work[id].launch || hip.work[id].size_offsets[0];
-    struct ctf_thread *thread = is_needed ? ctf_thread() : NULL;
+    struct ctf_thread *thread = probe->begin.write || hip_describes_work(id) ? ctf_thread() : NULL;
     if (!thread) return NULL;
     if (!CTF_LIKELY(thread->hip_frames)) thread->hip_frames = calloc(1, sizeof(struct frames));
     struct frames *frames = thread->hip_frames;

@@ -5,7 +5,7 @@
 #include "runtime/hip_activity.h"
 
 enum { OPERATIONS_DOMAIN = 2, CALLS_DOMAIN = 3, ENABLED = 0, DISABLED = -1 };
-enum { DISPATCH = 0 };
+enum { DISPATCH = 0, COPY = 1, BARRIER = 2 };
 /* HIP 7.2 passes this in place of a record, to say that one will follow. */
 static const uintptr_t ADVANCE_NOTICE = 1;
 /* The correlation id that marks the work of a call made while recording was paused. */
@@ -48,7 +48,7 @@ static void on_entry_of_call(uint32_t id, void *data) {
     struct ctf_thread *thread = ctf_current_thread;
     struct ctf_call call = call_of(id, data, thread);
     if (hip.work[id].has_kernel_name) call.kernel_name = hip_launched_kernel(id, data);
-    if (ctf_begin_call(thread, CTF_HIP_API, &call)) tail_of(data)->exit = on_exit_of_call;
+    if (call.probe->begin.write && ctf_begin_call(thread, CTF_HIP_API, &call)) tail_of(data)->exit = on_exit_of_call;
 }
 
 static int on_call(uint32_t id, void *data) {
@@ -65,11 +65,9 @@ static int on_call(uint32_t id, void *data) {
         *tail_of(data) = (struct tail){0};
         return ENABLED;
     }
-    /* The kernel of a launch that is filtered out is still waited for, under the launch's id. */
-    bool is_traced = hip.probes[id].begin.write;
-    struct ctf_thread *thread = is_traced || hip.work[id].launch ? ctf_thread() : NULL;
+    struct ctf_thread *thread = hip.probes[id].begin.write || hip_describes_work(id) ? ctf_thread() : NULL;
     if (!thread) return DISABLED;
-    *tail_of(data) = (struct tail){thread->hip_correlation_id, id, false, is_traced ? on_entry_of_call : NULL, leave};
+    *tail_of(data) = (struct tail){thread->hip_correlation_id, id, false, on_entry_of_call, leave};
     thread->hip_call = tail_of(data);
     thread->hip_correlation_id = ctf_new_id(thread);
     memcpy(data, &thread->hip_correlation_id, sizeof thread->hip_correlation_id);
@@ -81,15 +79,18 @@ static int on_call(uint32_t id, void *data) {
 static void on_question(uint32_t operation) {
     const struct ctf_thread *thread = ctf_current_thread;
     struct tail *call = thread ? thread->hip_call : NULL;
-    if (!call || call->is_expected || operation != DISPATCH || !hip.work[call->id].launch) return;
+    if (!call || call->is_expected || !hip_describes_work(call->id)) return;
+    if (operation != (hip.work[call->id].launch ? DISPATCH : COPY)) return;
     call->is_expected = true;
-    hip_activity_expect(thread->hip_correlation_id, (struct hip_submission){0});
+    uint64_t bytes = hip_copied_bytes(call->id, (uint8_t *)call - hip.data_size);
+    hip_activity_expect(thread->hip_correlation_id, (struct hip_submission){.bytes = bytes});
 }
 
 static void on_record(const struct ctf_hip_record *record) {
     if (record->correlation_id == PAUSED || (!record->correlation_id && !ctf_recording())) return;
-    struct hip_submission submission;
-    bool was_expected = hip_activity_take(record->correlation_id, &submission);
+    /* A call may put a barrier ahead of its work. */
+    struct hip_submission submission = {0};
+    bool was_expected = record->op != BARRIER && hip_activity_take(record->correlation_id, &submission);
     submission.correlation_id = record->correlation_id;
     if (record->op == DISPATCH) submission.kernel_name = ctf_kernel_name(record->symbol);
     hip_activity_write(record, &submission);
