@@ -45,6 +45,8 @@ def _run(request: Request, environment: dict[str, str], trace: Trace, simulated:
 
 def record(request: Request, is_last: bool = True) -> int:
     """Return the program's exit status, or minus the signal that ended it."""
+    if os.path.exists(os.environ.get("CTF_PLUGIN_RUN", "")):
+        raise UserError("this command is itself being traced; leave out the inner or the outer tracer")
     program = find_program(request.program[0])
     cluster.check_directory(request.directory)
     for api in idle_filters(request):

@@ -97,6 +97,12 @@ def test_domains_that_never_attached_are_named(record):
     assert "rocTX never attached" in run.stderr
 
 
+def test_a_tracer_within_a_tracer_is_refused(record, tmp_path):
+    run = record(program=[ROCPROF, "--ctf-format", "-d", tmp_path / "inner", "true"])
+    assert run.returncode == 2
+    assert "itself being traced" in run.stderr
+
+
 def test_stats_follow_the_run(record, script):
     run = record("--stats", program=script("work.launch(3, None); work.synchronize(); sys.exit(5)"))
     assert (run.returncode, run.stdout) == (5, "")

@@ -59,7 +59,8 @@ static void wait_for_gpu_records(void) {
 static void flush(bool everything, bool is_last) {
     ctf_flush_mergers(everything, is_last);
     ctf_streams_flush();
-    if (is_last) ctf_trace_settle(trace, (uint32_t)running_in);
+    /* Records may still come while the runtime shuts down, so a launcher that is alive knows better. */
+    if (is_last && (!trace->has_launcher || kill((pid_t)trace->owner, 0))) ctf_trace_settle(trace, (uint32_t)running_in);
     ctf_losses_publish(trace);
 }
 
