@@ -24,6 +24,7 @@ from ctf_plugin.reading import (
 )
 
 _RANGES, _THREADS, _QUEUES, _COUNTERS = range(4)  # From the top down.
+_INNERMOST_RANGES = 8
 _KERNEL_DETAILS = ("dispatch_id", "lds_bytes", "scratch_bytes", "vgpr_count", "sgpr_count")
 
 
@@ -95,7 +96,7 @@ class Timeline:
             details["workgroup"] = f"{operation.workgroup_x}x{operation.workgroup_y}x{operation.workgroup_z}"
             details.update((name, getattr(operation, name)) for name in _KERNEL_DETAILS)
         if operation.ranges:
-            details["ranges"] = " > ".join(operation.ranges)
+            details["ranges"] = " > ".join(operation.ranges[-_INNERMOST_RANGES:])
         drawn = self._slice(self._row(operation, "GPU", queue_name(operation), _QUEUES), operation, details)
         drawn.name = drawn.name or "unnamed kernel"
         if not isinstance(operation, Barrier) and (arrow := self._launches.arrow_to(operation)):

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Trace Compass analyses for ctf-plugin's traces. To load them: Traces > Manage XML analyses > Import.
+<!-- Trace Compass analyses for ctf-plugin's traces. To load them: Traces > Manage XML Analyses > Import.
      Raise an analysis's `version` when it changes, or Trace Compass goes on showing what it has cached. -->
 <tmfxml xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xsi:noNamespaceSchemaLocation="xmlDefinition.xsd">
   <callstack id="ctf_plugin.timeline">
@@ -208,12 +208,13 @@
             </condition>
           </if>
         </test>
+        <!-- "-" stands for no name. -->
         <action id="draw_hip_op">
           <stateChange>
             <if>
               <condition>
                 <field name="kernel_name"/>
-                <stateValue type="string" value=""/>
+                <stateValue type="string" value="-"/>
               </condition>
             </if>
             <then>

@@ -4,7 +4,6 @@ import shutil
 import signal
 import subprocess
 import time
-from collections import Counter
 
 import pytest
 from sample_traces import call, write_timeline, writer
@@ -100,9 +99,7 @@ def test_a_recording_has_the_driver_s_kernels_each_with_an_arrow(rocm, record, t
            where a.name like '%Launch%' group by 1, 2 order by 1""",
         "select count(*) from slice where category like '%_api'",
     )
-    assert len(durations) >= 30
-    # The driver also runs the kernels of HSA's private queue, which no tracer sees.
-    assert Counter(durations) <= Counter((dispatch.end - dispatch.start,) for dispatch in run.dispatches)
+    assert durations == sorted((dispatch.end - dispatch.start,) for dispatch in run.program_dispatches)
     assert arrows == [
         ("hipExtLaunchKernel", "exten", 6),
         ("hipGraphLaunch", "in_gr", 18),

@@ -5,10 +5,12 @@ import time
 from collections import Counter, defaultdict
 from itertools import pairwise
 from pathlib import Path
+from xml.etree import ElementTree
 
 import bt2
 import pytest
 
+from ctf_plugin.exporting import TRACE_COMPASS_XML
 from support.events import read_environment, read_events
 from support.recording import Recorder
 
@@ -124,9 +126,9 @@ def test_there_is_one_clock_with_exact_nanoseconds(trace, declared):
     assert clock.offset.seconds >= 0
     # It takes clocks with one uuid to have the same raw values. LTTng's is the boot id, on CLOCK_MONOTONIC.
     if time.clock_gettime(time.CLOCK_BOOTTIME) - time.monotonic() > 0.01:
-        assert clock.uuid is None
+        assert "uuid" not in metadata
     else:
-        assert str(clock.uuid) == Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        assert Path("/proc/sys/kernel/random/boot_id").read_text().strip() in metadata
 
 
 def test_calls_nest_on_each_thread_and_api(events):
@@ -160,16 +162,15 @@ def test_each_launch_has_one_later_operation_of_its_name(events):
 @pytest.mark.parametrize(
     ("event_name", "key"), [("hip_op", "op_id"), ("hsa_op", "op_id"), ("kernel_event", "dispatch_id")]
 )
-def test_gpu_work_ends_after_it_begins(events, event_name, key):
-    running, finished = set(), 0
+def test_an_end_comes_before_its_begin_only_if_the_runtime_said_so(events, event_name, key):
+    pairs = defaultdict(list)
     for event in events:
-        if event.name == f"{event_name}_begin":
-            running.add(event[key])
-        elif event.name == f"{event_name}_end":
-            running.remove(event[key])
-            finished += 1
-    assert not running
-    assert finished >= 4 * ROUNDS
+        if event.name.startswith(event_name):
+            pairs[event[key]].append(event)
+    assert len(pairs) >= 4 * ROUNDS
+    for first, second in pairs.values():
+        assert {first.name, second.name} == {f"{event_name}_begin", f"{event_name}_end"}
+        assert first.name.endswith("begin") or first.time < second.time
 
 
 def test_the_work_that_the_rocm_analysis_leaves_blank_carries_its_own_label(events):
@@ -177,6 +178,9 @@ def test_the_work_that_the_rocm_analysis_leaves_blank_carries_its_own_label(even
     assert (kernels["extended"], kernels["in_graph"]) == (2 * ROUNDS, 6 * ROUNDS)
     kinds = Counter(event["kind"] for event in events if event.name == "hip_op_begin")
     assert kinds["FillBuffer"] == 2 * ROUNDS
+    # The XML shows an operation's kind where its name has this value.
+    no_name = ElementTree.parse(TRACE_COMPASS_XML).find(".//field[@name='kernel_name']/../stateValue")
+    assert {e["kernel_name"] for e in events if e.fields.get("op") == "copy"} == {no_name.get("value")}
 
 
 def test_no_event_is_artificial(events):
