@@ -6,7 +6,7 @@ from pathlib import Path
 from ctf_plugin.building.cache import cached_folder
 from ctf_plugin.building.core import compile_objects, core_folder, core_inputs
 from ctf_plugin.building.sources import TOOL_SHIMS
-from ctf_plugin.generator import hip, hsa, kfd
+from ctf_plugin.generator import hip, hsa, kfd, roctracer, sdk
 from ctf_plugin.generator.headers import HIP_HEADER, HSA_HEADER, Headers
 from ctf_plugin.generator.render import render, render_calls
 from ctf_plugin.generator.schema import read_yaml
@@ -23,12 +23,29 @@ def hip_calls(headers: Headers) -> dict[str, str]:
     }
 
 
+def _hsa_slots(headers: Headers) -> tuple[hsa.Slot, ...]:
+    return hsa.model_hsa(hsa.parse_hsa(headers)) if HSA_HEADER in headers.roots else ()
+
+
 def hsa_calls(headers: Headers) -> dict[str, str]:
-    slots = hsa.model_hsa(hsa.parse_hsa(headers)) if HSA_HEADER in headers.roots else ()
-    return {
-        "hsa_calls.c": render_calls("hsa_api", "hsa_api", [slot.function for slot in slots]),
-        "hsa_wrappers.c": render("templates/hsa_wrappers.c.j2", slots=slots),
-    }
+    functions = [slot.function for slot in _hsa_slots(headers)]
+    return {"hsa_calls.c": render_calls("hsa_api", "hsa_api", functions)}
+
+
+def hsa_wrappers(headers: Headers) -> dict[str, str]:
+    return {"hsa_wrappers.c": render("templates/hsa_wrappers.c.j2", slots=_hsa_slots(headers))}
+
+
+def late_hip_calls(headers: Headers) -> dict[str, str]:
+    return {"late_hip_calls.c": render_calls("late_hip_api", "hip_api", roctracer.model_hip(headers))}
+
+
+def late_hsa_calls(headers: Headers) -> dict[str, str]:
+    return {"late_hsa_calls.c": render_calls("late_hsa_api", "hsa_api", roctracer.model_hsa(headers))}
+
+
+def sdk_hip_calls(headers: Headers) -> dict[str, str]:
+    return {"sdk_hip_calls.c": render_calls("sdk_hip_api", "hip_api", sdk.model_hip(headers))}
 
 
 def kfd_calls(headers: Headers) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """The folder of libraries that are loaded into a traced program."""
 
+import contextlib
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +12,7 @@ from pathlib import Path
 from ctf_plugin.building.cache import cached_folder
 from ctf_plugin.building.core import CORE_LIBRARY, compile_objects, core_folder, core_inputs, link_library
 from ctf_plugin.building.sources import PACKAGE, TOOL_SHIMS
-from ctf_plugin.generator.headers import KFD_HEADER, Headers, find_headers
+from ctf_plugin.generator.headers import KFD_HEADER, ROCTRACER_HEADER, SDK_HEADER, Headers, find_headers
 from ctf_plugin.messages import UserError, say
 
 
@@ -21,23 +23,65 @@ class Shim:
     name: str
     generated: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
+    # What may fail to build against some release of AMD's profilers, and must not stop the other shims.
+    is_optional: bool = False
+    optional_sources: tuple[str, ...] = ()
+    library: str = ""
 
     @property
     def file_name(self) -> str:
-        return f"{self.name}_ctf_tool.so"
+        return f"{self.library or self.name}_ctf_tool.so"
 
 
-RUNTIME = Shim("runtime", ("hip_calls", "hsa_calls"))
+RUNTIME = Shim("runtime", ("hip_calls", "hsa_calls", "hsa_wrappers"))
 PRELOAD = Shim("preload")
 KFD = Shim("kfd", ("kfd_calls",), needs=(KFD_HEADER,))
-SHIMS = (RUNTIME, PRELOAD, KFD)
+ROCTRACER = Shim("roctracer", ("late_hip_calls", "late_hsa_calls"), (ROCTRACER_HEADER,), is_optional=True)
+SDK = Shim(
+    "sdk",
+    ("sdk_hip_calls", "hsa_calls"),
+    (SDK_HEADER,),
+    is_optional=True,
+    optional_sources=("counters.c", "thread_trace.c"),
+    library="rocprofiler",
+)
+SHIMS = (RUNTIME, PRELOAD, KFD, ROCTRACER, SDK)
 
 
-def _build(shim: Shim, generated: list[Path], folder: Path) -> None:
+def failure_log(folder: Path, part: str) -> Path:
+    """It exists if that shim's file, or that optional source, did not build."""
+    return folder / f"{part}.failed"
+
+
+def why_missing(folder: Path, shim: Shim) -> str | None:
+    if (folder / shim.file_name).is_file():
+        return None
+    log = failure_log(folder, shim.file_name)
+    return f"it did not compile, as {log} shows" if log.exists() else f"it needs {' and '.join(shim.needs)}"
+
+
+@contextlib.contextmanager
+def _logging_failure(folder: Path, part: str, is_optional: bool = True) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        if not is_optional:
+            raise
+        failure_log(folder, part).write_text(f"{error}\n", encoding="utf-8", errors="replace")
+        say(f"{part} does not compile against these headers and is left out; see `ctf-plugin doctor`")
+
+
+def _build(shim: Shim, generated: list[Path], folder: Path, headers: Headers) -> None:
     for header in (header for source in generated for header in source.glob("*.h")):
         shutil.copy(header, folder / "include")
     flags = [f"-I{folder / 'include'}", "-fvisibility=hidden"]
-    own = compile_objects(sorted((TOOL_SHIMS / shim.name).glob("*.c")), folder, flags)
+    if shim.is_optional:
+        flags += ["-D__HIP_PLATFORM_AMD__", *headers.include_flags(shim.needs[0])]
+    sources = sorted((TOOL_SHIMS / shim.name).glob("*.c"))
+    own = compile_objects([file for file in sources if file.name not in shim.optional_sources], folder, flags)
+    for name in shim.optional_sources:
+        with _logging_failure(folder, name):
+            own += compile_objects([TOOL_SHIMS / shim.name / name], folder, flags)
     objects = [file for source in generated for file in sorted(source.glob("*.o"))]
     link_library(folder / shim.file_name, *own, *objects, folder / CORE_LIBRARY, "-Wl,-z,defs")
     for file in own:
@@ -53,15 +97,15 @@ def _fill(folder: Path, headers: Headers) -> None:
         f"building the shims from the headers in {', '.join(dict.fromkeys(map(str, headers.roots.values())))} (once)"
     )
     shutil.copytree(core_folder(), folder, dirs_exist_ok=True)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(max(2, len(os.sched_getaffinity(0)))) as pool:
         generated = {
             name: pool.submit(calls.generated_folder, getattr(calls, name), headers)
-            for shim in shims
-            for name in shim.generated
+            for name in dict.fromkeys(name for shim in shims for name in shim.generated)
         }
         for number, shim in enumerate(shims, 1):
             say(f"[{number}/{len(shims)}] {shim.file_name}")
-            _build(shim, [generated[name].result() for name in shim.generated], folder)
+            with _logging_failure(folder, shim.file_name, shim.is_optional):
+                _build(shim, [generated[name].result() for name in shim.generated], folder, headers)
     say(f"built in {time.monotonic() - start:.0f} s")
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 
+from ctf_plugin.recording.counters import list_available
 from ctf_plugin.recording.request import add_request_arguments, has_jobs, request_from
 from ctf_plugin.recording.run import record
 from ctf_plugin.recording.supervisor import end_like
@@ -13,6 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.list_avail:
+        return list_available(args.null_gpu)
     if not has_jobs(args):
         return end_like(record(request_from(args)))
     from ctf_plugin.jobs import plan, record_passes  # A plain run does not pay for these.

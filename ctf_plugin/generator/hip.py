@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 
-from clang.cindex import TypeKind
+from clang.cindex import Type, TypeKind
 
 from ctf_plugin.generator.headers import HIP_HEADER, Headers
 from ctf_plugin.generator.model import Function
@@ -37,12 +37,15 @@ def parse_hip(headers: Headers) -> Header:
     return Header("hip", headers.path(HIP_HEADER), _SOURCE, headers.include_flags(HIP_HEADER))
 
 
+def argument_blocks(data: Type) -> dict[str, list[Parameter]]:
+    """Each function's member of the union `args`, at its offsets in `data`."""
+    union = next(member for member in members(data) if member.name == "args")
+    return {member.name: members(member.type, member.offset) for member in members(union.type, union.offset)}
+
+
 def model_hip(header: Header, outputs_are_copies: bool = False) -> Hip:
     data = header.declaration("hip_api_data_t").type
-    union = next(member for member in members(data) if member.name == "args")
-    blocks = {
-        member.name: members(member.type, member.offset) for member in members(union.type, union.offset)
-    }
+    blocks = argument_blocks(data)
     names: dict[int, str] = {}
     for constant, id in header.constants("hip_api_id_t").items():
         name = constant.removeprefix(_ID_PREFIX)

@@ -71,7 +71,7 @@ def result_field(prototype: Cursor) -> Field | None:
     return Field("result" if value.type.labels else "value", value.type)
 
 
-def _laid_out_as_a_structure(prototype: Cursor) -> Iterator[Parameter]:
+def laid_out_as_a_structure(prototype: Cursor) -> Iterator[Parameter]:
     offset = 0
     for node, type in zip(prototype.get_arguments(), canonical(prototype.type).argument_types(), strict=True):
         offset += -offset % type.get_align()
@@ -92,7 +92,7 @@ def _passed_like(type: Type) -> str:
 
 def _slot(header: Header, prototype: Cursor, id: int, table: str, index: int) -> Slot:
     name = prototype.spelling
-    parameters = list(_laid_out_as_a_structure(prototype))
+    parameters = list(laid_out_as_a_structure(prototype))
     try:
         types = tuple(_passed_like(parameter.type) for parameter in parameters)
         result = result_field(prototype)

@@ -9,6 +9,7 @@ from ctf_plugin.jobs.model import blaming
 from ctf_plugin.jobs.planning import Pass, Plan
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.recording import cluster, supervisor
+from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.run import record
 
 _STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
@@ -32,6 +33,7 @@ def _check(passes: list[Pass]) -> None:
     for each in passes:
         with blaming(each.origin):
             cluster.check_directory(each.request.directory)
+            check_collection(each.request)
 
 
 def _why_stop(status: int) -> str | None:

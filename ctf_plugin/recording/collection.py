@@ -27,3 +27,12 @@ class ThreadTrace:
     simd_select: int = 0xF
     buffer_size: int = 0x6000000
     consecutive_kernels: int = 0  # Above 0: trace the whole device, from a chosen dispatch on, for so many.
+
+
+def why_nothing_was_chosen(kernel_filter: KernelFilter) -> str:
+    if kernel_filter == KernelFilter():
+        return "the program launched no kernel while it was being recorded"
+    return (
+        "the kernel filter matched no dispatch. `ctf-plugin report` lists the kernels' names and launch"
+        " counts; iterations count from 1"
+    )

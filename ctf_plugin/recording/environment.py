@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from ctf_plugin.building.shims import KFD, PRELOAD, RUNTIME, Shim
+from ctf_plugin.building.shims import KFD, PRELOAD, Shim, why_missing
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.request import Request
 
@@ -24,15 +24,17 @@ def shim_path(folder: Path, shim: Shim) -> str:
         raise UserError(
             f"the loader cannot take a space or colon in {path}; set CTF_PLUGIN_CACHE to another folder"
         )
-    if not path.is_file():
-        raise UserError(
-            f"{shim.file_name} was not built, as it needs {' and '.join(shim.needs)}; see `ctf-plugin doctor`"
-        )
+    if reason := why_missing(folder, shim):
+        raise UserError(f"{shim.file_name} was not built: {reason}; see `ctf-plugin doctor`")
     return str(path)
 
 
 def prepend(environment: dict[str, str], name: str, items: list[str], separator: str) -> None:
     environment[name] = separator.join(filter(None, [*items, environment.get(name)]))
+
+
+def ranges_text(ranges: tuple[range, ...]) -> str:
+    return ",".join(f"{span[0]}-{span[-1]}" for span in ranges if span)
 
 
 def _options(request: Request) -> dict[str, object]:
@@ -43,7 +45,7 @@ def _options(request: Request) -> dict[str, object]:
         "PAUSED": int(request.starts_paused),
         "BASENAMES": int(request.basenames),
         "FLUSH_NS": request.flush_interval,
-        "RANKS": ",".join(f"{span[0]}-{span[-1]}" for span in request.ranks),
+        "RANKS": ranges_text(request.ranks),
         **{f"INCLUDE_{stream.upper()}": ",".join(items) for stream, items in request.include.items()},
         **{f"EXCLUDE_{stream.upper()}": ",".join(items) for stream, items in request.exclude.items()},
         **({"DELAY_NS": period.delay, "LENGTH_NS": period.length, "RATE_NS": period.rate} if period else {}),
@@ -64,12 +66,11 @@ def base_environment(request: Request) -> dict[str, str]:
 
 
 def tracing_environment(request: Request, shims: Path) -> dict[str, str]:
+    """What every back end needs. backends.py adds the rest."""
     environment = base_environment(request)
     environment |= {f"CTF_PLUGIN_{name}": str(value) for name, value in _options(request).items() if value}
-    environment["CTF_PLUGIN_RUNTIME_DOMAINS"] = ",".join(request.streams)
     preloaded = [PRELOAD, *([KFD] if "kfd_api" in request.streams else [])]
     prepend(environment, "LD_PRELOAD", [shim_path(shims, shim) for shim in preloaded], ":")
-    prepend(environment, "HSA_TOOLS_LIB", [shim_path(shims, RUNTIME)], " ")
     # HSA otherwise skips its tools when it sees a rocprofiler-sdk tool, and PyTorch holds one.
     environment["HSA_TOOLS_ROCPROFILER_V1_TOOLS"] = "1"
     # A program built with AddressSanitizer otherwise refuses to start with anything preloaded.

@@ -58,8 +58,13 @@ class Request:
     kernel_filter: KernelFilter = field(default_factory=KernelFilter)
 
     @property
+    def looks_inside_kernels(self) -> bool:
+        return bool(self.counters or self.thread_trace)
+
+    @property
     def traced_domains(self) -> tuple[Domain, ...]:
-        return self.domains or DEFAULT_DOMAINS
+        domains = self.domains or DEFAULT_DOMAINS
+        return (*domains, KERNELS) if self.looks_inside_kernels and KERNELS not in domains else domains
 
     @property
     def streams(self) -> list[str]:
@@ -75,6 +80,7 @@ def _add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add("--kernel-exclude-regex", metavar="REGEX", help="no counters for kernels whose names match")
     add("--kernel-iteration-range", metavar="1,4-7", help="counters only for these launches of each kernel")
     add("--pass", dest="only_pass", type=int, metavar="N", help="of several runs, make only this one")
+    add("-L", "--list-avail", action="store_true", help="list the counters of this machine's GPUs")
     parser.set_defaults(program_start=[])
 
 

@@ -9,10 +9,13 @@ from ctf_plugin.core.library import load
 from ctf_plugin.core.trace import Trace
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.recording import cluster
+from ctf_plugin.recording.backends import add_backends
+from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.environment import base_environment, tracing_environment
 from ctf_plugin.recording.request import Request, idle_filters
 from ctf_plugin.recording.summary import closing_lines
 from ctf_plugin.recording.supervisor import become, find_program, supervise
+from ctf_plugin.recording.thread_trace import collecting_thread_trace
 
 
 def _print_report(trace: Trace) -> None:
@@ -51,6 +54,7 @@ def record(request: Request, is_last: bool = True) -> int:
     cluster.check_directory(request.directory)
     for api in idle_filters(request):
         say(f"the {api.upper()} filter does nothing without --{api}-trace")
+    check_collection(request)
     shims = shims_folder(program)
     rank = load(shims / CORE_LIBRARY).ctf_rank_from_environment()
     if (
@@ -64,6 +68,7 @@ def record(request: Request, is_last: bool = True) -> int:
         become(request.program, base_environment(request))
 
     environment = tracing_environment(request, shims)
+    add_backends(environment, request, shims, program)
     simulated = "NULLGPU_TOPOLOGY" in environment
     directory = cluster.expand_directory(request.directory, rank)
     trace = Trace(
@@ -79,6 +84,7 @@ def record(request: Request, is_last: bool = True) -> int:
     environment["CTF_PLUGIN_RUN"] = f"/proc/{os.readlink('/proc/self')}/fd/{trace.shared_fd}"
     environment["CTF_PLUGIN_OUTPUT"] = str(directory.absolute())
     try:
-        return _run(request, environment, trace, simulated)
+        with collecting_thread_trace(request, environment, directory):
+            return _run(request, environment, trace, simulated)
     finally:
         trace.close()

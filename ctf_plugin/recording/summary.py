@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterator
 
 from ctf_plugin.core.trace import Trace
+from ctf_plugin.recording.backends import assign_streams
+from ctf_plugin.recording.collection import why_nothing_was_chosen
 from ctf_plugin.recording.request import HIP, KFD, ROCTX, Domain, Request
 
 # In the order of `enum ctf_backend`.
@@ -20,13 +22,16 @@ _LOSSES = {
 }
 
 
-def _why_not_attached(domain: Domain, attached: set[str], simulated: bool) -> str:
+def _why_not_attached(domain: Domain, request: Request, attached: set[str], simulated: bool) -> str:
     if domain is ROCTX:
         return "the program made no rocTX call"
     if not simulated and not os.path.exists("/dev/kfd"):
         return "there is no AMD GPU here (no /dev/kfd); --null-gpu runs the program on a stand-in"
     if not simulated and not os.access("/dev/kfd", os.R_OK | os.W_OK):
         return "/dev/kfd is not open to this user; join the group that owns it"
+    if domain.streams[0] in assign_streams(request)["sdk"]:
+        what = "HIP" if domain is HIP else "HSA"
+        return f"the program never started {what}, or its {what} does not report to rocprofiler-sdk"
     if "hsa_activity" in attached and domain.streams[0] == "hsa_api":
         return "no HSA headers were found; set HSA_INCLUDE"
     if domain is KFD:
@@ -44,9 +49,13 @@ def _absences(trace: Trace, request: Request, simulated: bool) -> Iterator[str]:
     for domain in request.traced_domains:
         # Most programs have no annotations, and nobody asked for them.
         if domain.streams[0] not in attached and (request.domains or domain is not ROCTX):
-            reasons.setdefault(_why_not_attached(domain, attached, simulated), []).append(domain.name)
+            reasons.setdefault(_why_not_attached(domain, request, attached, simulated), []).append(
+                domain.name
+            )
     for reason, names in reasons.items():
         yield f"{', '.join(names)} never attached: {reason}"
+    if request.counters and "counters" in attached and "counters" not in _events(trace):
+        yield f"no counter was collected: {why_nothing_was_chosen(request.kernel_filter)}"
     if request.starts_paused and attached and not _events(trace):
         yield "nothing was recorded: --trace-start was off, and nobody resumed"
 

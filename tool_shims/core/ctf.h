@@ -5,9 +5,11 @@
  * 3. Anything that arrives late: ctf_open_record, the event writers, ctf_merger_submit.
  */
 #pragma once
+#include "core/annotations.h"
 #include "core/calls.h"
 #include "core/hip_operations.h"
 #include "core/housekeeping.h"
+#include "core/hsa_operations.h"
 #include "core/kernel_names.h"
 #include "core/libraries.h"
 #include "core/map.h"

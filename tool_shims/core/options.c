@@ -10,14 +10,14 @@
 
 struct ctf_options ctf_options = {.flush_interval = 50 * CTF_MILLISECOND};
 
-static char *copy_variable(const char *name) {
+char *ctf_copy_variable(const char *name) {
     const char *value = getenv(name);
     return value ? strdup(value) : NULL;
 }
 
 static bool variable_is(const char *name, const char *value) { return strcmp(ctf_or_empty(getenv(name)), value) == 0; }
 
-static uint64_t number_variable(const char *name, uint64_t otherwise) {
+uint64_t ctf_number_variable(const char *name, uint64_t otherwise) {
     const char *value = getenv(name);
     return value ? strtoull(value, NULL, 10) : otherwise;
 }
@@ -26,7 +26,7 @@ static char *copy_filter(const char *kind, enum ctf_stream_type type) {
     char name[96];
     (void)snprintf(name, sizeof name, "CTF_PLUGIN_%s_%s", kind, ctf_stream_names[type].stream);
     for (char *letter = name; *letter; letter++) *letter = (char)toupper(*letter);
-    return copy_variable(name);
+    return ctf_copy_variable(name);
 }
 
 /* The path is kept absolute, because programs change directory. */
@@ -41,12 +41,12 @@ static char *output_directory(void) {
 
 __attribute__((constructor)) static void read_options(void) {
     struct ctf_options *options = &ctf_options;
-    options->run = copy_variable("CTF_PLUGIN_RUN");
+    options->run = ctf_copy_variable("CTF_PLUGIN_RUN");
     options->output = output_directory();
-    options->ranks = copy_variable("CTF_PLUGIN_RANKS");
-    options->domains[CTF_BACKEND_RUNTIME] = copy_variable("CTF_PLUGIN_RUNTIME_DOMAINS");
-    options->domains[CTF_BACKEND_ROCTRACER] = copy_variable("CTF_PLUGIN_ROCTRACER_DOMAINS");
-    options->domains[CTF_BACKEND_SDK] = copy_variable("CTF_PLUGIN_SDK_DOMAINS");
+    options->ranks = ctf_copy_variable("CTF_PLUGIN_RANKS");
+    options->domains[CTF_BACKEND_RUNTIME] = ctf_copy_variable("CTF_PLUGIN_RUNTIME_DOMAINS");
+    options->domains[CTF_BACKEND_ROCTRACER] = ctf_copy_variable("CTF_PLUGIN_ROCTRACER_DOMAINS");
+    options->domains[CTF_BACKEND_SDK] = ctf_copy_variable("CTF_PLUGIN_SDK_DOMAINS");
     for (enum ctf_stream_type type = 0; type < CTF_STREAM_TYPES; type++) {
         if (!ctf_stream_names[type].begin_pattern) continue;
         options->include[type] = copy_filter("include", type);
@@ -57,10 +57,10 @@ __attribute__((constructor)) static void read_options(void) {
     options->starts_paused = variable_is("CTF_PLUGIN_PAUSED", "1");
     options->basenames = variable_is("CTF_PLUGIN_BASENAMES", "1");
     options->simulated = getenv("NULLGPU_TOPOLOGY") != NULL;
-    options->flush_interval = number_variable("CTF_PLUGIN_FLUSH_NS", options->flush_interval);
-    options->period.delay = number_variable("CTF_PLUGIN_DELAY_NS", 0);
-    options->period.length = number_variable("CTF_PLUGIN_LENGTH_NS", 0);
-    options->period.rate = number_variable("CTF_PLUGIN_RATE_NS", 0);
+    options->flush_interval = ctf_number_variable("CTF_PLUGIN_FLUSH_NS", options->flush_interval);
+    options->period.delay = ctf_number_variable("CTF_PLUGIN_DELAY_NS", 0);
+    options->period.length = ctf_number_variable("CTF_PLUGIN_LENGTH_NS", 0);
+    options->period.rate = ctf_number_variable("CTF_PLUGIN_RATE_NS", 0);
 }
 
 /* Whether any item of a comma-separated list is part of `name`. One that starts with `=` must be all of it. */
@@ -84,15 +84,18 @@ bool ctf_wants_function(enum ctf_stream_type type, const char *name) {
     return (!include || any_is_in(include, name)) && !any_is_in(ctf_or_empty(ctf_options.exclude[type]), name);
 }
 
-/* The list is of inclusive ranges: 0-0,4-7. A process that has no rank is traced. */
-bool ctf_wants_rank(int32_t rank) {
-    if (!ctf_options.ranks || rank == CTF_NO_RANK) return true;
-    for (char *rest = (char *)ctf_options.ranks; isdigit(*rest); rest += *rest == ',') {
-        long first = strtol(rest, &rest, 10);
-        long last = *rest == '-' ? strtol(rest + 1, &rest, 10) : first;
-        if (first <= rank && rank <= last) return true;
+bool ctf_ranges_hold(const char *ranges, uint64_t value) {
+    for (char *rest = (char *)ranges; isdigit(*rest); rest += *rest == ',') {
+        uint64_t first = strtoull(rest, &rest, 10);
+        uint64_t last = *rest == '-' ? strtoull(rest + 1, &rest, 10) : first;
+        if (first <= value && value <= last) return true;
     }
     return false;
+}
+
+/* A process that has no rank is traced. */
+bool ctf_wants_rank(int32_t rank) {
+    return !ctf_options.ranks || rank == CTF_NO_RANK || ctf_ranges_hold(ctf_options.ranks, (uint64_t)rank);
 }
 
 int32_t ctf_rank_from_environment(void) {

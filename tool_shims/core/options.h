@@ -23,3 +23,9 @@ bool ctf_wants_domain(enum ctf_stream_type type, enum ctf_backend backend);
 bool ctf_wants_function(enum ctf_stream_type type, const char *name);
 bool ctf_wants_rank(int32_t rank);
 int32_t ctf_rank_from_environment(void);
+
+/* For a front end's own options. */
+char *ctf_copy_variable(const char *name);
+uint64_t ctf_number_variable(const char *name, uint64_t otherwise);
+/* The list is of inclusive ranges: 0-0,4-7. */
+bool ctf_ranges_hold(const char *ranges, uint64_t value);

@@ -92,6 +92,8 @@ bool ctf_attach(enum ctf_stream_type type, enum ctf_backend backend) {
     return attached;
 }
 
+bool ctf_is_attached(void) { return process.started; }
+
 void ctf_enable_probes(const struct ctf_api *api, struct ctf_probe *probes, size_t count) {
     size_t enabled = 0;
     for (struct ctf_probe *probe = probes; probe < probes + count; probe++) {

@@ -9,6 +9,8 @@ enum { CTF_SKIPPED_A_RANK = 1 << 8 };
 /* Returns whether `backend` is to record this domain, and if so tells the launcher that it attached. */
 bool ctf_attach(enum ctf_stream_type type, enum ctf_backend backend);
 
+bool ctf_is_attached(void);
+
 /* The rest needs a successful attach. */
 const struct ctf_origin *ctf_origin(void);
 

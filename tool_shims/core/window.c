@@ -16,8 +16,24 @@ _Atomic bool ctf_window_is_open;
 static _Atomic enum { AS_STARTED, PAUSED, RESUMED } request;
 static _Atomic bool in_period;
 
+/* The latest changes: each is its time, doubled, plus 1 if it opened the window. */
+enum { KEPT_CHANGES = 4096 };
+static _Atomic uint64_t changes[KEPT_CHANGES], change_count;
+
 static void apply(void) {
-    ctf_window_is_open = in_period && (request == AS_STARTED ? !ctf_options.starts_paused : request == RESUMED);
+    bool is_open = in_period && (request == AS_STARTED ? !ctf_options.starts_paused : request == RESUMED);
+    if (atomic_exchange(&ctf_window_is_open, is_open) == is_open && change_count) return;
+    uint64_t change = ctf_system_time() * 2 + is_open;
+    changes[change_count++ % KEPT_CHANGES] = change;
+}
+
+bool ctf_was_recording(uint64_t time) {
+    uint64_t change = 0;
+    for (uint64_t count = change_count, age = 1; age <= count && age <= KEPT_CHANGES; age++) {
+        change = changes[(count - age) % KEPT_CHANGES];
+        if (change && change / 2 <= time) break;
+    }
+    return change % 2;
 }
 
 void ctf_set_paused(bool paused) {

@@ -6,6 +6,9 @@ extern _Atomic bool ctf_window_is_open;
 
 static inline bool ctf_recording(void) { return atomic_load_explicit(&ctf_window_is_open, memory_order_relaxed); }
 
+/* For a record that arrives late. */
+bool ctf_was_recording(uint64_t time);
+
 /* For the program's own requests. */
 void ctf_set_paused(bool paused);
 

@@ -5,6 +5,7 @@
 #include "core/ctf.h"
 #include "preload/symbols.h"
 
+/* It starts like `enum ctf_annotation_kind`. */
 enum function { MARK, PUSH, POP, START, STOP, PAUSE, RESUME, TRACER_START, TRACER_STOP, FUNCTIONS };
 enum { MAX_DEPTH = 256 };
 
@@ -57,17 +58,8 @@ static bool is_recording(void) {
 static enum fate write_event(enum function function, uint64_t range_id, const char *message) {
     struct ctf_thread *thread = ctf_thread();
     if (!thread || !ctf_start_writing(thread)) return LOST;
-    struct ctf_writer *writer = &thread->streams[CTF_ROCTX].writer;
-    uint64_t time = ctf_clock_read(&thread->clock);
-    uint32_t id = thread->id;
-    bool written = false;
-    switch (function) {
-    case MARK: written = ctf_write_roctx_mark(writer, time, &(struct ctf_roctx_mark){id, message}); break;
-    case PUSH: written = ctf_write_roctx_push(writer, time, &(struct ctf_roctx_push){id, message}); break;
-    case POP: written = ctf_write_roctx_pop(writer, time, &(struct ctf_roctx_pop){id}); break;
-    case START: written = ctf_write_roctx_start(writer, time, &(struct ctf_roctx_start){id, range_id, message}); break;
-    default: written = ctf_write_roctx_stop(writer, time, &(struct ctf_roctx_stop){id, range_id}); break;
-    }
+    struct ctf_annotation annotation = {(enum ctf_annotation_kind)function, thread->id, range_id, message};
+    bool written = ctf_write_annotation(&thread->streams[CTF_ROCTX].writer, ctf_clock_read(&thread->clock), &annotation);
     ctf_stop_writing(thread);
     return written ? WRITTEN : LOST;
 }

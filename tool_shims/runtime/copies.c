@@ -29,19 +29,11 @@ static hsa_status get_times(hsa_handle signal, struct hsa_times *times) {
 }
 
 static void record(struct completion *completion) {
-    const struct ctf_hsa_op_begin *begin = &completion->copy;
-    struct ctf_writer *record = ctf_open_record(CTF_HSA_ACTIVITY);
-    if (!record) return;
-    ctf_write_hsa_op_begin(record, completion->times.start, begin);
-    ctf_write_hsa_op_end(record, completion->times.end, &(struct ctf_hsa_op_end){begin->correlation_id, begin->op_id});
-    ctf_merger_submit(record);
+    ctf_record_hsa_operation(&completion->copy, completion->times.start, completion->times.end);
 }
 
 /* Swaps `signal` for ours, or returns null if this copy is not traced. */
 static struct completion *prepare(hsa_handle *signal, int32_t source, int32_t destination, uint64_t bytes) {
-    static const uint8_t kinds[2][2] = {{CTF_OPERATION_KIND_COPYHOSTTOHOST, CTF_OPERATION_KIND_COPYHOSTTODEVICE},
-                                        {CTF_OPERATION_KIND_COPYDEVICETOHOST, CTF_OPERATION_KIND_COPYDEVICETODEVICE}};
-    static _Atomic uint64_t copies;
     pthread_mutex_lock(&lock);
     ctf_map_take(&latest_times, *signal, NULL);
     pthread_mutex_unlock(&lock);
@@ -52,8 +44,7 @@ static struct completion *prepare(hsa_handle *signal, int32_t source, int32_t de
     completion->read_times = read_times;
     completion->record = record;
     completion->copy = (struct ctf_hsa_op_begin){.correlation_id = thread->hip_correlation_id,
-                                                 .op_id = ++copies,
-                                                 .kind = kinds[source != AGENT_HOST][destination != AGENT_HOST],
+                                                 .kind = ctf_copy_kind(source != AGENT_HOST, destination != AGENT_HOST),
                                                  .bytes = bytes,
                                                  .src_agent_id = source,
                                                  .dst_agent_id = destination};

@@ -20,13 +20,7 @@ static void read_times(struct completion *completion) {
 }
 
 static void record(struct completion *completion) {
-    const struct ctf_kernel_event_begin *begin = &completion->kernel;
-    struct ctf_writer *record = ctf_open_record(CTF_KERNEL_EVENTS);
-    if (!record) return;
-    ctf_write_kernel_event_begin(record, completion->times.start, begin);
-    ctf_write_kernel_event_end(record, completion->times.end,
-                               &(struct ctf_kernel_event_end){begin->agent_id, begin->queue_id, begin->dispatch_id});
-    ctf_merger_submit(record);
+    ctf_record_kernel(&completion->kernel, completion->times.start, completion->times.end);
 }
 
 static void describe(struct completion *completion, struct traced_queue *queue, const struct hsa_packet *packet,

@@ -1,0 +1,88 @@
+"""Gives each stream to one back end, and has the program load those. docs/backends.md has the reasons."""
+
+import os
+from pathlib import Path
+
+from ctf_plugin.building.shims import ROCTRACER, RUNTIME, SDK
+from ctf_plugin.messages import UserError
+from ctf_plugin.recording.environment import prepend, ranges_text, shim_path
+from ctf_plugin.recording.patterns import any_of, to_posix
+from ctf_plugin.recording.profilers import ROCTRACER_TOOL, find_library
+from ctf_plugin.recording.request import Request
+
+_ROCTRACER_STREAMS = {"hip_api", "hip_activity", "hsa_api"}
+_SDK_COLLECTION_STREAMS = {"kernel_events", "counters"}
+_SDK_STREAMS = {*_ROCTRACER_STREAMS, *_SDK_COLLECTION_STREAMS, "hsa_activity"}
+# Recorded by what is preloaded, whatever the back end.
+_PRELOADED_STREAMS = {"roctx", "kfd_api"}
+_ROCTRACER_FLUSH_NS = 10_000_000
+# Its default is 2 million calls of 1.6 kB each, and it frees no memory until all are used.
+_ROCTRACER_BUFFER_ENTRIES = 1 << 15
+
+
+def assign_streams(request: Request) -> dict[str, list[str]]:
+    streams = [*request.streams, *(["counters"] if request.counters else [])]
+    for_sdk = _SDK_COLLECTION_STREAMS if request.looks_inside_kernels else set()
+    offers = {
+        "sdk": _SDK_STREAMS if request.backend == "sdk" else for_sdk,
+        "roctracer": _ROCTRACER_STREAMS if request.backend == "roctracer" else set(),
+    }
+    taken = {backend: [stream for stream in streams if stream in offer] for backend, offer in offers.items()}
+    return taken | {"runtime": [name for name in streams if name not in offers["sdk"] | offers["roctracer"]]}
+
+
+def _add_roctracer(environment: dict[str, str], request: Request, shims: Path, program: Path) -> list[str]:
+    plugin = shim_path(shims, ROCTRACER)
+    tool = find_library(ROCTRACER_TOOL, program)
+    # Its `hsa` switches HIP's activity off, and `sys` does not.
+    apis = frozenset({"hip_api", "hsa_api"}).intersection(request.streams)
+    environment["ROCTRACER_DOMAIN"] = "sys" if len(apis) == 2 else min(apis).removesuffix("_api")
+    # It appends the name to its own folder, even if the name is absolute.
+    environment["ROCTRACER_PLUGIN_LIB"] = os.path.relpath(os.path.realpath(plugin), tool.parent)
+    environment["ROCP_FLUSH_RATE"] = str(
+        min(max((request.flush_interval or _ROCTRACER_FLUSH_NS) // 1000, 1), 2**31 - 1)
+    )
+    environment.setdefault("ROCTRACER_BUFFER_SIZE", str(_ROCTRACER_BUFFER_ENTRIES))
+    return [str(tool.parent.parent / "libroctracer64.so.4"), str(tool)]
+
+
+def _collection_options(request: Request) -> dict[str, str]:
+    """The variables of tool_shims/sdk/{counters,filter}.c, without their prefix."""
+    chosen = request.kernel_filter
+    # As in rocprofv3, a thread trace is of each kernel's first launch unless others are named.
+    iterations = chosen.iterations or ((range(1, 2),) if request.thread_trace else ())
+    return {
+        "COUNTERS": ",".join(dict.fromkeys(request.counters)),
+        "KERNEL_INCLUDE": to_posix(chosen.include_regex),
+        "KERNEL_EXCLUDE": to_posix(chosen.exclude_regex),
+        "KERNEL_SUBSTRINGS": any_of(chosen.substrings),
+        "KERNEL_ITERATIONS": ranges_text(iterations) or ("none" if iterations else ""),
+        "DISPATCHES": ranges_text(chosen.dispatches) or ("none" if chosen.dispatches else ""),
+        "GPUS": ",".join(map(str, chosen.gpus)),
+    }
+
+
+def _add_sdk(environment: dict[str, str], request: Request, shims: Path, program: Path) -> list[str]:
+    from ctf_plugin.recording.counters import working_sdk
+
+    # A runtime that is told of a tool aborts unless it can load the SDK, so that is tried first.
+    environment["ROCPROFILER_REGISTER_LIBRARY"] = str(working_sdk(request, shims, program))
+    # The SDK drops whatever follows the list's last colon.
+    others = environment.get("ROCP_TOOL_LIBRARIES")
+    environment["ROCP_TOOL_LIBRARIES"] = shim_path(shims, SDK) + (f":{others}:" if others else "")
+    environment |= {f"CTF_PLUGIN_{name}": text for name, text in _collection_options(request).items() if text}
+    return [shim_path(shims, SDK)]
+
+
+def add_backends(environment: dict[str, str], request: Request, shims: Path, program: Path) -> None:
+    streams = assign_streams(request)
+    environment |= {f"CTF_PLUGIN_{name.upper()}_DOMAINS": ",".join(own) for name, own in streams.items()}
+    # Each wraps those before it, and so does not see the HSA calls that they make for themselves.
+    tools = _add_sdk(environment, request, shims, program) if streams["sdk"] else []
+    if set(streams["runtime"]) - _PRELOADED_STREAMS or not (streams["sdk"] or streams["roctracer"]):
+        tools.append(shim_path(shims, RUNTIME))
+    if streams["roctracer"]:
+        tools += _add_roctracer(environment, request, shims, program)
+    if spaced := [tool for tool in tools if " " in tool]:
+        raise UserError(f"HSA cannot load a tool whose path has a space: {spaced[0]}")
+    prepend(environment, "HSA_TOOLS_LIB", tools, " ")

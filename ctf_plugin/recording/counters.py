@@ -1,0 +1,129 @@
+"""Lists the GPUs' counters, and refuses what cannot be collected before the program starts."""
+
+import difflib
+import functools
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctf_plugin.building.shims import SDK, failure_log, shims_folder
+from ctf_plugin.messages import UserError
+from ctf_plugin.recording.environment import base_environment, shim_path
+from ctf_plugin.recording.patterns import to_posix
+from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library
+from ctf_plugin.recording.request import Request
+from ctf_plugin.recording.supervisor import find_program
+
+_NO_GPU = "rocprofiler-sdk finds no AMD GPU here; --null-gpu uses a stand-in"
+# These would start profilers in the process that only asks.
+_TOOL_VARIABLES = ("ROCP_TOOL_LIBRARIES", "HSA_TOOLS_LIB")
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    gpus: list[int]
+    counters: dict[str, list[str]]  # Each one's block, expression and description.
+    passes: list[list[str]]  # The wanted counters, in sets that one pass can collect.
+    impossible: list[str]
+
+
+@functools.cache
+def ask_sdk(shims: Path, library: Path, null_gpu: bool, wanted: tuple[str, ...] = ()) -> list[Architecture]:
+    environment = base_environment(Request([], "", null_gpu=null_gpu))
+    done = subprocess.run(
+        [
+            sys.executable,
+            "-I",
+            Path(__file__).with_name("sdk_query.py"),
+            shim_path(shims, SDK),
+            library,
+            *wanted,
+        ],
+        env={name: value for name, value in environment.items() if name not in _TOOL_VARIABLES},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+    )
+    if not done.stdout:
+        reason = done.stderr.strip().rpartition("\n")[2] or f"it ended with status {done.returncode}"
+        raise UserError(f"cannot use {library}: {reason}")
+    answer = json.loads(done.stdout)
+    return [
+        Architecture(name, [gpu for gpu, kind in enumerate(answer["gpus"]) if kind == name], **details)
+        for name, details in sorted(answer["architectures"].items())
+    ]
+
+
+def working_sdk(request: Request, shims: Path, program: Path) -> Path:
+    library = find_library(SDK_LIBRARY, program)
+    ask_sdk(shims, library, request.null_gpu, tuple(dict.fromkeys(request.counters)))
+    return library
+
+
+def _architectures(request: Request, program: Path | None) -> list[Architecture]:
+    what, source = (
+        ("a thread trace", "thread_trace.c") if request.thread_trace else ("counters", "counters.c")
+    )
+    try:
+        library = find_library(SDK_LIBRARY, program)
+    except UserError as error:
+        raise UserError(f"only rocprofiler-sdk gives {what}, and {error}") from error
+    shims = shims_folder(program)
+    if (log := failure_log(shims, source)).exists():
+        raise UserError(f"this release of rocprofiler-sdk cannot give us {what}, as {log} shows")
+    architectures = ask_sdk(shims, library, request.null_gpu, tuple(dict.fromkeys(request.counters)))
+    if not architectures:
+        raise UserError(_NO_GPU)
+    return architectures
+
+
+def _check_counters(wanted: tuple[str, ...], gpu: Architecture) -> None:
+    if unknown := [name for name in wanted if name not in gpu.counters]:
+        by_capitals = {name.upper(): name for name in gpu.counters}
+        close = [by_capitals[name] for name in difflib.get_close_matches(unknown[0].upper(), by_capitals, 2)]
+        hint = f"did you mean {' or '.join(close)}? " if close else ""
+        raise UserError(f"{gpu.name} has no counter {', '.join(unknown)}; {hint}--list-avail lists them all")
+    if gpu.impossible:
+        raise UserError(
+            f"{gpu.name} cannot collect {', '.join(gpu.impossible)} in one hardware pass, even alone"
+        )
+    if len(gpu.passes) > 1:
+        flags = " ".join(f"--pmc {' '.join(names)}" for names in gpu.passes)
+        raise UserError(f"too many counters for one hardware pass on {gpu.name}; these sets fit: {flags}")
+
+
+def check_collection(request: Request) -> None:
+    chosen = request.kernel_filter
+    to_posix(chosen.include_regex)
+    to_posix(chosen.exclude_regex)
+    if not request.looks_inside_kernels:
+        return
+    if request.counters and request.thread_trace:
+        raise UserError(
+            "the hardware cannot collect counters and a thread trace at once: give each its own job"
+        )
+    if request.backend in ("runtime", "roctracer"):
+        raise UserError(f"--backend {request.backend} gives no counters or thread trace; use auto or sdk")
+    architectures = _architectures(request, find_program(request.program[0]))
+    count = sum(len(architecture.gpus) for architecture in architectures)
+    if chosen.gpus and min(chosen.gpus) >= count:
+        raise UserError(f"there is no GPU {min(chosen.gpus)}: this host has {count}, numbered from 0")
+    used = [each for each in architectures if not chosen.gpus or set(each.gpus) & set(chosen.gpus)]
+    # A desktop's integrated GPU must not rule out the counters of its real one. The shim names what it skips.
+    able = [each for each in used if set(request.counters) <= set(each.counters)]
+    for architecture in able or [max(used, key=lambda each: len(each.counters))]:
+        _check_counters(request.counters, architecture)
+
+
+def list_available(null_gpu: bool) -> int:
+    for architecture in _architectures(Request([], "", null_gpu=null_gpu), None):
+        print(f"GPU {', '.join(map(str, architecture.gpus))}: {architecture.name}")
+        width = max(map(len, architecture.counters), default=0)
+        for name, (block, expression, description) in sorted(architecture.counters.items()):
+            origin = f"= {expression}" if expression else f"block {block}" if block else "constant"
+            print(f"  {name:{width}}  {' '.join(description.split())} [{origin}]")
+    return 0

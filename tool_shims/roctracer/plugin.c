@@ -1,0 +1,59 @@
+#include "roctracer/plugin.h"
+
+#include <dlfcn.h>
+#include <roctracer/roctracer_roctx.h>
+
+static bool records_roctx;
+static uint64_t first_correlation_id;
+
+uint64_t unique_correlation_id(uint64_t roctracers) { return roctracers ? first_correlation_id + roctracers : 0; }
+
+static void write_roctx(const roctracer_record_t *record, const roctx_api_data_t *data) {
+    static const enum ctf_annotation_kind kinds[ROCTX_API_ID_NUMBER] = {
+        [ROCTX_API_ID_roctxMarkA] = CTF_MARK,        [ROCTX_API_ID_roctxRangePushA] = CTF_PUSH,
+        [ROCTX_API_ID_roctxRangePop] = CTF_POP,      [ROCTX_API_ID_roctxRangeStartA] = CTF_START,
+        [ROCTX_API_ID_roctxRangeStop] = CTF_STOP};
+    if (!records_roctx || record->op >= ROCTX_API_ID_NUMBER) return;
+    /* roctracer has no clock until HSA has started. */
+    uint64_t time = record->begin_ns ? record->begin_ns : ctf_origin()->trace->start_time;
+    struct ctf_writer *writer = ctf_open_record(CTF_ROCTX);
+    if (!writer) return;
+    ctf_write_annotation(writer, time,
+                         &(struct ctf_annotation){kinds[record->op], record->thread_id, data->args.id, data->args.message});
+    ctf_merger_submit(writer);
+}
+
+/* It never fails, because roctracer would then crash on its first record. */
+int roctracer_plugin_initialize(uint32_t major, uint32_t minor) {
+    void *library = ctf_loaded_library("libroctracer64");
+    if (major != ROCTRACER_VERSION_MAJOR || !library) {
+        ctf_notify("nothing is recorded through roctracer %u.%u: the shim was built for version %d of libroctracer64",
+                   major, minor, ROCTRACER_VERSION_MAJOR);
+        return 0;
+    }
+    calls_attach(dlsym(library, "roctracer_op_string"));
+    operations_attach();
+    records_roctx = ctf_attach(CTF_ROCTX, CTF_BACKEND_ROCTRACER);
+    struct ctf_thread *thread = ctf_is_attached() ? ctf_thread() : NULL;
+    if (!thread) return 0;
+    first_correlation_id = ctf_new_id(thread) << 32;
+    lag_wait_at_exit(dlsym(library, "roctracer_flush_activity"));
+    return 0;
+}
+
+void roctracer_plugin_finalize(void) {
+    lag_report();
+    ctf_before_exit();
+}
+
+int roctracer_plugin_write_callback_record(const roctracer_record_t *record, const void *data) {
+    if (record->domain == ACTIVITY_DOMAIN_HIP_API) calls_write_hip(record, data);
+    else if (record->domain == ACTIVITY_DOMAIN_HSA_API) calls_write_hsa(record, data);
+    else if (record->domain == ACTIVITY_DOMAIN_ROCTX) write_roctx(record, data);
+    return 0;
+}
+
+int roctracer_plugin_write_activity_records(const roctracer_record_t *begin, const roctracer_record_t *end) {
+    for (const roctracer_record_t *record = begin; record < end; record++) operations_write(record);
+    return 0;
+}
