@@ -104,7 +104,7 @@ set_up() {
 }
 
 demo() {
-  local out work_begins target=() driver=()
+  local out target=() driver=()
   need_from_rocm hipcc
   set_up
   if [ ! -e /dev/kfd ]; then
@@ -118,11 +118,7 @@ demo() {
   HIP_PLATFORM=amd "$rocm/bin/hipcc" -O2 "${target[@]}" examples/pipeline.hip -o build/pipeline
   show rocprof --ctf-format "${driver[@]}" --hip-trace -d "$out" build/pipeline
   show ctf-plugin report "$out"
-  # The runtime takes longer to start than the example to run, so the picture leaves that out.
-  work_begins=$(python -c 'import sys, ctf_plugin
-trace = ctf_plugin.open(sys.argv[1])
-print(min(span.begin for span in trace if span.name == "hipMemcpyAsync") - trace.start)' "$out")
-  show ctf-plugin export "$out" --from "$((work_begins / 1000000))ms" -o "$out/timeline.png"
+  show ctf-plugin export "$out" -o "$out/timeline.png"
   say "The trace is in $PWD/$out/CTF_trace, beside timeline.png. To list its events:"
   echo "  babeltrace2 $(printf %q "$PWD/$out/CTF_trace")"
 }
