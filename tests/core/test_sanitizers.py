@@ -45,7 +45,7 @@ def test_the_core_under_stress(sanitizers, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("arguments", ["typed", "text"])
 def test_every_domain_of_the_runtime_front_end(record, rocm, arguments):
-    program = rocm.compile("every_kind_of_work", "-DWITH_ROCTX", "-fPIC")
+    program = rocm.compile("every_kind_of_work", "-fPIC")
     run = record(
         "--sys-trace", "--kfd-trace", "--args", arguments, program=[program, 20], env=sanitizer_environment()
     )

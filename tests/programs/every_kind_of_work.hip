@@ -9,12 +9,6 @@
 #include "check.h"
 
 // Weak, because not every ROCm has the library. The tracer defines them too.
-// Weak, because where ROCm has no rocTX library only the tracer defines them.
-#pragma weak roctxRangePushA
-#pragma weak roctxRangePop
-#pragma weak roctxMarkA
-#pragma weak roctxRangeStartA
-#pragma weak roctxRangeStop
 extern "C" {
 [[gnu::weak]] int roctxRangePushA(const char *);
 [[gnu::weak]] int roctxRangePop();

@@ -50,6 +50,6 @@ def test_messages_are_copied_as_they_are(record, script):
 
 def test_a_program_that_links_to_roctx(record, rocm):
     library = "-Wl,--no-as-needed,-lroctx64" if rocm.has_roctx else "-fPIC"
-    run = record("--roctx-trace", program=[rocm.compile("every_kind_of_work", "-DWITH_ROCTX", library), 2])
+    run = record("--roctx-trace", program=[rocm.compile("every_kind_of_work", library), 2])
     assert [e["message"] for e in run.events("roctx_push", "roctx_mark")] == ["round"] * 4 + ["done"]
     assert not run.events("hipMallocBegin")

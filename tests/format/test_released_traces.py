@@ -1,0 +1,37 @@
+"""A trace of every released format version keeps opening, whole."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import ctf_plugin
+from support.events import read_environment, read_events
+from support.recording import CTF_PLUGIN
+from support.traces import count_events
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("version", range(1, ctf_plugin.FORMAT_VERSION + 1))
+def test_a_released_trace_opens_whole(version):
+    """Each is of `every_kind_of_work 1`, with every domain on and most calls filtered out."""
+    directory = HERE / f"version_{version}"
+    assert read_environment(directory / "CTF_trace")["ctf_plugin_format"] == version
+    counts = count_events(directory)
+    assert counts["hipLaunchKernelBegin"] == counts["roctx_push"] == 2
+    assert subprocess.run([CTF_PLUGIN, "check", directory]).returncode == 0
+    report = json.loads(subprocess.check_output([CTF_PLUGIN, "report", "--json", directory]))
+    launches = {kernel["name"]: kernel["calls"] for kernel in report["kernels"]}
+    assert (launches["plain(float*)"], launches["in_graph(float*)"]) == (2, 6)
+
+
+def test_todays_traces_have_every_released_event_and_field(record, rocm):
+    flags = "--sys-trace", "--kfd-trace"
+    today = {
+        e.name: set(e.fields)
+        for e in record(*flags, program=[rocm.compile("every_kind_of_work"), 1]).events()
+    }
+    released = {e.name: set(e.fields) for e in read_events(HERE)}
+    assert {name: fields & today.get(name, set()) for name, fields in released.items()} == released
