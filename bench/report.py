@@ -56,23 +56,20 @@ def measure(*command: str | Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=10_000_000)
-    parser.add_argument("--runs", type=int, default=2, help="the fastest counts")
+    parser.add_argument("--runs", type=int, default=5, help="the fastest counts")
     args = parser.parse_args()
     report = (sys.executable, "-m", "ctf_plugin", "report")
-    commands = {
-        "babeltrace2 -c sink.utils.dummy": ("babeltrace2", "-c", "sink.utils.dummy"),
-        "ctf-plugin report": report,
-        "every span as a Python object": (sys.executable, "-c", COUNT_SPANS),
-    }
+    compared = (("babeltrace2", "-c", "sink.utils.dummy"), report)
+    names = ("babeltrace2 -c sink.utils.dummy", "ctf-plugin report", "every span as a Python object, one run")
     print(f"{'events':>12} {'ranks':>5} {'CPU s':>7} {'ratio':>6} {'peak MB':>8}")
     for events, processes in ((args.events // 10, 1), (args.events, 1), (args.events, 8)):
         with tempfile.TemporaryDirectory() as scratch:
             write_trace(Path(scratch, "warm"), EVENTS_PER_STEP)
             measure(*report, Path(scratch, "warm"))  # Builds the reader.
             write_trace(trace := Path(scratch, "trace"), events, processes)
-            runs = [[measure(*command, trace) for command in commands.values()] for _ in range(args.runs)]
-        best = [min(results) for results in zip(*runs, strict=True)]
-        for name, (seconds, peak) in zip(commands, best, strict=True):
+            runs = [[measure(*command, trace) for command in compared] for _ in range(args.runs)]
+            best = [*map(min, zip(*runs, strict=True)), measure(sys.executable, "-c", COUNT_SPANS, trace)]
+        for name, (seconds, peak) in zip(names, best, strict=True):
             figures = f"{seconds:>7.2f} {seconds / best[0][0]:>6.2f} {peak:>8.0f}"
             print(f"{events:>12,} {processes:>5} {figures}  {name}", flush=True)
 

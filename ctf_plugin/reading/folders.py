@@ -76,8 +76,13 @@ def find_folders(directory: Path) -> list[Folder]:
     if not directory.is_dir():
         raise UserError(f"{directory} {'is not a folder' if directory.exists() else 'does not exist'}")
     folders = []
-    for parent, children, files in os.walk(directory.resolve(), onerror=_raise):
+    seen: set[Path] = set()
+    for parent, children, files in os.walk(directory.resolve(), onerror=_raise, followlinks=True):
         path = Path(parent)
+        if path.resolve() in seen:
+            children.clear()
+            continue
+        seen.add(path.resolve())
         env = _read_env(path / "metadata") if "metadata" in files else {}
         if "ctf_plugin_format" in env or FIXED_STREAMS.keys() & files:
             _refuse_newer_format(path, env)

@@ -23,10 +23,10 @@ class Failures:
         self.calls_without_result = 0
 
     def add(self, calls: Records) -> None:
+        self.calls_without_result += len(calls) - int(np.count_nonzero(calls["value_type"]))
+        calls = calls.take(np.flatnonzero(calls["value"]))
         results, domains = calls["value"], calls["domain"]
-        self.calls_without_result += int(np.count_nonzero(calls["value_type"] == 0))
-        failed = results != 0
-        failed &= (domains != _HIP) | (results != _HIP_ERROR_NOT_READY)
+        failed = (domains != _HIP) | (results != _HIP_ERROR_NOT_READY)
         failed &= (domains != _HSA) | (results != _HSA_STATUS_INFO_BREAK)
         self._counts.update(calls[["domain", "name", "value", "result_name"]][failed].tolist())
 

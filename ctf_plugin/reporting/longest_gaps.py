@@ -54,16 +54,13 @@ class LongestGaps:
         for gpu, _, ends in last_work:
             self._since_last_work[gpu] = _Period(max(ends.most, self._selection.since), self._selection.until)
 
-        if not len(calls):
-            return
-        begins, ends_of_calls = calls["begin"].copy(), calls["end"].copy()
-        first_begin, folder_of_call = begins.min(), folders[calls["process"]]
         watched = [(period, folders[gap["process"]]) for period, gap in self._longest]
         watched += ((period, gpu >> 32) for gpu, period in self._since_last_work.items())
+        first_begin, ends = calls["begin"].min(initial=self._selection.until), calls["end"].copy()
         for period, folder in watched:
             if period.end > first_begin:
-                inside = (folder_of_call == folder) & (ends_of_calls > period.begin) & (begins < period.end)
-                period.add(calls.compress(inside))
+                late = np.flatnonzero(ends > period.begin)
+                period.add(calls.take(late[folders[calls["process"][late]] == folder]))
 
     def _keep_longest(self, periods: Records, lengths: Integers, gpus: Integers) -> None:
         kept = [period.end - period.begin for period, _ in self._longest]

@@ -89,9 +89,9 @@ class _Gatherer:
             return spans
         self.last_time = max(self.last_time, int(spans["end"].max()))
         spans = self.selection.spans(spans)
-        finished = spans["finished"] != 0
-        self.unfinished += len(spans) - int(np.count_nonzero(finished))
-        return spans if finished.all() else spans.compress(finished)
+        unfinished = len(spans) - int(np.count_nonzero(spans["finished"]))
+        self.unfinished += unfinished
+        return spans.compress(spans["finished"] != 0) if unfinished else spans
 
     def _rows(self, table: str) -> Iterator[tuple[Process, str, Statistics]]:
         for owner, name, statistics in self.tallies["calls" if table in CALL_TABLES else table]:

@@ -267,3 +267,9 @@ def test_forgotten_pops_do_not_make_every_span_huge(tmp_path):
         app.call("hipFree", 2000, 2001)
     (call,) = ctf_plugin.open(tmp_path).spans(Call)
     assert call.ranges == tuple(map(str, range(936, 1000)))
+
+
+def test_linked_folders_are_read_once(everything, tmp_path):
+    for name, target in (("first", everything), ("again", everything), ("loop", tmp_path)):
+        (tmp_path / name).symlink_to(target)
+    assert [kernel.name for kernel in ctf_plugin.open(tmp_path).spans(Kernel)] == ["scale"]

@@ -5,7 +5,7 @@
 #include "fields.h"
 #include "json.h"
 
-enum { RECORDS_PER_BATCH = 1 << 14, EVENTS_PER_BATCH = 1 << 16, ARGUMENT_BYTES_PER_BATCH = 1 << 20 };
+enum { RECORDS_PER_BATCH = 1 << 15, EVENTS_PER_BATCH = 1 << 17, ARGUMENT_BYTES_PER_BATCH = 1 << 20 };
 
 const bt_field *event_field(const struct event *event, enum known_field field) {
     return schema_field(event->type, event->stream->event, field);
