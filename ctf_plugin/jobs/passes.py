@@ -51,9 +51,9 @@ def record_passes(plan: Plan, only: int | None) -> int:
     if only is not None and not 1 <= only <= count:
         raise UserError(f"--pass {only} is not among the runs, which are numbered 1 to {count}")
     numbers = [only] if only else range(1, count + 1)
-    _check([plan.passes[number - 1] for number in numbers])
     for warning in plan.warnings:
         say(f"warning: {warning}")
+    _check([plan.passes[number - 1] for number in numbers])
     if len(numbers) > 1 and cluster.is_first_mpi_rank():
         say(f"warning: {_ONE_RUN_PER_LAUNCH}")
     rewind_input = _input_rewinder()

@@ -89,10 +89,14 @@ def test_a_rank_that_is_not_traced_still_takes_part_in_every_run(record, job_fil
     assert not run.directory.exists()
 
 
-def test_a_fault_in_the_last_job_stops_the_first(record, tmp_path):
-    (file := tmp_path / "jobs.yaml").write_text("jobs: [{hip_trace: true}, {kernel_iteration_range: 4-2}]")
+@pytest.mark.parametrize(
+    ("fault", "named"), [("kernel_iteration_range: 4-2", "4-2"), ("kernel_include_regex: gemm(", "gemm(")]
+)
+def test_a_fault_in_the_last_job_stops_the_first(record, tmp_path, fault, named):
+    (file := tmp_path / "jobs.yaml").write_text(f"jobs:\n- hip_trace: true\n- pmc: [SQ_WAVES]\n  {fault}")
     run = record("-i", file, program=["echo", "ran"])
     assert (run.returncode, run.stdout, len(run.stderr.splitlines())) == (2, "", 1)
+    assert "job 2" in run.stderr and named in run.stderr
     assert not run.directory.exists()
 
 
