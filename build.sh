@@ -156,16 +156,19 @@ run_tests() {
 }
 
 lint() {
+  local failed=0
   need clang-tidy
   set_up '.[test]'
-  show ruff check
-  show ruff format --check
-  show mypy
-  show .ci/tidy
+  show ruff check || failed=1
+  show ruff format --check || failed=1
+  show mypy || failed=1
+  show .ci/tidy || failed=1
+  return $failed
 }
 
 bench() {
   local script scripts=(bench/[!_]*.py)
+  need liblttng-ust-dev lttng-tools
   need_from_rocm hipcc
   set_up
   [ $# = 0 ] || mapfile -t scripts < <(printf 'bench/%s.py\n' "$@")
