@@ -152,6 +152,15 @@ def test_a_failed_launch_is_no_loss(record, script):
     assert "none lost" in run.stderr
 
 
+def test_a_failed_calls_wild_output_pointer_is_not_followed(record, script):
+    text = """
+        for wild in 0, 8, 1 << 46, -8: say(work.hipDeviceGet(ctypes.c_void_p(wild), 99) != 0)
+    """
+    run = record(program=script(text))
+    assert (run.returncode, run.stdout) == (0, "True\n" * 4)
+    assert [e["device"] for e in run.events("hipDeviceGetEnd")] == [0] * 4
+
+
 def test_a_module_kernel_with_a_huge_name(record, rocm, script, tmp_path):
     name = "k" * 100_000
     (tmp_path / "huge.hip").write_text(

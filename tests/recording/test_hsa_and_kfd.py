@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from support.traces import nested_calls, paired
+from support.traces import count_events, nested_calls, paired
 
 pytestmark = pytest.mark.stand_in
 
@@ -80,6 +80,16 @@ def test_the_programs_signals_work_as_they_do_untraced(record, rocm):
     assert {e["signal"] for e in created[1:]} == destroyed
     assert {e["value"] for e in events if e.name == "hsa_signal_load_scacquire_end"} == {3}
     assert events[-1].name == "hsa_shut_down_end"
+
+
+def test_full_queues_keep_their_order_and_every_kernel(record, script):
+    program = script("work.launch_on_every_gpu(8, 6000); work.replay_graph(3000, 8)")
+    run = record("--kernel-trace", program=program, env={"NULLGPU_KERNEL_NS": 20_000, "GPU_MAX_HW_QUEUES": 2})
+    assert run.returncode == 0
+    ran = run.program_dispatches
+    assert count_events(run.directory)["kernel_event_end"] == len(ran) >= 8 * 9000
+    for thread in range(1, 9):
+        assert [d.grid_x // thread for d in ran if d.workgroup_x == thread][:6000] == list(range(1, 6001))
 
 
 def test_hips_events_still_time_kernels(record, script):

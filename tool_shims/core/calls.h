@@ -58,9 +58,17 @@ const struct ctf_function *ctf_find_function(const struct ctf_api *api, const ch
 bool ctf_has_kernel_name(const struct ctf_probe *probe);
 void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments);
 
-/* What the pointer at `offset` in the arguments points to, or zeros. */
-static inline const void *ctf_output(const struct ctf_call *call, size_t offset) {
-    static const uint64_t zeros[4];
-    const void *target = CTF_LOAD(const void *, call->arguments, offset);
-    return target && !call->failed ? target : zeros;
+enum { CTF_PAGE_BITS = 12, CTF_KNOWN_PAGES = 256 };
+/* The numbers, plus one, of pages that have been found readable. */
+extern _Atomic uintptr_t ctf_readable_pages[CTF_KNOWN_PAGES];
+bool ctf_probe_page(uintptr_t page);
+
+/* The value `offset` bytes behind the pointer at `pointer_offset` in the arguments, or zeros. HIP's hooks do
+ * not say that a call failed, and one that did may have been given any pointer. */
+static inline const void *ctf_output(const struct ctf_call *call, size_t pointer_offset, size_t offset) {
+    static const uint64_t zeros;
+    uintptr_t target = CTF_LOAD(uintptr_t, call->arguments, pointer_offset);
+    uintptr_t page = (target + offset) >> CTF_PAGE_BITS;
+    bool is_known = atomic_load_explicit(&ctf_readable_pages[page % CTF_KNOWN_PAGES], memory_order_relaxed) == page + 1;
+    return !call->failed && (CTF_LIKELY(is_known) || ctf_probe_page(page)) ? (const void *)(target + offset) : &zeros;
 }

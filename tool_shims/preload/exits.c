@@ -9,6 +9,8 @@
 
 static struct {
     void (*exit)(int);
+    int (*execv)(const char *, char *const[]);
+    int (*execvp)(const char *, char *const[]);
     int (*execve)(const char *, char *const[], char *const[]);
     int (*execvpe)(const char *, char *const[], char *const[]);
     int (*fexecve)(int, char *const[], char *const[]);
@@ -17,6 +19,8 @@ static struct {
 /* Ahead of time, as these are called from signal handlers and vfork children. */
 __attribute__((constructor)) static void find_next(void) {
     if (next.exit) return;
+    next.execv = real_dlsym(RTLD_NEXT, "execv");
+    next.execvp = real_dlsym(RTLD_NEXT, "execvp");
     next.execve = real_dlsym(RTLD_NEXT, "execve");
     next.execvpe = real_dlsym(RTLD_NEXT, "execvpe");
     next.fexecve = real_dlsym(RTLD_NEXT, "fexecve");
@@ -52,10 +56,17 @@ EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
     return next.fexecve(fd, argv, envp);
 }
 
-/* The C library's own versions of the rest would not come through the ones above. */
-EXPORT int execv(const char *path, char *const argv[]) { return execve(path, argv, environ); }
-EXPORT int execvp(const char *file, char *const argv[]) { return execvpe(file, argv, environ); }
+EXPORT int execv(const char *path, char *const argv[]) {
+    before_exec();
+    return next.execv(path, argv);
+}
 
+EXPORT int execvp(const char *file, char *const argv[]) {
+    before_exec();
+    return next.execvp(file, argv);
+}
+
+/* A list of arguments cannot be passed on as it is. */
 static int exec_list(__typeof__(execve) *run, const char *path, const char *first, va_list rest, bool has_environment) {
     va_list counting;
     va_copy(counting, rest);

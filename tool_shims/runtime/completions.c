@@ -42,6 +42,7 @@ static struct completion **take_ended(struct completion_line *line, struct compl
         }
         if (completion->read_times) completion->read_times(completion);
         if (completion->original) forward(line, completion);
+        line->length--;
         *link = completion->next;
         completion->next = NULL;
         *ended = completion;
@@ -172,11 +173,17 @@ void completion_watch(struct completion_line *line, struct completion *completio
         busy_lines = line;
     }
     line->last = completion;
+    line->length++;
     if (completion->original) {
         line->to_forward++;
         if (to_forward++ == 0) sem_post(&work_to_forward);
     }
     pthread_mutex_unlock(&lock);
+}
+
+void completions_wait_until_shorter(const struct completion_line *line, size_t length) {
+    while (line->length >= length && is_started)
+        if (!reap()) ctf_sleep(MAX_PAUSE);
 }
 
 void completion_discard(struct completion *completion) {

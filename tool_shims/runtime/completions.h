@@ -25,7 +25,7 @@ struct completion {
 /* The outstanding work of one queue. All zeros is an empty one. */
 struct completion_line {
     struct completion *first, *last;
-    _Atomic size_t to_forward;
+    _Atomic size_t length, to_forward;
     struct completion_line *next;
 };
 
@@ -35,6 +35,7 @@ void completions_stop(void);
 /* Null once stopped, or if no signal is to be had, which counts as a lost record. */
 struct completion *completion_new(hsa_handle original);
 void completion_watch(struct completion_line *line, struct completion *completion);
+void completions_wait_until_shorter(const struct completion_line *line, size_t length);
 void completion_discard(struct completion *completion);
 /* Before a queue is destroyed. What has not ended by then never will. */
 void completions_close_line(struct completion_line *line);

@@ -1,5 +1,7 @@
 #include "runtime/dispatches.h"
 
+#include <stdlib.h>
+
 #include "core/ctf.h"
 #include "runtime/kernel_symbols.h"
 
@@ -55,7 +57,8 @@ static void describe(struct completion *completion, struct traced_queue *queue, 
 static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_t index) {
     bool is_traced = (packet->header & PACKET_TYPE_MASK) == KERNEL_DISPATCH && ctf_recording();
     /* Any other packet's signal must not overtake one that we still have to pass on. */
-    if (!is_traced && !(packet->completion && queue->line.to_forward)) return;
+    if (!is_traced && !(packet->completion && queue->line.to_forward) && !queue->max_packets) return;
+    if (queue->max_packets) completions_wait_until_shorter(&queue->line, queue->max_packets);
     struct completion *completion = completion_new(packet->completion);
     if (!completion) return;
     completion->waits_for_earlier = packet->header & BARRIER_BIT;
@@ -64,10 +67,17 @@ static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_
     completion_watch(&queue->line, completion);
 }
 
+/* One write for all the packets: when the queue is full, HSA keeps only one write in order. */
 void dispatches_intercept(const void *packets, uint64_t count, uint64_t index, void *queue, hsa_packet_writer *write) {
-    for (uint64_t i = 0; i < count; i++) {
-        struct hsa_packet packet = ((const struct hsa_packet *)packets)[i];
-        watch(queue, &packet, index + i);
-        write(&packet, 1);
+    struct hsa_packet only;
+    struct hsa_packet *copies = count > 1 ? malloc(count * sizeof only) : &only;
+    if (!copies) {
+        ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2 * count);
+        write(packets, count);
+        return;
     }
+    memcpy(copies, packets, count * sizeof only);
+    for (uint64_t i = 0; i < count; i++) watch(queue, &copies[i], index + i);
+    write(copies, count);
+    if (copies != &only) free(copies);
 }
