@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,11 +88,11 @@ def _build(shim: Shim, generated: list[Path], folder: Path, headers: Headers) ->
         file.unlink()
 
 
-def _fill(folder: Path, headers: Headers) -> None:
+def _fill(folder: Path, headers: Headers, wanted: Sequence[Shim]) -> None:
     from ctf_plugin.building import calls  # Slow to import, and rarely needed.
 
     start = time.monotonic()
-    shims = [shim for shim in SHIMS if all(header in headers.roots for header in shim.needs)]
+    shims = [shim for shim in wanted if all(header in headers.roots for header in shim.needs)]
     say(
         f"building the shims from the headers in {', '.join(dict.fromkeys(map(str, headers.roots.values())))} (once)"
     )
@@ -109,14 +109,14 @@ def _fill(folder: Path, headers: Headers) -> None:
     say(f"built in {time.monotonic() - start:.0f} s")
 
 
-def build_shims(headers: Headers) -> Path:
+def build_shims(headers: Headers, wanted: Sequence[Shim] = SHIMS) -> Path:
     inputs = [
         *core_inputs(),
         PACKAGE / "building",
-        *(TOOL_SHIMS / shim.name for shim in SHIMS),
+        *(TOOL_SHIMS / shim.name for shim in wanted),
         *headers.contents(),
     ]
-    return cached_folder("shims", inputs, lambda folder: _fill(folder, headers))
+    return cached_folder("shims", inputs, lambda folder: _fill(folder, headers, wanted))
 
 
 def shims_folder(program: Path | None = None) -> Path:

@@ -35,7 +35,9 @@ class Headers:
         return self.roots[header] / header
 
     def include_flags(self, first: str) -> list[str]:
-        roots = dict.fromkeys([self.roots[first], *self.roots.values()])
+        # A wheel that has a profiler's headers also has HIP's and HSA's, of its own release.
+        others = (root for header, root in self.roots.items() if header not in (ROCTRACER_HEADER, SDK_HEADER))
+        roots = dict.fromkeys([self.roots[first], *others])
         # Naming /usr/include would put it ahead of the C++ library, and of the other roots.
         return [f"-isystem{root}" for root in roots if root != Path("/usr/include")]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ctf_plugin.building.shims import ROCTRACER, RUNTIME, SDK
 from ctf_plugin.messages import UserError
+from ctf_plugin.recording.counters import working_sdk
 from ctf_plugin.recording.environment import prepend, ranges_text, shim_path
 from ctf_plugin.recording.patterns import any_of, to_posix
 from ctf_plugin.recording.profilers import ROCTRACER_TOOL, find_library
@@ -32,18 +33,18 @@ def assign_streams(request: Request) -> dict[str, list[str]]:
 
 
 def _add_roctracer(environment: dict[str, str], request: Request, shims: Path, program: Path) -> list[str]:
-    plugin = shim_path(shims, ROCTRACER)
     tool = find_library(ROCTRACER_TOOL, program)
-    # Its `hsa` switches HIP's activity off, and `sys` does not.
-    apis = frozenset({"hip_api", "hsa_api"}).intersection(request.streams)
-    environment["ROCTRACER_DOMAIN"] = "sys" if len(apis) == 2 else min(apis).removesuffix("_api")
+    plugin = shim_path(shims, ROCTRACER)
+    # Its `hsa` would switch HIP's activity off, and stand between the program and its copies.
+    environment["ROCTRACER_DOMAIN"] = "sys" if "hsa_api" in request.streams else "hip"
+    environment["CTF_PLUGIN_ROCTRACER_TOOL"] = str(tool)
+    prepend(environment, "LD_PRELOAD", [plugin], ":")
     # It appends the name to its own folder, even if the name is absolute.
     environment["ROCTRACER_PLUGIN_LIB"] = os.path.relpath(os.path.realpath(plugin), tool.parent)
-    environment["ROCP_FLUSH_RATE"] = str(
-        min(max((request.flush_interval or _ROCTRACER_FLUSH_NS) // 1000, 1), 2**31 - 1)
-    )
+    interval = min(request.flush_interval or _ROCTRACER_FLUSH_NS, _ROCTRACER_FLUSH_NS)
+    environment["ROCP_FLUSH_RATE"] = str(max(interval // 1000, 1))
     environment.setdefault("ROCTRACER_BUFFER_SIZE", str(_ROCTRACER_BUFFER_ENTRIES))
-    return [str(tool.parent.parent / "libroctracer64.so.4"), str(tool)]
+    return [str(tool.parent.parent / "libroctracer64.so.4"), plugin]
 
 
 def _collection_options(request: Request) -> dict[str, str]:
@@ -63,8 +64,6 @@ def _collection_options(request: Request) -> dict[str, str]:
 
 
 def _add_sdk(environment: dict[str, str], request: Request, shims: Path, program: Path) -> list[str]:
-    from ctf_plugin.recording.counters import working_sdk
-
     # A runtime that is told of a tool aborts unless it can load the SDK, so that is tried first.
     environment["ROCPROFILER_REGISTER_LIBRARY"] = str(working_sdk(request, shims, program))
     # The SDK drops whatever follows the list's last colon.

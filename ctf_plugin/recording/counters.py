@@ -102,10 +102,6 @@ def check_collection(request: Request) -> None:
     to_posix(chosen.exclude_regex)
     if not request.looks_inside_kernels:
         return
-    if request.counters and request.thread_trace:
-        raise UserError(
-            "the hardware cannot collect counters and a thread trace at once: give each its own job"
-        )
     if request.backend in ("runtime", "roctracer"):
         raise UserError(f"--backend {request.backend} gives no counters or thread trace; use auto or sdk")
     architectures = _architectures(request, find_program(request.program[0]))

@@ -21,7 +21,7 @@ SDK_LIBRARY = Library("rocprofiler-sdk", "librocprofiler-sdk.so*", SDK_HEADER)
 
 
 def _prefixes(library: Library, program: Path | None) -> Iterator[Path]:
-    if root := find_headers(program).roots.get(library.header):
+    if not os.environ.get("CTF_PLUGIN") and (root := find_headers(program).roots.get(library.header)):
         yield root.parent
     yield Path(os.environ.get("ROCM_PATH") or "/opt/rocm")
 

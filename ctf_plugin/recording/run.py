@@ -9,7 +9,7 @@ from ctf_plugin.core.library import load
 from ctf_plugin.core.trace import Trace
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.recording import cluster
-from ctf_plugin.recording.backends import add_backends
+from ctf_plugin.recording.backends import add_backends, assign_streams
 from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.environment import base_environment, tracing_environment
 from ctf_plugin.recording.request import Request, idle_filters
@@ -39,6 +39,8 @@ def _run(request: Request, environment: dict[str, str], trace: Trace, simulated:
     status = supervise(request.program, environment, pass_on_notices)
     trace.finish()
     pass_on_notices()
+    if status < 0 and assign_streams(request)["roctracer"]:
+        say("the records that roctracer still held are lost, and cannot be counted")
     for line in closing_lines(trace, request, simulated):
         say(line)
     if request.stats and trace.exists():

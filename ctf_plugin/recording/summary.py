@@ -32,6 +32,8 @@ def _why_not_attached(domain: Domain, request: Request, attached: set[str], simu
     if domain.streams[0] in assign_streams(request)["sdk"]:
         what = "HIP" if domain is HIP else "HSA"
         return f"the program never started {what}, or its {what} does not report to rocprofiler-sdk"
+    if domain is HIP and request.backend == "roctracer":
+        return "the program never started HIP, or loaded it after HSA had started, which roctracer misses"
     if "hsa_activity" in attached and domain.streams[0] == "hsa_api":
         return "no HSA headers were found; set HSA_INCLUDE"
     if domain is KFD:

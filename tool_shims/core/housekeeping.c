@@ -16,6 +16,7 @@ static const uint64_t MAX_GPU_WAIT = 3 * CTF_SECOND, MAX_FINISH_WAIT = 5 * CTF_S
 enum { MAX_COLLECTORS = 4 };
 
 static void (*_Atomic collectors[MAX_COLLECTORS])(void);
+static void (*_Atomic wait_for_profiler)(void);
 static struct ctf_trace *trace;
 static _Atomic pid_t running_in;
 static sem_t wake;
@@ -28,6 +29,8 @@ void ctf_before_each_flush(void (*collect)(void)) {
         if (atomic_compare_exchange_strong(&collectors[i], &found, collect) || found == collect) return;
     }
 }
+
+void ctf_before_finishing(void (*wait)(void)) { wait_for_profiler = wait; }
 
 /* What the collectors hold is the parent's. */
 void ctf_housekeeping_after_fork(void) {
@@ -70,6 +73,7 @@ static void *keep_house(void *unused) {
     while (!main_thread_left) {
         uint64_t request = requests;
         if (request != served) {
+            if (wait_for_profiler) wait_for_profiler();
             wait_for_gpu_records();
             flush(true, is_exiting);
             served = request;

@@ -9,6 +9,9 @@ void ctf_housekeeping_after_fork(void);
 /* `collect` is called before every flush, to hand over what a front end or its profiler still holds. */
 void ctf_before_each_flush(void (*collect)(void));
 
+/* `wait` is called before the flush at an exit or exec, for a profiler that cannot be made to hand over. */
+void ctf_before_finishing(void (*wait)(void));
+
 /* Each waits a bounded time while the thread writes out everything. They are safe in a signal handler
  * and in a vfork child. */
 void ctf_before_exit(void);

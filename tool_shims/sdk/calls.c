@@ -103,9 +103,9 @@ static void listen_to_table(rocprofiler_context_id_t context, struct api *api, r
     struct ctf_probe *probes = api->probes + (api->table_count++ * MAX_IDS);
     rocprofiler_tracing_operation_t operations[MAX_IDS];
     size_t count = 0;
-    const char *name = NULL;
     for (uint32_t id = 0; id < MAX_IDS; id++) {
-        if (name_of(table, (rocprofiler_tracing_operation_t)id, &name, NULL) || !name) break;
+        const char *name = NULL;
+        if (name_of(table, (rocprofiler_tracing_operation_t)id, &name, NULL) || !name) continue;
         if (is_needed(api, name)) operations[count++] = (rocprofiler_tracing_operation_t)id;
         if (!is_hidden(name))
             probes[id] = (struct ctf_probe){.name = name, .id = id, .function = ctf_find_function(api->model, name)};

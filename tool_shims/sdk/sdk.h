@@ -3,6 +3,8 @@
 #pragma once
 /* A callback whose signature a release has changed must stop the build. */
 #pragma GCC diagnostic error "-Wincompatible-pointer-types"
+/* HIP 7.1's headers use this name as only C++ may. */
+typedef struct hipArrayMemoryRequirements hipArrayMemoryRequirements;
 #include <rocprofiler-sdk/registration.h>
 #include <rocprofiler-sdk/rocprofiler.h>
 

@@ -1,0 +1,133 @@
+"""`ctf-plugin doctor`"""
+
+import argparse
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from ctf_plugin.building import shims
+from ctf_plugin.building.compiler import compiler, run_compiler
+from ctf_plugin.generator import headers
+from ctf_plugin.messages import UserError
+from ctf_plugin.recording.counters import ask_sdk
+from ctf_plugin.recording.environment import shim_path
+from ctf_plugin.recording.profilers import ROCTRACER_TOOL, SDK_LIBRARY, find_library
+
+# Each header's title, and the file and macro prefix that give its version.
+_HEADERS = {
+    headers.HIP_HEADER: ("HIP", "hip/hip_version.h", "HIP_VERSION"),
+    headers.HSA_HEADER: ("HSA", "hsa/hsa_ext_amd.h", "HSA_AMD_INTERFACE_VERSION"),
+    headers.KFD_HEADER: ("KFD", headers.KFD_HEADER, "KFD_IOCTL"),
+    headers.ROCTRACER_HEADER: ("roctracer", "roctracer/roctracer.h", "ROCTRACER_VERSION"),
+    headers.SDK_HEADER: ("rocprofiler-sdk", "rocprofiler-sdk/version.h", "ROCPROFILER_VERSION"),
+}
+_TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
+
+# A finding's title, and how to make it. That may raise UserError.
+Finding = tuple[str, Callable[[], object]]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--null-gpu", action="store_true", help="ask about the stand-in driver's counters")
+
+
+def _compiler() -> str:
+    return f"{shlex.join(compiler())}, {run_compiler('--version').splitlines()[0]}"
+
+
+def _gpus() -> str:
+    if not os.path.exists("/dev/kfd"):
+        raise UserError("there is no /dev/kfd; --null-gpu runs a program on a stand-in")
+    if not os.access("/dev/kfd", os.R_OK | os.W_OK):
+        raise UserError("/dev/kfd is not open to this user; join the group that owns it")
+    properties = "".join(node.read_text() for node in sorted(_TOPOLOGY.glob("*/properties")))
+    versions = map(int, re.findall(r"^gfx_target_version ([1-9]\d*)", properties, re.M))
+    return ", ".join(f"gfx{n // 10000}{n // 100 % 100:x}{n % 100:x}" for n in versions) or "none"
+
+
+def _reader() -> str:
+    from ctf_plugin.reading.library import library  # Slow to import.
+
+    library()
+    return "built on libbabeltrace2"
+
+
+def _header(header: str) -> str:
+    root = headers.find_headers().roots.get(header)
+    if root is None:
+        raise UserError(f"{header} is not in the usual places")
+    _, file, prefix = _HEADERS[header]
+    text = (root / file).read_text(errors="replace") if (root / file).is_file() else ""
+    version = re.findall(rf"#\s*define\s+{prefix}_(?:MAJOR|MINOR)\w*\s+(\d+)", text)
+    return f"{'.'.join(version[:2]) or 'some version'} in {root}"
+
+
+def _calls(header: str, without: str) -> str:
+    shim_path(shims.shims_folder(), shims.RUNTIME)
+    return "yes" if header in headers.find_headers().roots else without
+
+
+def _through(shim: shims.Shim) -> str:
+    shim_path(shims.shims_folder(), shim)
+    return "yes"
+
+
+def _roctracer() -> str:
+    tool = find_library(ROCTRACER_TOOL)
+    return f"{_through(shims.ROCTRACER)}, with {tool}"
+
+
+def _sdk(null_gpu: bool, source: str = "") -> str:
+    library, folder = find_library(SDK_LIBRARY), shims.shims_folder()
+    if source and (log := shims.failure_log(folder, source)).exists():
+        raise UserError(f"that part of the shim did not compile, as {log} shows")
+    architectures = ask_sdk(folder, library, null_gpu)
+    if not source:
+        return f"yes, with {library}"
+    if not architectures:
+        raise UserError("rocprofiler-sdk finds no GPU")
+    counts = ", ".join(f"{len(each.counters)} on {each.name}" for each in architectures)
+    return f"yes, {counts}" if source == "counters.c" else "yes"
+
+
+def _shim(shim: shims.Shim) -> str:
+    if reason := shims.why_missing(shims.shims_folder(), shim):
+        raise UserError(reason)
+    return "built"
+
+
+def _sections(null_gpu: bool) -> Iterator[tuple[str, list[Finding]]]:
+    yield "Machine", [("C compiler", _compiler), ("GPU", _gpus), ("Reader", _reader)]
+    yield "Headers", [(title, partial(_header, header)) for header, (title, *_) in _HEADERS.items()]
+    built: list[Finding] = [(shim.file_name, partial(_shim, shim)) for shim in shims.SHIMS]
+    yield "Shims", [("Folder", shims.shims_folder), *built]
+    yield (
+        "What can be traced",
+        [
+            ("HIP calls", partial(_calls, headers.HIP_HEADER, "without arguments, for lack of headers")),
+            ("HSA calls", partial(_calls, headers.HSA_HEADER, "no: they need HSA's headers")),
+            ("Kernels and copies", partial(_through, shims.RUNTIME)),
+            ("rocTX", partial(_through, shims.PRELOAD)),
+            ("KFD calls", partial(_through, shims.KFD)),
+            ("--backend roctracer", _roctracer),
+            ("--backend sdk", partial(_sdk, null_gpu)),
+            ("Counters", partial(_sdk, null_gpu, "counters.c")),
+            ("Thread trace", partial(_sdk, null_gpu, "thread_trace.c")),
+        ],
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    for section, findings in _sections(args.null_gpu):
+        lines = [section]
+        for title, find in findings:
+            try:
+                answer = find()
+            except (UserError, OSError) as error:
+                answer = f"no: {error}".partition("\n")[0].removesuffix("; see `ctf-plugin doctor`")
+            lines.append(f"  {title:24} {answer}")
+        print(*lines, sep="\n", flush=True)  # Whole, so that a build's progress does not break into it.
+    return 0
