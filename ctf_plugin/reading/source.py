@@ -71,6 +71,7 @@ def open_source(
     try:
         files: dict[int, Path] = {}
         port = 0
+        _allow_open_files(len(folders))  # The library keeps each folder's metadata open.
         for folder in folders:
             _refuse_what_the_library_cannot_survive(folder)
             if reason := native.ctf_source_add_folder(handle, os.fsencode(folder)):

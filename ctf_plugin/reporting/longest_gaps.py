@@ -51,8 +51,8 @@ class LongestGaps:
         last_work = Tally()
         last_work.add(busy_gpus, busy_gpus, busy["end"])
         last_work.add(idle_gpus, idle_gpus, idle["end"])
-        for gpu, _, ends in last_work:
-            self._since_last_work[gpu] = _Period(max(ends.most, self._selection.since), self._selection.until)
+        for gpu, _, work in last_work:
+            self._since_last_work[gpu] = _Period(max(work.most, self._selection.since), self._selection.until)
 
         watched = [(period, folders[gap["process"]]) for period, gap in self._longest]
         watched += ((period, gpu >> 32) for gpu, period in self._since_last_work.items())

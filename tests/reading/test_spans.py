@@ -273,3 +273,30 @@ def test_linked_folders_are_read_once(everything, tmp_path):
     for name, target in (("first", everything), ("again", everything), ("loop", tmp_path)):
         (tmp_path / name).symlink_to(target)
     assert [kernel.name for kernel in ctf_plugin.open(tmp_path).spans(Kernel)] == ["scale"]
+
+
+def test_a_reversed_hip_copy_gives_way_to_its_hsa_copy(tmp_path):
+    with one_process(tmp_path) as app:
+        same, early, alone, last = (app.call("hipMemcpyAsync", time, time + 1) for time in (1, 3, 5, 7))
+        for call, begin in ((same, 100), (early, 200), (alone, 300), (last, 400)):
+            app.hip_copy(begin, begin - 50, correlation_id=call)
+        app.hsa_copy(100, 120, correlation_id=same)
+        app.hsa_copy(190, 220, correlation_id=early)
+    copies = ctf_plugin.open(tmp_path).spans(Copy)
+    assert sorted((copy.begin, copy.end) for copy in copies) == [
+        (100, 120),
+        (190, 220),
+        (300, 250),
+        (400, 350),
+    ]
+
+
+def test_more_folders_than_the_descriptor_limit(tmp_path):
+    for _ in range(40):
+        with one_process(tmp_path) as app:
+            app.hip_op("k", 1, 2)
+    code = "import sys, ctf_plugin; print(len(list(ctf_plugin.open(sys.argv[1]))))"
+    done = run_python(
+        code, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (30, 500))
+    )
+    assert done.stdout == "40\n"

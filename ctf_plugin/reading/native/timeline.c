@@ -168,6 +168,7 @@ static void abandon_everything(struct timeline *timeline) {
         abandon_ranges(timeline, timeline->threads.items[at]->process, &timeline->threads.items[at]->pushed);
     }
     for (size_t at = 0; at < timeline->processes.count; at++) {
+        twins_release_held(timeline, timeline->processes.items[at]);
         abandon_ranges(timeline, timeline->processes.items[at], &timeline->processes.items[at]->started);
     }
 }

@@ -27,6 +27,7 @@ struct process {
     ARRAY(struct lone_kernel) lone_kernels;
     int64_t open_hip_copies;
     int64_t last_hip_copy_end;
+    struct record held_copy;  // A reversed HIP copy, which an HSA copy may yet replace; none if `kind` is 0.
 };
 
 struct thread {
@@ -65,6 +66,8 @@ struct launch {
     uint32_t thread_id;
     bool has_size_argument;
     bool has_hip_copy;
+    bool has_reversed_hip_copy;
+    bool has_hsa_copy;
 };
 
 // The latest launches. Number n, counted from 1, is in ring[n % size] until a later one takes its place.
@@ -147,6 +150,7 @@ void read_counter(struct timeline *timeline, const struct event *event);
 void finish_operation(struct timeline *timeline, struct half *half);
 
 // twins.c
+void twins_release_held(struct timeline *timeline, struct process *process);
 void twins_begin(struct timeline *timeline, struct half *half);
 bool twins_end(struct timeline *timeline, struct half *half);  // True if it repeats another domain's.
 

@@ -1,7 +1,8 @@
 // Recognises GPU work that two domains recorded.
 //
 // Of a kernel, the kernel event is kept: it has the grid, and a name for every kernel of a graph.
-// Of a copy, the HIP operation is kept: HIP can split one copy into many HSA operations.
+// Of a copy, the HIP operation is kept: HIP can split one copy into many HSA operations. But HIP 7.2
+// can give a copy an end before its begin, and then HSA's times are the right ones.
 // Each record is matched by itself, because either domain can hold work that the other lacks.
 #include <string.h>
 
@@ -81,15 +82,27 @@ void twins_begin(struct timeline *timeline, struct half *half) {
         struct launch *launch = launch_of(timeline, record);
         process->open_hip_copies++;
         if (launch) {
-            launch->has_hip_copy = true;
+            launch->has_hip_copy |= half->side == BEGIN_HALF;
+            launch->has_reversed_hip_copy |= half->side == END_HALF;
         }
     } else if (record->domain == HSA_ACTIVITY) {
         struct launch *launch = launch_of(timeline, record);
-        if (launch && !launch->has_size_argument) {
-            launch->bytes += (uint64_t)record->value;
+        if (launch) {
+            launch->has_hsa_copy = true;
+            launch->bytes += launch->has_size_argument ? 0 : (uint64_t)record->value;
+        }
+        if (process->held_copy.correlation_id == record->correlation_id) {
+            process->held_copy.kind = 0;
         }
     }
     half->began_in_hip_copy = process->open_hip_copies > 0;
+}
+
+void twins_release_held(struct timeline *timeline, struct process *process) {
+    if (process->held_copy.kind) {
+        emit(timeline, &process->held_copy);
+    }
+    process->held_copy.kind = 0;
 }
 
 bool twins_end(struct timeline *timeline, struct half *half) {
@@ -107,10 +120,20 @@ bool twins_end(struct timeline *timeline, struct half *half) {
             record->value = record->value ? record->value : (int64_t)launch->bytes;
             launch->bytes = 0;  // One call's bytes count once, however many operations it starts.
         }
+        if (launch && !launch->has_hip_copy && has_both(process, HSA_ACTIVITY, HIP_ACTIVITY)) {
+            if (!launch->has_hsa_copy) {
+                twins_release_held(timeline, process);
+                process->held_copy = *record;
+            }
+            return true;
+        }
     } else if (record->domain == HSA_ACTIVITY && has_both(process, HSA_ACTIVITY, HIP_ACTIVITY)) {
         const struct launch *launch = launch_of(timeline, record);
         const bool ends_in_hip_copy = process->open_hip_copies || process->last_hip_copy_end >= record->end;
-        return (launch && launch->has_hip_copy) || (half->began_in_hip_copy && ends_in_hip_copy);
+        if (launch && (launch->has_hip_copy || launch->has_reversed_hip_copy)) {
+            return launch->has_hip_copy;
+        }
+        return half->began_in_hip_copy && ends_in_hip_copy;
     }
     return false;
 }
