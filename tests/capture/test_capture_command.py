@@ -160,6 +160,23 @@ def test_each_counter_set_is_one_run_and_a_regex_needs_no_survey(capture, out):
     ]
 
 
+def test_counters_from_amds_own_sdk(rocm, capture):
+    if not rocm.has_library("rocprofiler-sdk"):
+        pytest.skip("needs rocprofiler-sdk")
+    done = capture("--pmc", "SQ_WAVES", "--pmc", "GRBM_COUNT", tool=CTF_PLUGIN)
+    assert done.returncode == 0, done.stderr
+    assert re.findall(r"^(\w+) +128,000$", done.stdout, re.MULTILINE) == ["SQ_WAVES", "GRBM_COUNT"]
+
+
+def test_without_the_sdk_the_survey_and_a_valid_job_file_remain(rocm, capture, out):
+    if rocm.has_library("rocprofiler-sdk"):
+        pytest.skip("needs a ROCm without rocprofiler-sdk")
+    done = capture("--att-buffer-size", "0x1000000", tool=CTF_PLUGIN)
+    assert done.returncode == 2
+    assert "job.yaml, job 1: only rocprofiler-sdk gives a thread trace" in done.stderr.splitlines()[-2]
+    assert sorted(path.name for path in (out / "capture").iterdir()) == ["job.yaml", "survey"]
+
+
 def test_earlier_capture_stays_and_the_programs_status_is_passed_on(capture, out, monkeypatch):
     (out / "capture").mkdir(parents=True)
     monkeypatch.setenv("HOT_KERNEL_STATUS", "7")
