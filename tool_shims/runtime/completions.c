@@ -43,6 +43,7 @@ static struct completion **take_ended(struct completion_line *line, struct compl
         if (completion->read_times) completion->read_times(completion);
         if (completion->original) forward(line, completion);
         line->length--;
+        if (completion->position > line->reached) line->reached = completion->position;
         *link = completion->next;
         completion->next = NULL;
         *ended = completion;
@@ -181,8 +182,8 @@ void completion_watch(struct completion_line *line, struct completion *completio
     pthread_mutex_unlock(&lock);
 }
 
-void completions_wait_until_shorter(const struct completion_line *line, size_t length) {
-    while (line->length >= length && is_started)
+void completions_wait_for(const struct completion_line *line, uint64_t position) {
+    while (line->reached < position && line->length && is_started)
         if (!reap()) ctf_sleep(MAX_PAUSE);
 }
 

@@ -9,6 +9,7 @@
 
 struct completion {
     hsa_handle signal, original;
+    uint64_t position;
     bool waits_for_earlier; /* its packet has the barrier bit */
     /* Both may be null. The first runs before the program learns of the completion, so it must be quick. */
     void (*read_times)(struct completion *completion);
@@ -26,6 +27,7 @@ struct completion {
 struct completion_line {
     struct completion *first, *last;
     _Atomic size_t length, to_forward;
+    _Atomic uint64_t reached; /* the highest position that has ended */
     struct completion_line *next;
 };
 
@@ -35,7 +37,8 @@ void completions_stop(void);
 /* Null once stopped, or if no signal is to be had, which counts as a lost record. */
 struct completion *completion_new(hsa_handle original);
 void completion_watch(struct completion_line *line, struct completion *completion);
-void completions_wait_until_shorter(const struct completion_line *line, size_t length);
+/* Returns early if nothing is outstanding. */
+void completions_wait_for(const struct completion_line *line, uint64_t position);
 void completion_discard(struct completion *completion);
 /* Before a queue is destroyed. What has not ended by then never will. */
 void completions_close_line(struct completion_line *line);

@@ -57,18 +57,27 @@ static void describe(struct completion *completion, struct traced_queue *queue, 
 static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_t index) {
     bool is_traced = (packet->header & PACKET_TYPE_MASK) == KERNEL_DISPATCH && ctf_recording();
     /* Any other packet's signal must not overtake one that we still have to pass on. */
-    if (!is_traced && !(packet->completion && queue->line.to_forward) && !queue->max_packets) return;
-    if (queue->max_packets) completions_wait_until_shorter(&queue->line, queue->max_packets);
+    bool must_keep_order = packet->completion && queue->line.to_forward;
+    bool is_milestone = ++queue->submitted - queue->last_watched > queue->size / 32;
+    if (!is_traced && !must_keep_order && !is_milestone) return;
     struct completion *completion = completion_new(packet->completion);
     if (!completion) return;
+    completion->position = queue->last_watched = queue->submitted;
     completion->waits_for_earlier = packet->header & BARRIER_BIT;
     if (is_traced) describe(completion, queue, packet, index);
     packet->completion = completion->signal;
     completion_watch(&queue->line, completion);
 }
 
-/* One write for all the packets: when the queue is full, HSA keeps only one write in order. */
+/* HSA's interception is not safe once the GPU's queue is full: 5.2 aborts or reorders packets, and 7.2 can
+ * crash. So the producer waits a little earlier than it would without us. Milestones show how far the GPU is. */
+static void wait_for_room(const struct traced_queue *queue, uint64_t count) {
+    uint64_t usable = queue->size - queue->size / 16 - 2;
+    if (queue->submitted + count > usable) completions_wait_for(&queue->line, queue->submitted + count - usable);
+}
+
 void dispatches_intercept(const void *packets, uint64_t count, uint64_t index, void *queue, hsa_packet_writer *write) {
+    wait_for_room(queue, count);
     struct hsa_packet only;
     struct hsa_packet *copies = count > 1 ? malloc(count * sizeof only) : &only;
     if (!copies) {

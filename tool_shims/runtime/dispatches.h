@@ -13,7 +13,7 @@ struct traced_queue {
     hsa_handle agent;
     uint32_t agent_id, id;
     struct completion_line line;
-    size_t max_packets; /* in the GPU's queue, or 0 where HSA copes with a full one */
+    uint64_t size, submitted, last_watched; /* in packets. HSA calls one interceptor at a time. */
     size_t owner_count; /* a power of two */
     struct packet_owner owners[];
 };

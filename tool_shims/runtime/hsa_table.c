@@ -6,8 +6,6 @@ struct hsa_functions hsa;
 struct hsa_function_slots hsa_slots;
 static struct hsa_table *tables;
 
-uint32_t hsa_table_version(void) { return tables->major; }
-
 size_t hsa_slot_count(enum hsa_table_id table) {
     const struct hsa_table *found = tables->slots[table];
     return found && found->size > sizeof *found ? (found->size - sizeof *found) / sizeof(void *) : 0;

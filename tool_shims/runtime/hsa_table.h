@@ -107,7 +107,6 @@ extern struct hsa_function_slots {
 
 /* False if the tables are of a kind that we do not know. Nothing below may then be used. */
 bool hsa_read_tables(struct hsa_table *root);
-uint32_t hsa_table_version(void);
 void **hsa_find_slot(enum hsa_table_id table, size_t index);
 size_t hsa_slot_count(enum hsa_table_id table);
 

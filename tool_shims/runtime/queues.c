@@ -47,9 +47,7 @@ static void intercept(struct hsa_queue *queue, hsa_handle agent) {
     traced->agent_id = (uint32_t)agent_id_of(agent);
     traced->id = (uint32_t)queue->id;
     traced->owner_count = owner_count;
-    /* Before 6.0, interception reorders packets or aborts once the GPU's queue is full. So the producer
-     * waits a little earlier than it would without us. */
-    if (hsa_table_version() < 2) traced->max_packets = queue->size - queue->size / 16 - 2;
+    traced->size = queue->size;
     hsa.amd_profiling_set_profiler_enabled(queue, 1);
     hsa.amd_queue_intercept_register(queue, dispatches_intercept, traced);
 }
