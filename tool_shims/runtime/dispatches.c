@@ -4,6 +4,7 @@
 
 #include "core/ctf.h"
 #include "runtime/kernel_symbols.h"
+#include "runtime/pacing.h"
 
 enum { PACKET_TYPE_MASK = 0xff, KERNEL_DISPATCH = 2, BARRIER_BIT = 1 << 8 };
 
@@ -58,8 +59,8 @@ static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_
     bool is_traced = (packet->header & PACKET_TYPE_MASK) == KERNEL_DISPATCH && ctf_recording();
     /* Any other packet's signal must not overtake one that we still have to pass on. */
     bool must_keep_order = packet->completion && queue->line.to_forward;
-    bool is_milestone = ++queue->submitted - queue->last_watched > queue->size / 32;
-    if (!is_traced && !must_keep_order && !is_milestone) return;
+    queue->submitted++;
+    if (!is_traced && !must_keep_order && !pacing_is_milestone(queue)) return;
     struct completion *completion = completion_new(packet->completion);
     if (!completion) return;
     completion->position = queue->last_watched = queue->submitted;
@@ -69,15 +70,10 @@ static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_
     completion_watch(&queue->line, completion);
 }
 
-/* HSA's interception is not safe once the GPU's queue is full: 5.2 aborts or reorders packets, and 7.2 can
- * crash. So the producer waits a little earlier than it would without us. Milestones show how far the GPU is. */
-static void wait_for_room(const struct traced_queue *queue, uint64_t count) {
-    uint64_t usable = queue->size - queue->size / 16 - 2;
-    if (queue->submitted + count > usable) completions_wait_for(&queue->line, queue->submitted + count - usable);
-}
-
-void dispatches_intercept(const void *packets, uint64_t count, uint64_t index, void *queue, hsa_packet_writer *write) {
-    wait_for_room(queue, count);
+void dispatches_intercept(const void *packets, uint64_t count, uint64_t index, void *data, hsa_packet_writer *write) {
+    struct traced_queue *queue = data;
+    pacing_wait_for_room(queue, count);
+    queue->passed = index + count;
     struct hsa_packet only;
     struct hsa_packet *copies = count > 1 ? malloc(count * sizeof only) : &only;
     if (!copies) {

@@ -14,6 +14,8 @@ struct traced_queue {
     uint32_t agent_id, id;
     struct completion_line line;
     uint64_t size, submitted, last_watched; /* in packets. HSA calls one interceptor at a time. */
+    _Atomic uint64_t passed;                /* the index of the next packet to reach us */
+    _Atomic bool is_full;
     size_t owner_count; /* a power of two */
     struct packet_owner owners[];
 };

@@ -6,6 +6,7 @@
 #include "runtime/agents.h"
 #include "runtime/dispatches.h"
 #include "runtime/kernel_symbols.h"
+#include "runtime/pacing.h"
 
 enum { COOPERATIVE_QUEUE = 2, COMPUTE_ENGINE = 0, NORMAL_PRIORITY = 1, REQUEST_VERSION = 1 };
 
@@ -117,8 +118,10 @@ static hsa_status keep_profiling(struct hsa_queue *queue, int enable) {
 }
 
 static uint64_t claim(const struct hsa_queue *queue, uint64_t first_index, uint64_t count) {
-    struct traced_queue *traced = ctf_recording() ? find(queue) : NULL;
-    if (traced && count <= traced->owner_count) dispatches_claim(traced, first_index, count);
+    struct traced_queue *traced = find(queue);
+    if (!traced || !count || count > traced->owner_count) return first_index;
+    dispatches_claim(traced, first_index, count);
+    pacing_wait_at_ring_end(traced, first_index, count);
     return first_index;
 }
 
