@@ -196,3 +196,16 @@ def test_gpus_keep_their_numbers_when_some_are_hidden(record, script):
         run = record("--hip-trace", "--kernel-trace", program=program, gpus=3, env={variable: 2})
         assert run.dispatches[-1].gpu == 2
         assert {e["agent_id"] for e in run.events("hip_op_begin", "kernel_event_begin")} == {2}
+
+
+@pytest.mark.parametrize("flags", [["--hip-trace"], ["--sys-trace", "--kfd-trace"]])
+def test_unusual_calls_behave_as_untraced_and_lose_nothing(record, rocm, flags):
+    program = [rocm.compile("unusual_calls")]
+    untraced, run = record.untraced(program, gpus=2), record(*flags, program=program, gpus=2)
+    assert (run.returncode, run.stdout) == (untraced.returncode, untraced.stdout)
+    assert "hipDeviceReset" in run.stdout
+    assert "none lost" in run.stderr
+    events = run.events()
+    start = min(e.time for e in events if e.name == "process_name")
+    assert all(e.time > start for e in events if "_op_" in e.name)
+    assert [begin["kernel_name"] for begin, _ in hip_kernels(events)].count("kernel()") == 4
