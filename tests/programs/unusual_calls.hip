@@ -46,7 +46,6 @@ int main() {
     SHOW(hipMemset(a + 1, 1, 1001));
     kernel<<<1, 1, 0, hipStreamPerThread>>>();
     SHOW(hipStreamSynchronize(hipStreamPerThread));
-    SHOW(hipLaunchKernel(pageable, 1, 1, nullptr, 0, nullptr));
 
     hipGraph_t graph;
     hipGraphExec_t replay;

@@ -4,6 +4,7 @@
 
 #include "runtime/hip.h"
 #include "runtime/hip_activity.h"
+#include "runtime/hip_host_callbacks.h"
 
 enum { MAX_DEPTH = 8, OPERATION_TYPES = 3, PHASE_ENTER = 0 };
 
@@ -96,6 +97,7 @@ bool hip_hook_api_callbacks(void *library) {
         register_call(id, on_call, NULL);
         register_activity(id, on_activity, &hip);
     }
+    hip_host_callbacks_mend();
     init_records(on_command, on_record, NULL);
     for (unsigned operation = 0; operation < OPERATION_TYPES; operation++) enable_records(operation, true);
     return true;

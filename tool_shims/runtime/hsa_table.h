@@ -64,6 +64,7 @@ struct hsa_queue_request;
     X(CORE, 23, uint64_t, queue_add_write_index_relaxed, (const struct hsa_queue *, uint64_t)) \
     X(CORE, 24, uint64_t, queue_add_write_index_screlease, (const struct hsa_queue *, uint64_t)) \
     X(CORE, 38, hsa_status, signal_destroy, (hsa_handle)) \
+    X(CORE, 40, int64_t, signal_load_relaxed, (hsa_handle)) \
     X(CORE, 67, void, signal_subtract_screlease, (hsa_handle, int64_t)) \
     X(CORE, 86, hsa_status, executable_freeze, (hsa_handle, const char *)) \
     X(CORE, 93, hsa_status, executable_symbol_get_info, (hsa_handle, uint32_t, void *)) \
@@ -74,6 +75,7 @@ struct hsa_queue_request;
     X(AMD, 3, hsa_status, amd_profiling_async_copy_enable, (bool)) \
     X(AMD, 4, hsa_status, amd_profiling_get_dispatch_time, (hsa_handle, hsa_handle, struct hsa_times *)) \
     X(AMD, 5, hsa_status, amd_profiling_get_async_copy_time, (hsa_handle, struct hsa_times *)) \
+    X(AMD, 7, hsa_status, amd_signal_async_handler, (hsa_handle, uint32_t, int64_t, bool (*)(int64_t, void *), void *)) \
     X(AMD, 10, hsa_status, amd_queue_cu_set_mask, (const struct hsa_queue *, uint32_t, const uint32_t *)) \
     X(AMD, 15, hsa_status, amd_memory_async_copy, \
       (void *, hsa_handle, const void *, hsa_handle, size_t, uint32_t, const void *, hsa_handle)) \
