@@ -106,9 +106,8 @@ def compare_calls(bench, others, threads):
     for name, value in times.items():
         print(f"  {name:32} adds {value - untraced:5.0f} ns, {(value - untraced) / floor:.2f} x the floor")
     if "LTTng-UST" in times:
-        print(
-            f"  LTTng-UST adds {(times['LTTng-UST'] - untraced) / (times['ctf-plugin'] - untraced):.1f} x as much"
-        )
+        ratio = (times["LTTng-UST"] - untraced) / (times["ctf-plugin"] - untraced)
+        print(f"  LTTng-UST adds {ratio:.1f} x as much")
 
 
 def compare_launches(bench, empty, threads):
@@ -136,9 +135,8 @@ def measure_memory(bench):
     print("\nPeak memory")
     for calls in 2_000_000, 20_000_000:
         work = "call", calls // CALLS_PER_BATCH, 1
-        print(
-            f"  {(bench.traced()(*work)[1] - bench.untraced(*work)[1]) / 1024:.1f} MB added at {calls:,} calls"
-        )
+        added = bench.traced()(*work)[1] - bench.untraced(*work)[1]
+        print(f"  {added / 1024:.1f} MB added at {calls:,} calls")
 
 
 def measure_start(bench):

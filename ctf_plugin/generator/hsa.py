@@ -20,7 +20,7 @@ _SLOT_SUFFIX = "_fn"
 
 @dataclass(frozen=True)
 class Slot:
-    """A function's place in its table, as of HSA 5.6 and later, and C types that are passed as its own are."""
+    """A function's place in its table as of HSA 5.6, and C types that are passed as its own are."""
 
     function: Function
     table: str

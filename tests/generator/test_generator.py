@@ -21,7 +21,8 @@ enum hip_api_id_t { HIP_API_ID_NONE, HIP_API_ID_FIRST = 1, HIP_API_ID_hipFancyMa
 enum mood { sad = -1, glad };
 struct box { short x; double y; char padding[3]; };
 typedef struct { unsigned long correlation_id; unsigned phase; union {
-    struct { void **ptr; void *ptr__val; const char *name; const char *blob; box where; mood pid; %s } hipFancyMalloc;
+    struct { void **ptr; void *ptr__val; const char *name; const char *blob; box where;
+             mood pid; %s } hipFancyMalloc;
 } args; } hip_api_data_t;
 """
 
@@ -53,7 +54,7 @@ def test_types_offsets_and_annotations(tmp_path):
     ("extra", "message"),
     [
         ("long double wide;", "hip_prof_str.h: hipFancyMalloc: cannot record `wide`"),
-        ("nonsense x;", r"hip_prof_str.h:7: .*nonsense"),
+        ("nonsense x;", r"hip_prof_str.h:8: .*nonsense"),
     ],
 )
 def test_an_error_names_the_header_and_the_function(tmp_path, extra, message):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import resource
 import subprocess
 
 import pytest
@@ -48,8 +47,14 @@ def test_a_full_disk(record, script, tmp_path):
 
 
 def test_a_limit_on_file_size_does_not_kill_the_program(record, script):
-    limit = "import resource; signal.signal(signal.SIGXFSZ, signal.SIG_DFL); work.synchronize(); resource.setrlimit(%d, (500_000,) * 2); "
-    run = record(program=script(limit % resource.RLIMIT_FSIZE + WORK))
+    text = f"""
+        import resource
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        work.synchronize()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000))
+        {WORK}
+    """
+    run = record(program=script(text))
     assert_every_event_is_written_or_counted(run, "write_failed")
     assert "File too large" in run.stderr
 

@@ -44,7 +44,11 @@ def test_descriptors_locale_and_signal_state_pass_through(record):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGSEGV, signal.SIGKILL])
 def test_a_signal_to_the_launcher_ends_both_as_it_would_the_program(record, script, number):
-    text = "signal.signal(2, signal.SIG_DFL); work.get_device(1); say(os.getpid(), 'ready')\nwhile 1: work.get_device(9); time.sleep(.001)"
+    text = """
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        work.get_device(1); say(os.getpid(), "ready")
+        while True: work.get_device(9); time.sleep(.001)
+    """
     run = record.prepare(program=script(text)).start().wait_for_output("ready")
     program = os.pidfd_open(int(run.stdout.split()[0]))
     run.process.send_signal(number)

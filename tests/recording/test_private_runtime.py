@@ -10,7 +10,8 @@ from support.traces import hip_kernels
 
 WORK = """
     work.copy_both_ways(4096); work.launch(5, None); work.synchronize()
-    say(*{line.split()[-1] for line in open("/proc/self/maps") if "libamdhip64" in line or "libhsa-run" in line})
+    files = {line.split()[-1] for line in open("/proc/self/maps")}
+    say(*(file for file in files if "libamdhip64" in file or "libhsa-runtime" in file))
 """
 
 

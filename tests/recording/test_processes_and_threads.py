@@ -58,7 +58,8 @@ def test_multiprocessing_workers(record, script):
         import multiprocessing
         def worker(): work.launch(25, None); work.synchronize()
         if __name__ == "__main__":
-            workers = [multiprocessing.get_context(way).Process(target=worker) for way in ("fork", "fork", "spawn")]
+            ways = map(multiprocessing.get_context, ["fork", "fork", "spawn"])
+            workers = [way.Process(target=worker) for way in ways]
             for process in workers: process.start()
             for process in workers: process.join()
     """

@@ -51,9 +51,10 @@ def test_crashes_keep_every_call_and_their_status(record, script, ending, status
 
 
 def test_no_signal_handler_is_installed(record, script):
-    program = script(
-        "work.launch(1, None); work.synchronize(); say(*(line for line in open('/proc/self/status') if 'SigCgt' in line))"
-    )
+    program = script("""
+        work.launch(1, None); work.synchronize()
+        say(*(line for line in open("/proc/self/status") if "SigCgt" in line))
+    """)
     assert record("--sys-trace", "--kfd-trace", program=program).stdout == record.untraced(program).stdout
 
 
@@ -90,7 +91,10 @@ def test_an_idle_program_has_written_its_kernels_and_can_be_read(record, script)
 
 
 def test_a_trace_can_be_read_while_it_grows(record, script):
-    text = "work.get_device(1); say('ready')\nwhile 1: work.get_device(20); work.launch(1, None); work.synchronize(); time.sleep(.002)"
+    text = """
+        work.get_device(1); say("ready")
+        while True: work.get_device(20); work.launch(1, None); work.synchronize(); time.sleep(.002)
+    """
     run = record.prepare(program=script(text)).start().wait_for_output("ready")
     counts = [count_events(run.directory)["hipGetDeviceEnd"] for _ in range(12)]
     assert counts == sorted(counts)

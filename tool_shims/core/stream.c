@@ -175,7 +175,7 @@ static bool map_window(struct ctf_stream *stream, int fd, size_t size, uint64_t 
 
 static bool open_window(struct ctf_stream *stream, size_t size, uint64_t time) {
     struct ctf_trace *trace = stream->origin.trace;
-    if ((trace->size += size) > trace->max_size) {
+    if (atomic_fetch_add(&trace->size, size) + size > trace->max_size) {
         trace->size -= size;
         stream->failure = CTF_LOSS_REASON_SIZE_LIMIT;
         return false;

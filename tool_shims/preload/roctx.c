@@ -33,7 +33,8 @@ static void *real(enum function function) {
         void *library = ctf_loaded_library(libraries[i]);
         if (library) found = real_dlsym(library, NAMES[function]);
     }
-    return real_functions[function] = found;
+    real_functions[function] = found;
+    return found;
 }
 
 static void after_fork(void) {

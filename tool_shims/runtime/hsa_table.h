@@ -64,7 +64,7 @@ struct hsa_queue_request;
     X(CORE, 23, uint64_t, queue_add_write_index_relaxed, (const struct hsa_queue *, uint64_t)) \
     X(CORE, 24, uint64_t, queue_add_write_index_screlease, (const struct hsa_queue *, uint64_t)) \
     X(CORE, 38, hsa_status, signal_destroy, (hsa_handle)) \
-    X(CORE, 40, int64_t, signal_load_relaxed, (hsa_handle)) \
+    X(CORE, 39, int64_t, signal_load_relaxed, (hsa_handle)) \
     X(CORE, 67, void, signal_subtract_screlease, (hsa_handle, int64_t)) \
     X(CORE, 86, hsa_status, executable_freeze, (hsa_handle, const char *)) \
     X(CORE, 93, hsa_status, executable_symbol_get_info, (hsa_handle, uint32_t, void *)) \
