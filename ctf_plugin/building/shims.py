@@ -93,9 +93,8 @@ def _fill(folder: Path, headers: Headers, wanted: Sequence[Shim]) -> None:
 
     start = time.monotonic()
     shims = [shim for shim in wanted if all(header in headers.roots for header in shim.needs)]
-    say(
-        f"building the shims from the headers in {', '.join(dict.fromkeys(map(str, headers.roots.values())))} (once)"
-    )
+    roots = ", ".join(dict.fromkeys(map(str, headers.roots.values())))
+    say(f"building the shims from the headers in {roots} (once)")
     shutil.copytree(core_folder(), folder, dirs_exist_ok=True)
     with ThreadPoolExecutor(max(2, len(os.sched_getaffinity(0)))) as pool:
         generated = {
