@@ -11,5 +11,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    set_recording(args.directory, on=False)
-    return 0
+    return set_recording(args.directory, on=False)

@@ -9,5 +9,4 @@ __all__ = ["add_arguments", "run"]
 
 
 def run(args: argparse.Namespace) -> int:
-    set_recording(args.directory, on=True)
-    return 0
+    return set_recording(args.directory, on=True)

@@ -15,6 +15,7 @@ from ctf_plugin.recording.environment import base_environment, tracing_environme
 from ctf_plugin.recording.request import Request, idle_filters
 from ctf_plugin.recording.summary import closing_lines
 from ctf_plugin.recording.supervisor import become, find_program, supervise
+from ctf_plugin.recording.switch import marked_as_running
 from ctf_plugin.recording.thread_trace import collecting_thread_trace
 
 
@@ -86,7 +87,7 @@ def record(request: Request, is_last: bool = True) -> int:
     environment["CTF_PLUGIN_RUN"] = f"/proc/{os.readlink('/proc/self')}/fd/{trace.shared_fd}"
     environment["CTF_PLUGIN_OUTPUT"] = str(directory.absolute())
     try:
-        with collecting_thread_trace(request, environment, directory):
+        with marked_as_running(trace.path), collecting_thread_trace(request, environment, directory):
             return _run(request, environment, trace, simulated)
     finally:
         trace.close()

@@ -61,6 +61,8 @@ def test_pause_and_resume_a_server(record, script):
     assert [e["numBlocks_x"] for e in events if e.name == "hipLaunchKernelBegin"] == [1, 2, 1, 2, 3, 4]
     assert len(hip_kernels(events)) == len([e for e in events if e.name == "kernel_event_end"]) == 6
     assert nested_calls(events)
+    late = subprocess.run([CTF_PLUGIN, "pause", run.directory], capture_output=True, text=True)
+    assert (late.returncode, "no launcher is running" in late.stderr) == (1, True)
 
 
 def test_the_program_can_start_and_stop_recording(record, script):
