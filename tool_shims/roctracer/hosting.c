@@ -55,11 +55,25 @@ static void *callers_own(const char *name, const void *caller, bool is_for_hip) 
     return function ? function : dlsym(ctf_loaded_library("libroctracer64"), name);
 }
 
+static activity_rtapi_callback_t tools_callback;
+
+/* Kernel events and copies come from the runtime's hooks, and take the id of their thread's HIP call. */
+static void note_hip_call(uint32_t domain, uint32_t op, const void *call, void *data) {
+    bool is_entry = CTF_LOAD(uint32_t, call, sizeof(uint64_t)) == ACTIVITY_API_PHASE_ENTER;
+    struct ctf_thread *thread = ctf_thread();
+    if (thread) thread->hip_correlation_id = is_entry ? unique_correlation_id(CTF_LOAD(uint64_t, call, 0)) : 0;
+    tools_callback(domain, op, call, data);
+}
+
 ROCTRACER_EXPORT roctracer_status_t roctracer_enable_domain_callback(activity_domain_t domain,
                                                                      activity_rtapi_callback_t callback, void *data) {
     __typeof__(&roctracer_enable_domain_callback) real =
         callers_own(__func__, __builtin_return_address(0), domain == ACTIVITY_DOMAIN_HIP_API);
-    return real(domain, callback, data);
+    if (!is_loading || domain != ACTIVITY_DOMAIN_HIP_API || !ctf_is_attached() ||
+        !ctf_wants_domain(CTF_HIP_API, CTF_BACKEND_ROCTRACER))
+        return real(domain, callback, data);
+    tools_callback = callback;
+    return real(domain, note_hip_call, data);
 }
 
 ROCTRACER_EXPORT roctracer_status_t roctracer_enable_op_callback(activity_domain_t domain, uint32_t op,

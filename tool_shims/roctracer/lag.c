@@ -15,6 +15,13 @@ static _Atomic pid_t listening_in;
 
 extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *); /* NOLINT(bugprone-reserved-identifier) */
 
+/* roctracer gives no result, so a launch without a kernel cannot be counted as lost. */
+static void report_missing_kernels(void) {
+    if (dispatches < launches)
+        ctf_notify("roctracer reported %" PRIu64 " launches and %" PRIu64 " kernels: the rest failed, were captured "
+                   "into a graph, or had not finished at exit", (uint64_t)launches, (uint64_t)dispatches);
+}
+
 static void wait_for_records(void) {
     if (listening_in != getpid()) return;
     uint64_t start = ctf_system_time();
@@ -26,6 +33,7 @@ static void wait_for_records(void) {
         if (now - last_arrival > (dispatches < launches ? PATIENCE : QUIET_TIME)) break;
         ctf_sleep(CTF_MILLISECOND);
     }
+    if (ctf_origin()->trace->has_launcher) report_missing_kernels();
 }
 
 static void wait_for_the_last_time(void) {
@@ -53,10 +61,8 @@ void lag_note_dispatch(void) {
     if (dispatches++ == 0) (void)atexit(wait_for_the_last_time);
 }
 
-/* roctracer gives no result, so a launch without a kernel cannot be counted as lost. */
-void lag_report(void) {
+void lag_finish(void) {
     listening_in = 0;
-    if (dispatches && dispatches < launches)
-        ctf_notify("roctracer reported %" PRIu64 " launches and %" PRIu64 " kernels: the rest failed, were captured "
-                   "into a graph, or had not finished at exit", (uint64_t)launches, (uint64_t)dispatches);
+    /* Under AMD's rocprof, --hsa-trace switches HIP's records off. */
+    if (dispatches) report_missing_kernels();
 }

@@ -42,7 +42,7 @@ int roctracer_plugin_initialize(uint32_t major, uint32_t minor) {
 }
 
 void roctracer_plugin_finalize(void) {
-    lag_report();
+    lag_finish();
     ctf_before_exit();
 }
 

@@ -16,7 +16,7 @@ void operations_write(const roctracer_record_t *record);
 void lag_note_launch(void);
 void lag_note_dispatch(void);
 void lag_wait_at_exit(__typeof__(roctracer_flush_activity) *flush);
-void lag_report(void);
+void lag_finish(void);
 
 /* roctracer counts from 1 in every process, as does the core for the domains that it is not given. */
 uint64_t unique_correlation_id(uint64_t roctracers);
