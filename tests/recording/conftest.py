@@ -27,3 +27,36 @@ def script(rocm, tmp_path):
         return [sys.executable, "-I", path]
 
     return make
+
+
+# What docs/backends.md lists as differences, by the start of the test's name.
+_NOT_THROUGH = {
+    "roctracer": {
+        "test_a_failed_calls_wild_output": "roctracer itself follows the pointer, and crashes",
+        "test_kills_at_random": "calls wait in roctracer",
+        "test_crashes_keep_every_call": "calls wait in roctracer",
+        "test_recording_recovers_when_descriptors": "calls wait in roctracer",
+        "test_forked_children_neither": "a forked child has no thread to flush its calls",
+        "test_launches_that_never_completed": "it gives no result, so they are reported and not counted",
+        "test_a_period_records": "a pause goes by an operation's own time",
+        "test_arguments_are_typed": "HIP's record of a copy may lack its size",
+        "test_the_programs_signals": "HSA calls have no outputs",
+        "test_hip_is_traced_when_something_else": "it misses a HIP that is loaded after HSA starts",
+        "test_calls_and_kernels_need_no_header": "the shim needs headers",
+        "test_a_rival_for_hips_hooks": "HIP's hooks are roctracer's",
+    },
+    "sdk": {
+        "test_the_programs_signals": "it leaves no dispatch times in the program's signals",
+        "test_a_process_whose_main_thread_leaves": "its threads keep the process alive",
+        "test_calls_and_kernels_need_no_header": "the shim needs headers",
+        "test_a_rival_for_hips_hooks": "it does not use HIP's hooks",
+    },
+}
+
+
+@pytest.fixture(autouse=True)
+def _skip_known_differences(request):
+    backend = request.config.getoption("--backend")
+    for start, reason in _NOT_THROUGH.get(backend, {}).items():
+        if request.node.name.startswith(start):
+            pytest.skip(f"not through {backend}: {reason}")

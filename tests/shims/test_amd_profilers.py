@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from ctf_plugin.building.shims import ROCTRACER, SDK, shims_folder
+from ctf_plugin.building.shims import ROCTRACER, shims_folder
 from support.events import read_events
 from support.traces import hip_kernels, paired
 
@@ -93,24 +93,20 @@ def test_the_roctracer_shim_works_under_amds_rocprof(rocm, record, tmp_path):
     assert len(hip_kernels(events)) == sum(e.name == "hipLaunchKernelEnd" for e in events) == 2000
 
 
-def test_the_sdk_shim_works_beside_rocprofv3_with_one_variable(rocm, record, tmp_path):
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (["--backend", "runtime", "--kernel-trace"], ["--kernel-trace"]),
+        (["--backend", "runtime", "--kernel-trace"], ["--hsa-core-trace"]),
+        (["--backend", "sdk", "--kernel-trace"], ["--kernel-trace"]),
+        (["--pmc", "SQ_WAVES", "--"], ["--pmc", "GRBM_COUNT", "--kernel-trace"]),
+    ],
+)
+def test_beside_rocprofv3_both_get_every_kernel(rocm, record, tmp_path, ours, theirs):
     need(rocm, "sdk")
-    program = calling(rocm, "work.launch(100, None); work.synchronize()")
-    ours = {
-        "CTF_PLUGIN_OUTPUT": tmp_path / "ours",
-        "ROCP_TOOL_LIBRARIES": f"{shims_folder() / SDK.file_name}",
-    }
-    theirs = [
-        rocm.prefix / "bin/rocprofv3",
-        "--kernel-trace",
-        "-f",
-        "csv",
-        "-d",
-        tmp_path,
-        "-o",
-        "theirs",
-        "--",
-    ]
-    record.untraced([*theirs, *program], env=ours)
-    assert len(paired(read_events(tmp_path / "ours"), "kernel_event", "dispatch_id")) == 100
-    assert len((tmp_path / "theirs_kernel_trace.csv").read_text().splitlines()) == 1 + 100
+    rocprofv3 = [rocm.prefix / "bin/rocprofv3", *theirs, "-f", "csv", "-d", tmp_path, "-o", "theirs", "--"]
+    run = record(*ours, program=[*rocprofv3, *calling(rocm, "work.launch(100, None); work.synchronize()")])
+    assert len(paired(run.events(), "kernel_event", "dispatch_id")) == 100
+    if "--kernel-trace" in theirs:
+        assert len(next(tmp_path.rglob("theirs_kernel_trace.csv")).read_text().splitlines()) == 1 + 100
+    assert ("rocprofv3 is collecting counters" in run.stderr) == ("--pmc" in theirs)

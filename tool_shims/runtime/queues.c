@@ -32,7 +32,7 @@ static struct traced_queue *find(const struct hsa_queue *queue) {
     return traced;
 }
 
-static void intercept(struct hsa_queue *queue, hsa_handle agent) {
+static bool intercept(struct hsa_queue *queue, hsa_handle agent) {
     /* Producers reserve places before there is room, so more can be claimed than the queue holds. */
     size_t owner_count = 2 * (size_t)queue->size;
     struct traced_queue *traced = calloc(1, sizeof *traced + owner_count * sizeof *traced->owners);
@@ -42,7 +42,7 @@ static void intercept(struct hsa_queue *queue, hsa_handle agent) {
     if (!is_listed) {
         free(traced);
         ctf_notify("out of memory: a queue has no kernel events");
-        return;
+        return false;
     }
     traced->agent = agent;
     traced->agent_id = (uint32_t)agent_id_of(agent);
@@ -50,7 +50,7 @@ static void intercept(struct hsa_queue *queue, hsa_handle agent) {
     traced->owner_count = owner_count;
     traced->size = queue->size;
     hsa.amd_profiling_set_profiler_enabled(queue, 1);
-    hsa.amd_queue_intercept_register(queue, dispatches_intercept, traced);
+    return hsa.amd_queue_intercept_register(queue, dispatches_intercept, traced) == HSA_OK;
 }
 
 static hsa_status create_intercepted(hsa_handle agent, uint32_t size, uint32_t type, void *on_error, void *data,
@@ -66,10 +66,34 @@ static bool can_intercept(hsa_handle agent, uint32_t type) {
     return type != COOPERATIVE_QUEUE && agent_id_of(agent) != AGENT_HOST;
 }
 
+static hsa_status destroy(struct hsa_queue *queue) {
+    struct ctf_map_value traced = {0};
+    pthread_rwlock_wrlock(&lock);
+    ctf_map_take(&queues, (uintptr_t)queue, &traced);
+    pthread_rwlock_unlock(&lock);
+    hsa_status status = hsa.queue_destroy(queue);
+    if (traced.pointer) completions_close_line(&((struct traced_queue *)traced.pointer)->line);
+    free(traced.pointer);
+    return status;
+}
+
+/* A rocprofiler-sdk tool, such as PyTorch's profiler, sees only the queues that the SDK makes. If it traces
+ * kernels, those are intercepted already and take a second interceptor. */
+static bool join_the_sdks_queue(hsa_handle agent, uint32_t size, uint32_t type, void *on_error, void *data,
+                                uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **queue) {
+    if (!strstr(ctf_library_path((void *)hsa.queue_create), "librocprofiler-sdk") ||
+        hsa.queue_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue) != HSA_OK)
+        return false;
+    if (intercept(*queue, agent)) return true;
+    destroy(*queue);
+    return false;
+}
+
 static hsa_status create(hsa_handle agent, uint32_t size, uint32_t type, void *on_error, void *data,
                          uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **queue) {
-    return (can_intercept(agent, type) ? create_intercepted : hsa.queue_create)(agent, size, type, on_error, data,
-                                                                                scratch_bytes, lds_bytes, queue);
+    if (!can_intercept(agent, type)) return hsa.queue_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
+    if (join_the_sdks_queue(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue)) return HSA_OK;
+    return create_intercepted(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
 }
 
 static hsa_status create_as_requested(hsa_handle agent, struct hsa_queue_request *request) {
@@ -100,17 +124,6 @@ static hsa_status create_several(hsa_handle agent, struct hsa_queue_request *req
         if (first_error == HSA_OK) first_error = status;
     }
     return first_error;
-}
-
-static hsa_status destroy(struct hsa_queue *queue) {
-    struct ctf_map_value traced = {0};
-    pthread_rwlock_wrlock(&lock);
-    ctf_map_take(&queues, (uintptr_t)queue, &traced);
-    pthread_rwlock_unlock(&lock);
-    hsa_status status = hsa.queue_destroy(queue);
-    if (traced.pointer) completions_close_line(&((struct traced_queue *)traced.pointer)->line);
-    free(traced.pointer);
-    return status;
 }
 
 static hsa_status keep_profiling(struct hsa_queue *queue, int enable) {

@@ -1,5 +1,7 @@
 #include "sdk/dispatches.h"
 
+#include <stdlib.h>
+
 #include "sdk/filter.h"
 #include "sdk/gpus.h"
 
@@ -114,7 +116,12 @@ void dispatches_configure(rocprofiler_context_id_t context) {
     sdk_listen(context, ROCPROFILER_CALLBACK_TRACING_CODE_OBJECT, loads, sizeof loads / sizeof *loads, on_load, NULL);
     sdk_listen(context, ROCPROFILER_CALLBACK_TRACING_KERNEL_DISPATCH, NULL, 0, on_dispatch, NULL);
     filter_read();
-    /* The hardware serves one at a time. */
+    /* The hardware serves one at a time, and the SDK aborts the program when a second tool asks. */
+    if (getenv("ROCPROF_COUNTER_COLLECTION") || getenv("ROCPROF_ADVANCED_THREAD_TRACE")) {
+        if (getenv("CTF_PLUGIN_COUNTERS") || getenv("CTF_PLUGIN_THREAD_TRACE"))
+            ctf_notify("rocprofv3 is collecting counters or a thread trace in this program, so we cannot; run it alone");
+        return;
+    }
     if (&counter_collector && counter_collector.configure(context)) collector = &counter_collector;
     else if (&thread_trace_collector && thread_trace_collector.configure(context)) collector = &thread_trace_collector;
 }

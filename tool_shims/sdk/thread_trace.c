@@ -16,7 +16,7 @@ static struct ctf_map captures;
 
 static struct {
     rocprofiler_context_id_t context;
-    struct capture *_Atomic capture;
+    struct capture *capture;
     uint64_t enqueued, running;
 } device;
 
