@@ -22,7 +22,7 @@ def test_records_among_the_programs_output(tmp_path):
         (e["op"], e["kernel_name"], e["correlation_id"], length)
         for e, length in result.spans("hip_op", "op_id")
     ]
-    assert operations == [("dispatch", "ns::k<1>(float*, int)", 11, 100), ("copy", "", 12, 100)]
+    assert operations == [("dispatch", "ns::k<1>(float*, int)", 11, 100), ("copy", "-", 12, 100)]
     assert [name for name, _, _ in result.calls()] == [
         "hipLaunchKernel",
         "hsa_queue_create",
