@@ -1,6 +1,7 @@
 """One suite for any ROCm and any back end. docs/testing.md explains the options and fixtures."""
 
 import os
+import signal
 
 import hypothesis
 import pytest
@@ -34,6 +35,8 @@ def pytest_configure(config):
     os.environ["CTF_PLUGIN_CFLAGS"] = f"{os.environ.get('CTF_PLUGIN_CFLAGS', '')} -Werror".strip()
     if prefix := config.getoption("--rocm"):
         os.environ["ROCM_PATH"] = prefix
+    # A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.pluginmanager.register(RealRuntimeGuard())
 
 
