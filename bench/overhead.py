@@ -121,14 +121,15 @@ def compare_launches(bench, empty, threads):
 
 
 def measure_merger(bench):
+    def merge(events):
+        (bench.folder / "out").mkdir()
+        return bench.run([bench.folder / "merge", bench.folder / "out", events])
+
     print("\nMerger, from the front end to the file")
     for events, record in (1, "one event"), (2, "a begin and its end"):
-
-        def merge(events=events):
-            (bench.folder / "out").mkdir()
-            return bench.run([bench.folder / "merge", bench.folder / "out", events])
-
-        print(f"  {medians({'rate': merge})['rate'] / 1e6:.1f} M records/s of {record}")
+        rates = [merge(events) for _ in range(ROUNDS)]
+        own, in_all = (statistics.median(column) / 1e6 for column in zip(*rates, strict=True))
+        print(f"  records of {record}: {own:.1f} M/s, or {in_all:.1f} M/s with the kernel's time")
 
 
 def measure_memory(bench):

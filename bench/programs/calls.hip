@@ -4,6 +4,7 @@
 #include <time.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -43,10 +44,12 @@ int main(int, char **argv) {
     int batches = atoi(argv[2]), thread_count = atoi(argv[3]);
     std::vector<double> times(batches * thread_count);
     std::vector<std::thread> threads;
+    std::atomic<int> started{0};
     for (int t = 0; t < thread_count; t++)
         threads.emplace_back([&, t] {
             hipStream_t stream;
             if (hipStreamCreate(&stream)) exit(1);
+            for (started++; started < thread_count;) std::this_thread::yield();
             for (int batch = 0; batch < batches; batch++) times[t * batches + batch] = time_batch(argv[1], stream);
         });
     for (auto &thread : threads) thread.join();

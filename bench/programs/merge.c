@@ -1,11 +1,15 @@
 /* merge DIRECTORY EVENTS_PER_RECORD
- * Prints how many records a CPU second takes from a front end to the file, shuffled in windows of 10,000. */
+ * Prints how many records, shuffled in windows of 10,000, go from a front end to the file in a CPU second:
+ * without the kernel's time, and with it. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "core/merger.h"
 
 enum { WINDOW = 10000, WINDOWS = 300 };
+
+static double seconds(struct timeval time) { return (double)time.tv_sec + (double)time.tv_usec / 1e6; }
 
 int main(int argc, char **argv) {
     struct ctf_trace_settings settings = {.directory = argv[1], .name = "merged", .env = ""};
@@ -20,7 +24,8 @@ int main(int argc, char **argv) {
         order[i] = order[other];
         order[other] = i;
     }
-    clock_t start = clock();
+    struct rusage before, after;
+    getrusage(RUSAGE_SELF, &before);
     struct ctf_merger *merger = ctf_merger_new(&origin, CTF_HIP_ACTIVITY, 0);
     for (uint32_t i = 0; i < WINDOW * WINDOWS; i++) {
         uint64_t time = order[i] * UINT64_C(3000);
@@ -30,7 +35,10 @@ int main(int argc, char **argv) {
         ctf_merger_submit(record);
     }
     ctf_merger_free(merger);
-    printf("%f\n", (double)WINDOW * WINDOWS * CLOCKS_PER_SEC / (double)(clock() - start));
+    getrusage(RUSAGE_SELF, &after);
+    double own = seconds(after.ru_utime) - seconds(before.ru_utime);
+    double kernels = seconds(after.ru_stime) - seconds(before.ru_stime);
+    printf("%f %f\n", WINDOW * WINDOWS / own, WINDOW * WINDOWS / (own + kernels));
     free(order);
     return ctf_trace_written(origin.trace, CTF_HIP_ACTIVITY) != (uint64_t)WINDOW * WINDOWS * (1 + has_end);
 }

@@ -5,7 +5,7 @@
 #include "core/writer.h"
 
 /* A bucket this small goes into the heap whole. A larger array than KEPT_CAPACITY is freed when it empties. */
-enum { SMALL_BUCKET = 16, KEPT_CAPACITY = 256 };
+enum { SMALL_BUCKET = 16, KEPT_CAPACITY = 256, PREFETCHED_BUCKET = 64 };
 
 static bool wins_tie(const struct ctf_record *a, const struct ctf_record *b) {
     if (a->is_open != b->is_open) return a->is_open;
@@ -16,6 +16,10 @@ static bool wins_tie(const struct ctf_record *a, const struct ctf_record *b) {
 
 static inline bool precedes(struct ctf_entry a, struct ctf_entry b) {
     return CTF_LIKELY(a.time != b.time) ? a.time < b.time : wins_tie(a.record, b.record);
+}
+
+static inline void prefetch(const struct ctf_record *record) {
+    for (size_t line = 0; line < 3; line++) __builtin_prefetch((const char *)record + 64 * line);
 }
 
 static bool grow(struct ctf_entries *entries) {
@@ -65,6 +69,9 @@ static bool spread(struct ctf_queue *queue, int index) {
     for (uint32_t i = 0; i < bucket->count; i++)
         earliest = bucket->items[i].time < earliest ? bucket->items[i].time : earliest;
     queue->horizon = earliest;
+    /* These will be written soon, and have long left the cache. */
+    if (bucket->count <= PREFETCHED_BUCKET)
+        for (uint32_t i = 0; i < bucket->count; i++) prefetch(bucket->items[i].record);
     uint32_t moved = 0;
     while (moved < bucket->count && place(queue, bucket->items[moved])) moved++;
     if (moved == bucket->count) {
@@ -84,8 +91,7 @@ static void make_heap_of(struct ctf_queue *queue, struct ctf_entries *bucket) {
     queue->heap = heap;
     for (uint32_t i = 0; i < heap.count; i++) {
         struct ctf_entry entry = heap.items[i];
-        __builtin_prefetch(entry.record);
-        __builtin_prefetch(entry.record->bytes + 64);
+        prefetch(entry.record);
         queue->horizon = entry.time > queue->horizon ? entry.time : queue->horizon;
         sift_up(heap.items, i, entry);
     }
