@@ -96,9 +96,11 @@ def test_a_trace_can_be_read_while_it_grows(record, script):
         while True: work.get_device(20); work.launch(1, None); work.synchronize(); time.sleep(.002)
     """
     run = record.prepare(program=script(text)).start().wait_for_output("ready")
-    counts = [count_events(run.directory)["hipGetDeviceEnd"] for _ in range(12)]
+    counts, deadline = [], time.monotonic() + 120
+    while len(set(counts)) < 6 and time.monotonic() < deadline:
+        counts.append(count_events(run.directory)["hipGetDeviceEnd"])
     assert counts == sorted(counts)
-    assert counts[0] < counts[-1]
+    assert len(set(counts)) == 6
 
 
 @pytest.mark.parametrize("ending", ["os._exit(0)", "os.kill(os.getpid(), signal.SIGKILL)"])
