@@ -6,6 +6,8 @@ from ctypes import c_bool, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32
 from pathlib import Path
 from typing import Any
 
+NO_RANK = -1
+
 
 class TraceSettings(ctypes.Structure):
     _fields_ = (

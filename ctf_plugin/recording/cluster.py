@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import Path
 
+from ctf_plugin.core.library import NO_RANK
 from ctf_plugin.messages import UserError, say
 
-NO_RANK = -1
 _MPI_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
 _JOB_IDS = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_STEP_ID")
 # Where two jobs do get one identity, the extra ranks of the larger would join the other's folder.
