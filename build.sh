@@ -162,6 +162,7 @@ lint() {
   show ruff check || failed=1
   show ruff format --check || failed=1
   show mypy || failed=1
+  show lint-imports --no-cache || failed=1
   show .ci/tidy || failed=1
   return $failed
 }

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-# The launcher imports this package before every run, so it imports nothing, not even `typing`.
+from ctf_plugin.version import FORMAT_VERSION, __version__
+
+# The launcher imports this package before every run, so it imports nothing more, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import os
@@ -10,8 +12,7 @@ if TYPE_CHECKING:
 
     from ctf_plugin.reading import Trace
 
-__version__ = "0.1.0"
-FORMAT_VERSION = 1
+__all__ = ["FORMAT_VERSION", "__version__", "open"]
 
 
 def open(

@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from ctf_plugin import __version__
 from ctf_plugin.commands import SUMMARIES
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.version import __version__
 
 
 class _Parser(argparse.ArgumentParser):

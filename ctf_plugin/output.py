@@ -1,12 +1,12 @@
 """Result files, which appear under their name only when whole and never replace one unasked."""
 
 import contextlib
+import itertools
 import os
-import secrets
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
@@ -30,7 +30,7 @@ def check_destination(path: Path, *, replace: bool = False) -> None:
 def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
     """Yield a hidden file beside `path` to write. It becomes `path` only if the block ends well."""
     check_destination(path, replace=replace)
-    partial = path.with_name(f".ctf-plugin-{secrets.token_hex(4)}.partial")
+    partial = path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
     try:
         with unwinding_on_sigterm():
             partial.touch(exist_ok=False)
@@ -57,3 +57,23 @@ def unwinding_on_sigterm() -> Iterator[None]:
         yield
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _numbered(wanted: Path, separator: str = "_") -> Iterator[Path]:
+    yield wanted
+    yield from (wanted.with_name(f"{wanted.name}{separator}{number}") for number in itertools.count(2))
+
+
+def free_name(wanted: Path, separator: str = "_", endings: Sequence[str] = ("",)) -> Path:
+    """The first of `name`, `name_2`, ... that nothing has, with any of these endings."""
+    candidates = _numbered(wanted, separator)
+    return next(path for path in candidates if not any(os.path.lexists(f"{path}{end}") for end in endings))
+
+
+def new_folder(wanted: Path) -> Path:
+    """Make the first of `name`, `name_2`, ... that is free, even while others do the same."""
+    for folder in _numbered(wanted):
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ctf_plugin.building.cache import cached_folder
 from ctf_plugin.building.core import compile_objects, core_folder, core_inputs
-from ctf_plugin.building.sources import TOOL_SHIMS
+from ctf_plugin.format.schema import read_yaml
 from ctf_plugin.generator import hip, hsa, kfd, roctracer, sdk
-from ctf_plugin.generator.headers import HIP_HEADER, HSA_HEADER, Headers
 from ctf_plugin.generator.render import render, render_calls
-from ctf_plugin.generator.schema import read_yaml
+from ctf_plugin.sources import TOOL_SHIMS
+from ctf_plugin.toolchain.cache import cached_folder
+from ctf_plugin.toolchain.headers import HIP_HEADER, HSA_HEADER, Headers
 
 # Returns the text of files by their names.
 Generate = Callable[[Headers], dict[str, str]]

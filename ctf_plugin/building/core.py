@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ctf_plugin import FORMAT_VERSION, __version__
-from ctf_plugin.building.cache import Input, cached_folder
-from ctf_plugin.building.compiler import compile_command, run_compiler
-from ctf_plugin.building.sources import BARECTF_CONFIG, PACKAGE, TOOL_SHIMS
 from ctf_plugin.messages import say
+from ctf_plugin.sources import BARECTF_CONFIG, PACKAGE, TOOL_SHIMS
+from ctf_plugin.toolchain.cache import Input, cached_folder
+from ctf_plugin.toolchain.compiler import compile_command, run_compiler
+from ctf_plugin.version import FORMAT_VERSION, __version__
 
 CORE_LIBRARY = "libctf_core.so"
 
@@ -21,6 +21,8 @@ def core_inputs() -> list[Input]:
         str(os.confstr("CS_GNU_LIBC_VERSION")),  # A home folder may be shared by unlike machines.
         BARECTF_CONFIG,
         PACKAGE / "generator",
+        PACKAGE / "format" / "model.py",
+        PACKAGE / "format" / "schema.py",
         Path(__file__),
         TOOL_SHIMS / "core",
         TOOL_SHIMS / "templates",

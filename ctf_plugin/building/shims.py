@@ -9,11 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.building.cache import cached_folder
 from ctf_plugin.building.core import CORE_LIBRARY, compile_objects, core_folder, core_inputs, link_library
-from ctf_plugin.building.sources import PACKAGE, TOOL_SHIMS
-from ctf_plugin.generator.headers import KFD_HEADER, ROCTRACER_HEADER, SDK_HEADER, Headers, find_headers
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.sources import PACKAGE, TOOL_SHIMS
+from ctf_plugin.toolchain.cache import cached_folder
+from ctf_plugin.toolchain.headers import KFD_HEADER, ROCTRACER_HEADER, SDK_HEADER, Headers, find_headers
 
 
 @dataclass(frozen=True)

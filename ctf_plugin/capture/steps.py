@@ -12,7 +12,7 @@ from ctf_plugin.capture.request import FIRST_WARM_LAUNCH, Request
 from ctf_plugin.capture.summary import summarise
 from ctf_plugin.capture.survey import hottest, rank_kernels, ranking_table
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.reporting.layout import counted, shorten
+from ctf_plugin.text import counted, shorten
 
 
 def capture(request: Request, folder: Path) -> int:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import ctf_plugin
+from ctf_plugin.format.thread_trace import ADVICE
 from ctf_plugin.reading import Counter, Kernel
-from ctf_plugin.reporting.layout import duration, printable, share
-from ctf_plugin.thread_trace.model import ADVICE
-from ctf_plugin.thread_trace.report import NO_SOURCE_HINT, TracedDispatch, traced_dispatches
+from ctf_plugin.reporting.thread_traces import NO_SOURCE_HINT, TracedDispatch, traced_dispatches
+from ctf_plugin.text import duration, printable, share
 
 Facts = list[tuple[str, str]]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import ctf_plugin
 from ctf_plugin.reading import Kernel
-from ctf_plugin.reporting.layout import duration, share, table
+from ctf_plugin.text import duration, share, table
 
 _RUNTIME_KERNELS = "__amd_rocclr_"  # HIP's own copies and fills
 _ROWS_SHOWN = 10

@@ -1,12 +1,11 @@
 """Mends a folder in place. Whatever it replaces or takes out is kept, untouched, in a hidden subfolder."""
 
-import itertools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from ctf_plugin.checking.faults import Fault, Remedy, usable_metadata
 from ctf_plugin.checking.salvage import salvage
+from ctf_plugin.output import free_name
 from ctf_plugin.reading.folders import FIXED_STREAMS, ORIGINALS, Folder
 
 
@@ -22,7 +21,7 @@ def repair(folder: Folder, faults: list[Fault]) -> Iterator[tuple[Fault, str]]:
         try:
             outcome = _write_replacement(fault, metadata, draft)
             if fault.file.exists():
-                fault.file.rename(_free_name(folder.path / ORIGINALS / fault.file.name))
+                fault.file.rename(free_name(folder.path / ORIGINALS / fault.file.name, "."))
             if draft.stat().st_size or fault.file.name in FIXED_STREAMS:
                 draft.rename(fault.file)
         finally:
@@ -42,8 +41,3 @@ def _write_replacement(fault: Fault, metadata: bytes, draft: Path) -> str:
                 return "made an empty one"
             case _:
                 return "set aside"
-
-
-def _free_name(wanted: Path) -> Path:
-    later = (wanted.with_name(f"{wanted.name}.{number}") for number in itertools.count(2))
-    return next(path for path in itertools.chain([wanted], later) if not os.path.lexists(path))

@@ -1,7 +1,6 @@
 """`ctf-plugin capture`."""
 
 import argparse
-import itertools
 import re
 import shlex
 from pathlib import Path
@@ -10,7 +9,7 @@ from ctf_plugin.capture.remote import Remote
 from ctf_plugin.capture.request import Request
 from ctf_plugin.capture.steps import capture
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.output import check_destination
+from ctf_plugin.output import check_destination, new_folder
 
 _THREAD_TRACE_SETTINGS = ("att_target_cu", "att_shader_engine_mask", "att_simd_select", "att_buffer_size")
 
@@ -52,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
         remote = Remote(args.ssh, args.container, args.container_engine, args.remote_command, args.workdir)
     elif args.workdir:
         raise UserError("--workdir needs --ssh or --container")
-    folder = _new_folder(args.directory)
+    folder = _results_folder(args.directory)
     try:
         status = remote.capture(request, folder) if remote else capture(request, folder)
     finally:
@@ -82,14 +81,7 @@ def _request(args: argparse.Namespace) -> Request:
     return Request(program, args.kernel, args.launch, counter_sets, settings, args.null_gpu)
 
 
-def _new_folder(directory: Path) -> Path:
+def _results_folder(directory: Path) -> Path:
     directory.mkdir(parents=True, exist_ok=True)
     check_destination(directory / "capture.yaml", replace=True)  # refuses the inside of a trace
-    for number in itertools.count(1):
-        folder = directory / (f"capture_{number}" if number > 1 else "capture")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        break
-    return folder
+    return new_folder(directory / "capture")

@@ -11,7 +11,7 @@ from ctf_plugin.checking.inspection import Findings, inspect
 from ctf_plugin.checking.repair import repair
 from ctf_plugin.reading import Folder, find_folders
 from ctf_plugin.reading.folders import ORIGINALS
-from ctf_plugin.reporting.layout import counted, print_lines, printable, table
+from ctf_plugin.text import counted, print_lines, printable, table
 
 _NAMES_SHOWN = 10
 

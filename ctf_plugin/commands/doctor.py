@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from ctf_plugin.building import shims
-from ctf_plugin.building.compiler import compiler, run_compiler
-from ctf_plugin.generator import headers
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.counters import ask_sdk
 from ctf_plugin.recording.environment import shim_path
 from ctf_plugin.recording.profilers import ROCTRACER_TOOL, SDK_LIBRARY, find_library
+from ctf_plugin.toolchain import headers
+from ctf_plugin.toolchain.compiler import compiler, run_compiler
 
 # Each header's title, and the file and macro prefix that give its version.
 _HEADERS = {

@@ -16,8 +16,8 @@ from ctf_plugin.converting.inputs import READ_ERRORS, Inputs, TraceFile, describ
 from ctf_plugin.converting.processes import Process, find_processes, share_out
 from ctf_plugin.converting.records import Parsed
 from ctf_plugin.converting.spool import Spool
+from ctf_plugin.converting.thread_trace.conversion import convert_thread_traces
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.thread_trace.conversion import convert_thread_traces
 from ctf_plugin.writing import TraceWriter
 
 T = TypeVar("T")

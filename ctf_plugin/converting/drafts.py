@@ -2,14 +2,13 @@
 
 import contextlib
 import fcntl
-import itertools
 import secrets
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
-from ctf_plugin.output import unwinding_on_sigterm
+from ctf_plugin.output import new_folder, unwinding_on_sigterm
 from ctf_plugin.writing import TraceWriter
 
 _PREFIX = ".converting-"
@@ -35,11 +34,8 @@ class Drafts:
 
     def publish(self) -> None:
         for trace in self._finished:
-            for number in itertools.count(1):
-                path = self._root.with_name(trace.name if number == 1 else f"{trace.name}_{number}")
-                with contextlib.suppress(FileExistsError):
-                    path.mkdir()  # A rename alone would take an empty folder from a recorder.
-                    break
+            # A rename alone would take an empty folder from a recorder.
+            path = new_folder(self._root.with_name(trace.name))
             self.published.append(trace.rename(path))
 
 

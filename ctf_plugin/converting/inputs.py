@@ -11,8 +11,8 @@ from pathlib import Path
 from ctf_plugin.converting.formats import csv_table, database, rocprof_results, rocprof_text, rocprofv3_json
 from ctf_plugin.converting.records import Parsed
 from ctf_plugin.converting.source import BadFile, Source
+from ctf_plugin.converting.thread_trace import raw_files, ui_folder
 from ctf_plugin.messages import UserError
-from ctf_plugin.thread_trace import raw_files, ui_folder
 
 READ_ERRORS = (BadFile, OSError, EOFError, zlib.error)
 _HEAD_CHARACTERS = 1 << 20

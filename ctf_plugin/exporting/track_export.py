@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ctf_plugin import __version__
 from ctf_plugin.exporting.selection import Selection
 from ctf_plugin.exporting.timeline import Timeline
 from ctf_plugin.exporting.tracks import Item
 from ctf_plugin.exporting.waves import Waves
 from ctf_plugin.messages import say
+from ctf_plugin.version import __version__
 
 Writer = Callable[[Iterable[Item], Mapping[str, str], Path], None]
 

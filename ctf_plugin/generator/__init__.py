@@ -1,1 +1,1 @@
-"""Headers and YAML in, C out: `headers` finds, `parser` and one module per API model, `render` writes."""
+"""Headers and YAML in, C out: `parser` and one module per API model, `render` writes."""

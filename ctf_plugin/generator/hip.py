@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from clang.cindex import Type, TypeKind
 
-from ctf_plugin.generator.headers import HIP_HEADER, Headers
-from ctf_plugin.generator.model import Function
+from ctf_plugin.format.model import Function
 from ctf_plugin.generator.parser import Header, Parameter, canonical, members
+from ctf_plugin.toolchain.headers import HIP_HEADER, Headers
 
 _SOURCE = f"""
 #include <hip/hip_runtime_api.h>

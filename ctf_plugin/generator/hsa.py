@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from clang.cindex import Cursor, Type, TypeKind
 
-from ctf_plugin.generator.headers import HSA_HEADER, Headers
-from ctf_plugin.generator.model import Field, Function, Kind
+from ctf_plugin.format.model import Field, Function, Kind
 from ctf_plugin.generator.parser import Header, Parameter, Unsupported, canonical, flatten, members, scalar
 from ctf_plugin.messages import UserError
+from ctf_plugin.toolchain.headers import HSA_HEADER, Headers
 
 TABLES = {
     "CoreApiTable": "HSA_CORE_TABLE",

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from ctf_plugin.generator.headers import KFD_HEADER, Headers
-from ctf_plugin.generator.model import ADDRESS, PLAIN_SCALARS, Argument, Field, Function
+from ctf_plugin.format.model import ADDRESS, PLAIN_SCALARS, Argument, Field, Function
 from ctf_plugin.generator.parser import Header, members
+from ctf_plugin.toolchain.headers import KFD_HEADER, Headers
 
 _PREFIX = "AMDKFD_IOC_"
 # The header includes drm.h, which few machines have, only for the kernel's integer types.

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from clang.cindex import Cursor, CursorKind, Diagnostic, TranslationUnit, Type, TypeKind
 
-from ctf_plugin.building.compiler import run_compiler
-from ctf_plugin.generator.model import ADDRESS, STRING, Argument, Field, Function, Kind, Scalar
-from ctf_plugin.generator.schema import read_yaml
+from ctf_plugin.format.model import ADDRESS, STRING, Argument, Field, Function, Kind, Scalar
+from ctf_plugin.format.schema import read_yaml
 from ctf_plugin.messages import UserError
+from ctf_plugin.toolchain.compiler import run_compiler
 
 _SIGNED = {TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 _UNSIGNED = {

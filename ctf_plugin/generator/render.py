@@ -8,11 +8,12 @@ from typing import Any
 
 import jinja2
 
-from ctf_plugin import FORMAT_VERSION, __version__
-from ctf_plugin.building.sources import TOOL_SHIMS
-from ctf_plugin.generator import schema, tsdl
-from ctf_plugin.generator.model import PLAIN_SCALARS, STRING, Event, Field, Function, Kind
+from ctf_plugin.format import schema
+from ctf_plugin.format.model import PLAIN_SCALARS, STRING, Event, Field, Function, Kind
+from ctf_plugin.generator import tsdl
 from ctf_plugin.generator.serializers import serializers
+from ctf_plugin.sources import TOOL_SHIMS
+from ctf_plugin.version import FORMAT_VERSION, __version__
 
 # Trace Compass labels a launch's kernel from this context field, and only on this function.
 NAMED_LAUNCH = "hipLaunchKernel"

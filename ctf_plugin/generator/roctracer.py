@@ -7,11 +7,11 @@ import dataclasses
 import re
 from collections.abc import Container
 
+from ctf_plugin.format.model import ADDRESS, STRING, Function
 from ctf_plugin.generator import hip
-from ctf_plugin.generator.headers import HIP_HEADER, ROCTRACER_HEADER, Headers
 from ctf_plugin.generator.hsa import result_field
-from ctf_plugin.generator.model import ADDRESS, STRING, Function
 from ctf_plugin.generator.parser import Header
+from ctf_plugin.toolchain.headers import HIP_HEADER, ROCTRACER_HEADER, Headers
 
 _HSA_HEADER = "roctracer/hsa_prof_str.h"
 # What follows is C++ for printing, which takes long to parse.

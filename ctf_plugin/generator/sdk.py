@@ -4,11 +4,11 @@ import dataclasses
 
 from clang.cindex import TypeKind
 
+from ctf_plugin.format.model import Field, Function
 from ctf_plugin.generator import hip
-from ctf_plugin.generator.headers import HIP_HEADER, SDK_HEADER, Headers
 from ctf_plugin.generator.hsa import result_field
-from ctf_plugin.generator.model import Field, Function
 from ctf_plugin.generator.parser import Header, Parameter, canonical, members
+from ctf_plugin.toolchain.headers import HIP_HEADER, SDK_HEADER, Headers
 
 _ARGUMENTS = "rocprofiler-sdk/hip/api_args.h"
 

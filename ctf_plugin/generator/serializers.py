@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ctf_plugin.generator.model import Field, Kind, Scalar, Stream
+from ctf_plugin.format.model import Field, Kind, Scalar, Stream
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # It imports pkg_resources.

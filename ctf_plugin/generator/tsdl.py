@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Iterable
 from itertools import pairwise
 
-from ctf_plugin.generator.model import Event, Field, Kind, Scalar
+from ctf_plugin.format.model import Event, Field, Kind, Scalar
 
 
 def _unlabelled(scalar: Scalar) -> list[str]:

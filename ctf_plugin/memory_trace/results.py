@@ -1,8 +1,6 @@
 """Writes what the debugger saw as a CTF trace, a CSV file and a picture."""
 
 import csv
-import itertools
-import os
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +11,7 @@ from ctf_plugin.memory_trace.debugger import Job, Session
 from ctf_plugin.memory_trace.matrix import Element, Matrix
 from ctf_plugin.memory_trace.picture import draw
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.output import whole_file
+from ctf_plugin.output import free_name, whole_file
 from ctf_plugin.writing import TraceWriter
 
 _COLUMNS = ("hit", "instruction_offset", "wave", "lane", "address", "bytes", "target", "row", "column")
@@ -57,18 +55,12 @@ def _accesses(matrix: Matrix, session: Session) -> Iterator[tuple[int, dict[str,
             yield hit.time, dict(zip(_COLUMNS, values + place, strict=True)), elements
 
 
-def _free_name(directory: Path) -> str:
-    names = itertools.chain(["memory_trace"], (f"memory_trace_{n}" for n in itertools.count(2)))
-    endings = ("", ".csv", ".png")
-    return next(name for name in names if not any(os.path.lexists(directory / (name + e)) for e in endings))
-
-
 def _write_trace(directory: Path, job: Job, matrix: Matrix, session: Session) -> Path:
     start = session.hits[0].time
     with TraceWriter(
         directory,
         source="memory-trace",
-        name=_free_name(directory),
+        name=free_name(directory / "memory_trace", endings=("", ".csv", ".png")).name,
         start_time=start,
         clock_offset_ns=time.time_ns() - time.clock_gettime_ns(time.CLOCK_BOOTTIME),
     ) as trace:

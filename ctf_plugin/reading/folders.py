@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin import FORMAT_VERSION
 from ctf_plugin.messages import UserError
+from ctf_plugin.version import FORMAT_VERSION
 
 ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
 

@@ -9,9 +9,9 @@ from ctypes import POINTER, c_bool, c_char_p, c_double, c_int64, c_size_t, c_uin
 from pathlib import Path
 from typing import Any
 
-from ctf_plugin.building.cache import cached_folder
-from ctf_plugin.building.compiler import compile_command, run_compiler
 from ctf_plugin.messages import UserError
+from ctf_plugin.toolchain.cache import cached_folder
+from ctf_plugin.toolchain.compiler import compile_command, run_compiler
 
 _SOURCES = Path(__file__).with_name("native")
 _FILE = "libctf_reader.so"

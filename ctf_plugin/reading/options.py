@@ -1,44 +1,34 @@
 """The command-line options that limit a command to part of a trace."""
 
 import argparse
-import re
 from collections.abc import Iterable
-from decimal import Decimal
 
+from ctf_plugin import quantities
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading.trace import Trace
 
-_NANOSECONDS = {"ns": 1, "us": 10**3, "µs": 10**3, "μs": 10**3, "ms": 10**6, "s": 10**9, "min": 60 * 10**9}
-_LONGEST_TIME = 10**18
 _HIGHEST_RANK = 10**6
 
 
-def _time(text: str) -> int:
-    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *(\D*)", text.strip().lower())
-    if not match or not (match[2] in _NANOSECONDS or match[0] == "0"):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time with a unit, such as 1.5s, 200ms or 30us")
-    return min(int(Decimal(match[1]) * _NANOSECONDS.get(match[2], 0)), _LONGEST_TIME)
-
-
-def _ranks(text: str) -> list[int]:
-    ranks: list[int] = []
-    for part in text.split(","):
-        match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", part.strip())
-        if not match or not int(match[1]) <= int(match[2] or match[1]) <= _HIGHEST_RANK:
-            raise argparse.ArgumentTypeError(f"{text!r} is not a list of ranks such as 0,4-7")
-        ranks += range(int(match[1]), int(match[2] or match[1]) + 1)
-    return ranks
+def _each_rank(text: str) -> list[int]:
+    spans = quantities.ranks(text)
+    if any(span[-1] > _HIGHEST_RANK for span in spans):
+        raise argparse.ArgumentTypeError(f"`{text}` is not a list of ranks up to {_HIGHEST_RANK:,}")
+    return [rank for span in spans for rank in span]
 
 
 def add_selection_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("part of the trace")
     times = "such as 1.5s or 200ms, counted from the start of the trace"
-    group.add_argument("--from", dest="since", type=_time, metavar="TIME", help=f"from this time, {times}")
-    group.add_argument("--to", dest="until", type=_time, metavar="TIME", help="up to this time")
+    group.add_argument(
+        "--from", dest="since", type=quantities.duration, metavar="TIME", help=f"from this time, {times}"
+    )
+    group.add_argument("--to", dest="until", type=quantities.duration, metavar="TIME", help="up to this time")
     group.add_argument(
         "--rank",
+        "--ranks",
         dest="ranks",
-        type=_ranks,
+        type=_each_rank,
         action="extend",
         metavar="LIST",
         help="these ranks, such as 0,4-7",

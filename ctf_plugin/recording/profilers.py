@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.generator.headers import ROCTRACER_HEADER, SDK_HEADER, find_headers
 from ctf_plugin.messages import UserError
+from ctf_plugin.toolchain.headers import ROCTRACER_HEADER, SDK_HEADER, find_headers
 
 
 @dataclass(frozen=True)

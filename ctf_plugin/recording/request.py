@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import dataclass, field
 
+from ctf_plugin import quantities
 from ctf_plugin.messages import UserError
-from ctf_plugin.recording import quantities
 from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
 from ctf_plugin.recording.counter_flag import CounterSet
 
@@ -136,7 +136,7 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         "--trace-period",
         type=quantities.period,
         metavar="DELAY:LENGTH:RATE",
-        help="after DELAY, record for LENGTH once every RATE (units: us, ms, s, m)",
+        help="after DELAY, record for LENGTH once every RATE (such as 1s:100ms:2s)",
     )
     less.add_argument(
         "--flush-rate",
@@ -148,7 +148,7 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-size", type=quantities.size, default=0, metavar="SIZE", help="stop writing at this size"
     )
     less.add_argument(
-        "--ranks", type=quantities.ranks, default=(), metavar="0,4-7", help="trace only these ranks"
+        "--ranks", "--rank", type=quantities.ranks, default=(), metavar="0,4-7", help="trace only these ranks"
     )
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="PROGRAM [ARG...]")
 

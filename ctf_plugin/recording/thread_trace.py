@@ -2,27 +2,38 @@
 
 import contextlib
 import dataclasses
-import itertools
+import subprocess
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from ctf_plugin.messages import UserError, say
+from ctf_plugin.messages import say
+from ctf_plugin.output import new_folder
 from ctf_plugin.recording.collection import why_nothing_was_chosen
 from ctf_plugin.recording.request import Request
-from ctf_plugin.thread_trace import RAW_FOLDER, decode_recording
+
+RAW_FOLDER = "thread_trace_raw"
 
 
-def _new_folder(directory: Path) -> Path:
-    for number in itertools.count(1):
-        folder = directory / (RAW_FOLDER if number == 1 else f"{RAW_FOLDER}_{number}")
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise UserError(f"cannot make {folder}: {error.strerror}") from error
-        break
-    return folder
+def decode_recording(directory: Path, raw_folder: Path | None = None) -> bool:
+    """Decode what a recording kept, into traces in `directory`. Failure is reported, never raised."""
+    raw_folder = raw_folder or directory / RAW_FOLDER
+    # In a process of its own, so that a crash in AMD's decoder cannot change the recording's exit status.
+    command = [
+        sys.executable,
+        "-P",  # or a module in the user's folder could shadow ours
+        "-m",
+        "ctf_plugin",
+        "convert",
+        f"--directory={directory}",
+        "--",
+        str(raw_folder),
+    ]
+    status = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
+    if status:
+        cause = f"decoding died of signal {-status}; " if status < 0 else ""
+        say(f"{cause}the raw thread trace is kept in {raw_folder}, which `ctf-plugin convert` takes")
+    return status == 0
 
 
 @contextlib.contextmanager
@@ -30,7 +41,7 @@ def collecting_thread_trace(request: Request, environment: dict[str, str], direc
     if not request.thread_trace:
         yield
         return
-    folder = _new_folder(directory)
+    folder = new_folder(directory / RAW_FOLDER)
     environment["CTF_PLUGIN_THREAD_TRACE"] = str(folder.absolute())
     for name, value in dataclasses.asdict(request.thread_trace).items():
         environment[f"CTF_PLUGIN_ATT_{name.upper()}"] = str(value)

@@ -4,10 +4,9 @@ import os
 from typing import Any, TextIO
 
 from ctf_plugin.reading import Trace
-from ctf_plugin.reporting import text
-from ctf_plugin.reporting.layout import print_lines
+from ctf_plugin.reporting import text, thread_traces
 from ctf_plugin.reporting.summary import summarise
-from ctf_plugin.thread_trace import report as thread_traces
+from ctf_plugin.text import print_lines
 
 DEFAULT_TOP = 10
 

@@ -3,8 +3,8 @@
 import csv
 from typing import TextIO
 
-from ctf_plugin.reporting.layout import printable
 from ctf_plugin.reporting.summary import Table
+from ctf_plugin.text import printable
 
 _COLUMNS = ("Name", "Calls", "TotalDurationNs", "AverageNs", "Percentage", "MinNs", "MaxNs", "StdDev")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ctf_plugin.reporting.layout import counted, duration, line_width, printable, share, shorten, size, table
 from ctf_plugin.reporting.summary import CALL_TABLES, Summary, Table
 from ctf_plugin.reporting.text_gpus import gpu_table, idle_rows, longest_gaps
+from ctf_plugin.text import counted, duration, line_width, printable, share, shorten, size, table
 
 Report = dict[str, Any]
 

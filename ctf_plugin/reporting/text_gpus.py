@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ctf_plugin.reporting.layout import duration, line_width, share, shorten, table
+from ctf_plugin.text import duration, line_width, share, shorten, table
 
 Report = dict[str, Any]
 

@@ -5,8 +5,8 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ctf_plugin.generator import schema
-from ctf_plugin.generator.model import Event, Field, Kind, Stream
+from ctf_plugin.format import schema
+from ctf_plugin.format.model import Event, Field, Kind, Stream
 from ctf_plugin.messages import UserError
 
 MAX_TIME = 2**63 - 1  # Readers hold times in signed 64 bits.

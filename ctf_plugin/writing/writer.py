@@ -9,7 +9,7 @@ from typing import Any, Self
 from ctf_plugin.building.core import CORE_LIBRARY, core_folder
 from ctf_plugin.core.library import NO_RANK, Origin
 from ctf_plugin.core.trace import DEFAULT_NAME, Trace
-from ctf_plugin.generator import schema
+from ctf_plugin.format import schema
 from ctf_plugin.messages import say
 from ctf_plugin.writing.events import MAX_TIME, encode_text, event_types, in_range
 

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 
-from ctf_plugin.building.compiler import run_compiler
 from ctf_plugin.building.core import CORE_LIBRARY, core_folder
-from ctf_plugin.building.sources import TOOL_SHIMS
+from ctf_plugin.sources import TOOL_SHIMS
+from ctf_plugin.toolchain.compiler import run_compiler
 from support import CHECKOUT, sanitizer_environment
 from support.traces import count_events
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from ctf_plugin.exporting import TRACE_COMPASS_XML
-from ctf_plugin.generator.schema import streams
+from ctf_plugin.format.schema import streams
 from support.recording import CTF_PLUGIN
 
 XML = ElementTree.parse(TRACE_COMPASS_XML).getroot()

@@ -5,15 +5,15 @@ import subprocess
 
 import pytest
 
-from ctf_plugin.building.sources import TOOL_SHIMS
-from ctf_plugin.generator.headers import HIP_HEADER, HSA_HEADER, KFD_HEADER, Headers, find_headers
+from ctf_plugin.format.model import Kind
+from ctf_plugin.format.schema import read_yaml
 from ctf_plugin.generator.hip import model_hip, parse_hip
 from ctf_plugin.generator.hsa import model_hsa, parse_hsa
 from ctf_plugin.generator.kfd import model_kfd
-from ctf_plugin.generator.model import Kind
 from ctf_plugin.generator.render import render_calls
-from ctf_plugin.generator.schema import read_yaml
 from ctf_plugin.messages import UserError
+from ctf_plugin.sources import TOOL_SHIMS
+from ctf_plugin.toolchain.headers import HIP_HEADER, HSA_HEADER, KFD_HEADER, Headers, find_headers
 
 OWN_HEADER = """
 enum hip_api_id_t { HIP_API_ID_NONE, HIP_API_ID_FIRST = 1, HIP_API_ID_hipFancyMalloc = 1, HIP_API_ID_hipIdle,

@@ -4,8 +4,8 @@ import os
 import re
 import sys
 
-from ctf_plugin.generator.headers import find_headers
 from ctf_plugin.generator.hip import model_hip, parse_hip
+from ctf_plugin.toolchain.headers import find_headers
 from support.traces import hip_kernels
 
 WORK = """

@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from ctf_plugin.thread_trace import ui_folder
-from ctf_plugin.thread_trace.report import traced_dispatches
+from ctf_plugin.converting.thread_trace import ui_folder
+from ctf_plugin.reporting.thread_traces import traced_dispatches
 from support.converting import KERNEL_HEADER, command, convert, kernel_row, write_lines
 from support.events import read_environment
 

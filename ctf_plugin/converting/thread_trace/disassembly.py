@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 from ctf_plugin.converting.source import BadFile
+from ctf_plugin.converting.thread_trace.decoder import rocm_folders
+from ctf_plugin.converting.thread_trace.model import CodeLine
 from ctf_plugin.messages import say
-from ctf_plugin.thread_trace.decoder import rocm_folders
-from ctf_plugin.thread_trace.model import CodeLine
 
 _FUNCTION = re.compile(r"^([0-9a-f]{16}) .{6}F \.text\s+([0-9a-f]{16}) (?:\.\w+ )?(.+)$", re.MULTILINE)
 _SOURCE = re.compile(r"; (.+:\d+)")

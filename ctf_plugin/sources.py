@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-PACKAGE = Path(__file__).resolve().parent.parent
+PACKAGE = Path(__file__).resolve().parent
 
 # A wheel carries both folders inside the package; a checkout has them beside it.
 _ROOT = PACKAGE if (PACKAGE / "tool_shims").is_dir() else PACKAGE.parent

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from ctf_plugin.converting.source import BadFile, BadRecord, Source
+from ctf_plugin.converting.thread_trace.model import CodeLine, Sample, Slot, ThreadTrace
 from ctf_plugin.messages import say
-from ctf_plugin.thread_trace.model import CodeLine, Sample, Slot, ThreadTrace
 
 MAX_JSON_BYTES = 256 << 20
 

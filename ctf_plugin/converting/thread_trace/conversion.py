@@ -8,11 +8,12 @@ from pathlib import Path
 from ctf_plugin.converting.drafts import Drafts
 from ctf_plugin.converting.inputs import READ_ERRORS, Inputs, describe
 from ctf_plugin.converting.source import BadFile
+from ctf_plugin.converting.thread_trace import raw_files, ui_folder
+from ctf_plugin.converting.thread_trace.decoding import decode
+from ctf_plugin.converting.thread_trace.events import write_thread_trace
+from ctf_plugin.converting.thread_trace.model import ThreadTrace
+from ctf_plugin.format.thread_trace import ADVICE
 from ctf_plugin.messages import say
-from ctf_plugin.thread_trace import raw_files, ui_folder
-from ctf_plugin.thread_trace.decoding import decode
-from ctf_plugin.thread_trace.events import write_thread_trace
-from ctf_plugin.thread_trace.model import ADVICE, ThreadTrace
 
 NO_WAVES = (
     "no wave ran on the traced compute unit: launch more workgroups, "

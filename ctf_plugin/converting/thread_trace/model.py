@@ -7,21 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ctf_plugin.converting.source import BadRecord
-
-# In place of an empty text, for which babeltrace 2.0 shows that of an earlier event.
-UNKNOWN = "unknown"
-
-ADVICE = {
-    "data_lost": "the GPU lost thread-trace data, so counts are too low: "
-    "trace fewer SIMDs (att_simd_select) or shader engines (att_shader_engine_mask)",
-    "buffer_full": "the buffer filled up and the trace is cut short: "
-    "raise att_buffer_size, or trace a smaller launch",
-    "wave_incomplete": "the trace ends before some of its waves do, as when the buffer fills up: "
-    "raise att_buffer_size, or trace a smaller launch",
-    "stitch_incomplete": "stitch incomplete: some instructions could not be matched with the code and are "
-    "missing from its totals; keep every code object beside the raw data, and use the newest decoder",
-    "unknown": "the decoder gave a notice that this release does not know",
-}
+from ctf_plugin.format.thread_trace import UNKNOWN
 
 Instruction = tuple[int, int, int, int, int, int]  # cycle, category, stall, duration, code object, pc
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ctf_plugin.thread_trace.clock import Clock, fit_clock
-from ctf_plugin.thread_trace.model import UNKNOWN, ThreadTrace, Wave
+from ctf_plugin.converting.thread_trace.clock import Clock, fit_clock
+from ctf_plugin.converting.thread_trace.model import ThreadTrace, Wave
+from ctf_plugin.format.thread_trace import UNKNOWN
 from ctf_plugin.writing import ProcessWriter, TraceWriter
 
 _Event = tuple[int, str, dict[str, Any]]  # cycle, name, fields

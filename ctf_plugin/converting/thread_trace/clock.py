@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ctf_plugin.thread_trace.model import ThreadTrace
+from ctf_plugin.converting.thread_trace.model import ThreadTrace
 
 _NS = 10**9
 

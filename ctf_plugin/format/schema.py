@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
-from ctf_plugin.building.sources import BARECTF_CONFIG
-from ctf_plugin.generator.model import PLAIN_SCALARS, Event, Field, Kind, Scalar, Stream
+from ctf_plugin.format.model import PLAIN_SCALARS, Event, Field, Kind, Scalar, Stream
+from ctf_plugin.sources import BARECTF_CONFIG
 
 
 def read_yaml(name: str) -> dict[str, Any]:

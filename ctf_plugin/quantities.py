@@ -3,11 +3,20 @@
 import re
 from argparse import ArgumentTypeError
 from dataclasses import dataclass
+from decimal import Decimal
 
-# rocprof's units: `m` is minutes.
-_NANOSECONDS = {"us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9}
+# `m` is rocprof's minute.
+_NANOSECONDS = {
+    "ns": 1,
+    **dict.fromkeys(("us", "µs", "μs"), 10**3),
+    "ms": 10**6,
+    "s": 10**9,
+    **dict.fromkeys(("m", "min"), 60 * 10**9),
+    "h": 3600 * 10**9,
+}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
-_NUMBER = r"(\d{1,15}(?:\.\d+)?)"
+_NUMBER = r"(\d+\.?\d*|\.\d+)"
+_LONGEST_TIME = 10**18
 _LARGEST = 2**62
 MIN_SIZE = 2**20
 
@@ -21,10 +30,10 @@ class Period:
 
 def duration(text: str) -> int:
     """In nanoseconds."""
-    match = re.fullmatch(_NUMBER + "(us|ms|s|m)", text.strip())
-    if not match and text.strip() != "0":
-        raise ArgumentTypeError(f"`{text}` is not a time such as 10us, 500ms, 2s or 1m")
-    return min(round(float(match[1]) * _NANOSECONDS[match[2]]), _LARGEST) if match else 0
+    match = re.fullmatch(_NUMBER + r" *(\D*)", text.strip().lower())
+    if not match or not (match[2] in _NANOSECONDS or match[0] == "0"):
+        raise ArgumentTypeError(f"`{text}` is not a time with a unit, such as 30us, 200ms, 1.5s or 1min")
+    return min(round(Decimal(match[1]) * _NANOSECONDS.get(match[2], 0)), _LONGEST_TIME)
 
 
 def interval(text: str) -> int:
@@ -46,7 +55,7 @@ def size(text: str) -> int:
     match = re.fullmatch(_NUMBER + r" ?([kmgt]?)(?:i?b)?", text.strip().lower())
     if not match:
         raise ArgumentTypeError(f"`{text}` is not a size such as 500M or 2G")
-    if (count := round(float(match[1]) * _BYTES[match[2]])) < MIN_SIZE:
+    if (count := round(Decimal(match[1]) * _BYTES[match[2]])) < MIN_SIZE:
         raise ArgumentTypeError(f"`{text}` is below the least size, 1M")
     return min(count, _LARGEST)
 

@@ -4,11 +4,11 @@ import functools
 from pathlib import Path
 
 from ctf_plugin.converting.source import BadFile, BadRecord
+from ctf_plugin.converting.thread_trace.decoder import INSTRUCTION, STATE, Decoder, Kind, array
+from ctf_plugin.converting.thread_trace.disassembly import Disassembly
+from ctf_plugin.converting.thread_trace.model import Instruction, Sample, Slot, ThreadTrace
+from ctf_plugin.converting.thread_trace.raw_files import RawDispatch
 from ctf_plugin.messages import say
-from ctf_plugin.thread_trace.decoder import INSTRUCTION, STATE, Decoder, Kind, array
-from ctf_plugin.thread_trace.disassembly import Disassembly
-from ctf_plugin.thread_trace.model import Instruction, Sample, Slot, ThreadTrace
-from ctf_plugin.thread_trace.raw_files import RawDispatch
 
 MAX_RAW_BYTES = 2 << 30
 

@@ -1,0 +1,1 @@
+"""What a trace can hold, as barectf_config/ declares it."""

@@ -1,0 +1,1 @@
+"""What building needs of the machine: a compiler, ROCm's headers and a cache."""
