@@ -15,7 +15,9 @@ enumerations:  # Labels count from 0, so add new ones at the end.
     - CopyHostToHost
     - FillBuffer
     - Marker
-  loss_reason: [write_failed, size_limit, too_late, never_completed, no_memory, too_deep]
+  loss_reason: [write_failed, size_limit, too_late, never_completed, no_memory, too_deep, file_removed]
+  loss_unit: [events, calls, kernels, copies, operations, annotations]
+  ending: [exit, exec]
 
 streams:
   # `calls` holds the patterns of a function's two event names. Trace Compass fixes HIP's and HSA's.
@@ -90,4 +92,26 @@ streams:
 
   losses:
     events:
-      events_lost: {reason: loss_reason, count: u64}
+      events_lost:
+        reason: loss_reason
+        count: u64
+        stream: string
+        lost_pid: u32
+        unit: loss_unit
+        items: u64
+        at_least: u8
+        first_time: u64
+        last_time: u64
+
+  lifecycle:
+    events:
+      run_begin: &identity {parent_pid: u32, start_ticks: u64, pid_namespace: u64, boot_id: string}
+      run_end: {status: i32}
+      notice: {text: string}
+      events_written: {stream: string, count: u64}
+      process_begin: *identity
+      process_end: {how: ending, status: i32}
+      process_died: {dead_pid: u32, signal: u8}
+      stream_file: {name: string}
+      recording_paused: {}
+      recording_resumed: {}

@@ -43,7 +43,7 @@ static void fill(struct file *file, struct ctf_trace *trace) {
     struct ctf_writer writer = {(uint8_t *)(packet + 1), file->after.bytes + CTF_PAGE_SIZE, packet, &events, NULL};
     uint64_t now = trace->is_live ? ctf_system_time() : first;
     for (int reason = 0; reason < CTF_LOSS_REASON_COUNT; reason++) {
-        struct ctf_events_lost event = {(uint8_t)reason, trace->lost[reason]};
+        struct ctf_events_lost event = {.reason = (uint8_t)reason, .count = trace->lost[reason], .stream = "-"};
         if (event.count) ctf_write_events_lost(&writer, now, &event);
         packet->events_discarded += event.count;
     }
