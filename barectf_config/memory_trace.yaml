@@ -6,6 +6,7 @@ enumerations:
 
 streams:
   memory_accesses:
+    number: 11
     events:
       memory_matrix:
         kernel_name: string

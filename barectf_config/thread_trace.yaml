@@ -11,6 +11,7 @@ enumerations:  # The first two keep the numbers of AMD's trace_decoder_types.h.
 streams:
   # All of these come before the first wave, so a report need read no further.
   att_summary:
+    number: 12
     events:
       att_dispatch: {kernel_name: string, gpu_generation: u16, wave_count: u64}
       att_notice: {shader_engine: u8, notice: decoder_notice}
@@ -28,6 +29,7 @@ streams:
 
   # Every wave of the traced shader engines.
   att_occupancy:
+    number: 13
     context: {shader_engine: u8, cu: u8, simd: u8, slot: u8}
     events:
       att_occupancy_begin: {cycle: i64, kernel_name: string}
@@ -35,6 +37,7 @@ streams:
 
   # The waves of the target compute unit. A state lasts until the wave's next state or its end.
   att_waves:
+    number: 14
     context: {shader_engine: u8, cu: u8, simd: u8, slot: u8, wave_id: u32}
     events:
       att_wave_begin: {cycle: i64, duration: u64, instruction_count: u64, context_switches: u8}
@@ -49,6 +52,7 @@ streams:
       att_wave_end: {cycle: i64}
 
   att_samples:
+    number: 15
     context: {shader_engine: u8}
     events:
       att_perf_event: {cycle: i64, cu: u8, bank: u8, events0: u16, events1: u16, events2: u16, events3: u16}

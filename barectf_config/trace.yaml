@@ -1,8 +1,8 @@
-# The events of a trace, apart from API calls, which come from ROCm's headers.
-# docs/format.md explains them. A released name or field never changes.
+# What a trace says about itself, and the enumerations that domains.yaml uses.
+# docs/format.md explains the events. A released name or field never changes.
 #
-# Types: u8 to u64, i8 to i64, f32, f64, address, string, or an enumeration below.
-# Every other *trace.yaml in this folder adds enumerations and streams in the same way.
+# Types: u8 to u64, i8 to i64, f32, f64, address, string, or an enumeration of any file in this folder.
+# schemas/events.yaml describes each key.
 
 enumerations:  # Labels count from 0, so add new ones at the end.
   operation: [dispatch, copy, barrier]
@@ -20,77 +20,19 @@ enumerations:  # Labels count from 0, so add new ones at the end.
   ending: [exit, exec]
 
 streams:
-  # `calls` holds the patterns of a function's two event names. Trace Compass fixes HIP's and HSA's.
-  hip_api:
-    calls: ["%sBegin", "%sEnd"]
-    context: &call_context {thread_id: u32, correlation_id: u64}
-  hsa_api:
-    calls: ["%s_begin", "%s_end"]
-    context: *call_context
-  kfd_api:
-    calls: ["%s_begin", "%s_end"]
-    context: *call_context
-
-  hip_activity:
-    context: {agent_id: u32, queue_id: u32, correlation_id: u64}
-    events:
-      hip_op_begin: {op_id: u64, op: operation, kind: operation_kind, bytes: u64, kernel_name: string}
-      hip_op_end: {op_id: u64}
-
-  hsa_activity:
-    context: {correlation_id: u64}
-    events:
-      hsa_op_begin: {op_id: u64, kind: operation_kind, bytes: u64, src_agent_id: i32, dst_agent_id: i32}
-      hsa_op_end: {op_id: u64}
-
-  kernel_events:
-    context: {agent_id: u32, queue_id: u32}
-    events:
-      kernel_event_begin:
-        dispatch_id: u64
-        correlation_id: u64
-        queue_index: u64
-        thread_id: u32
-        grid_x: u32
-        grid_y: u32
-        grid_z: u32
-        workgroup_x: u16
-        workgroup_y: u16
-        workgroup_z: u16
-        lds_bytes: u32
-        scratch_bytes: u32
-        vgpr_count: u16
-        sgpr_count: u16
-        kernel_object: address
-        submit_time: u64
-        kernel_name: string
-      kernel_event_end: {dispatch_id: u64}
-
-  counters:
-    context: {agent_id: u32, queue_id: u32}
-    events:
-      counter: {dispatch_id: u64, name: string, value: u64}
-      counter_float: {dispatch_id: u64, name: string, value: f64}
-
-  roctx:
-    context: {thread_id: u32}
-    events:
-      roctx_mark: {message: string}
-      roctx_push: {message: string}
-      roctx_pop: {}
-      roctx_start: {range_id: u64, message: string}
-      roctx_stop: {range_id: u64}
-
   metrics:
+    number: 8
     events:
       metric_name: {name: string}
 
   strings_association:
+    number: 9
     events:
       function_name: {api: string, function_id: u32, name: string}
       process_name: {name: string}
 
   losses:
+    number: 10
     events:
       events_lost:
         reason: loss_reason
@@ -104,6 +46,7 @@ streams:
         last_time: u64
 
   lifecycle:
+    number: 17
     events:
       run_begin: &identity {parent_pid: u32, start_ticks: u64, pid_namespace: u64, boot_id: string}
       run_end: {status: i32}

@@ -4,7 +4,7 @@ import enum
 from dataclasses import dataclass
 
 
-class Kind(enum.Enum):
+class ScalarKind(enum.Enum):
     UNSIGNED = "u"
     SIGNED = "i"
     REAL = "f"
@@ -14,7 +14,7 @@ class Kind(enum.Enum):
 
 @dataclass(frozen=True)
 class Scalar:
-    kind: Kind
+    kind: ScalarKind
     size: int = 8
     labels: tuple[tuple[str, int], ...] = ()
 
@@ -22,27 +22,27 @@ class Scalar:
     def name(self) -> str:
         return (
             self.kind.value
-            if self.kind in (Kind.ADDRESS, Kind.STRING)
+            if self.kind in (ScalarKind.ADDRESS, ScalarKind.STRING)
             else f"{self.kind.value}{self.size * 8}"
         )
 
     @property
     def c_type(self) -> str:
-        if self.kind is Kind.STRING:
+        if self.kind is ScalarKind.STRING:
             return "const char *"
-        if self.kind is Kind.REAL:
+        if self.kind is ScalarKind.REAL:
             return "float" if self.size == 4 else "double"
-        return f"{'' if self.kind is Kind.SIGNED else 'u'}int{self.size * 8}_t"
+        return f"{'' if self.kind is ScalarKind.SIGNED else 'u'}int{self.size * 8}_t"
 
 
-ADDRESS = Scalar(Kind.ADDRESS)
-STRING = Scalar(Kind.STRING)
+ADDRESS = Scalar(ScalarKind.ADDRESS)
+STRING = Scalar(ScalarKind.STRING)
 PLAIN_SCALARS = {
     scalar.name: scalar
     for scalar in (
-        *(Scalar(kind, size) for kind in (Kind.UNSIGNED, Kind.SIGNED) for size in (1, 2, 4, 8)),
-        Scalar(Kind.REAL, 4),
-        Scalar(Kind.REAL, 8),
+        *(Scalar(kind, size) for kind in (ScalarKind.UNSIGNED, ScalarKind.SIGNED) for size in (1, 2, 4, 8)),
+        Scalar(ScalarKind.REAL, 4),
+        Scalar(ScalarKind.REAL, 8),
         ADDRESS,
         STRING,
     )
@@ -56,7 +56,7 @@ class Field:
 
 
 @dataclass(frozen=True)
-class Event:
+class EventType:
     name: str
     payload: tuple[Field, ...]
     context: tuple[Field, ...] = ()
@@ -64,10 +64,21 @@ class Event:
 
 @dataclass(frozen=True)
 class Stream:
+    """barectf_config/schemas/events.yaml describes the fields."""
+
     name: str
+    number: int
     context: tuple[Field, ...]
-    events: tuple[Event, ...]
-    call_patterns: tuple[str, str] | None = None
+    events: tuple[EventType, ...]
+    call_patterns: tuple[str, str] | None
+    title: str  # Its domain's; empty if it has none.
+    spans: tuple[str, ...]
+    backends: tuple[str, ...]
+    preloaded_shim: str
+    loss_unit: str
+    launches_work: bool
+    result_is_errno: bool
+    thread_id_in_file_name: bool
 
 
 @dataclass(frozen=True)

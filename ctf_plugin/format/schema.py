@@ -1,48 +1,67 @@
-"""Reads the trace's schema from barectf_config/."""
+"""The streams and events that a trace can hold."""
 
 import functools
 from typing import Any
 
-import yaml
+from ctf_plugin.format.config import config_files, section
+from ctf_plugin.format.model import PLAIN_SCALARS, EventType, Field, Scalar, ScalarKind, Stream
 
-from ctf_plugin.format.model import PLAIN_SCALARS, Event, Field, Kind, Scalar, Stream
-from ctf_plugin.sources import BARECTF_CONFIG
+# A cause precedes its effect.
+SPAN_KINDS = ("range", "mark", "call", "kernel", "copy", "barrier", "counter")
 
 
 def read_yaml(name: str) -> dict[str, Any]:
-    return dict(yaml.safe_load((BARECTF_CONFIG / name).read_text(encoding="utf-8")))
-
-
-@functools.cache
-def _section(key: str) -> dict[str, Any]:
-    # trace.yaml comes first, so that its streams keep their numbers whatever is added.
-    names = sorted(
-        (path.name for path in BARECTF_CONFIG.glob("*trace.yaml")), key=lambda name: (len(name), name)
-    )
-    return {name: value for file in names for name, value in read_yaml(file).get(key, {}).items()}
+    return config_files()[name]
 
 
 def enumerations() -> dict[str, Scalar]:
     return {
-        name: Scalar(Kind.UNSIGNED, 1, tuple((label, value) for value, label in enumerate(labels)))
-        for name, labels in _section("enumerations").items()
+        name: Scalar(ScalarKind.UNSIGNED, 1, tuple((label, value) for value, label in enumerate(labels)))
+        for name, labels in section("enumerations").items()
     }
+
+
+def _stream(name: str, entry: dict[str, Any], title: str, types: dict[str, Scalar]) -> Stream:
+    def fields(members: dict[str, str]) -> tuple[Field, ...]:
+        return tuple(Field(name, types[type_name]) for name, type_name in members.items())
+
+    return Stream(
+        name=name,
+        number=entry["number"],
+        context=fields(entry.get("context", {})),
+        events=tuple(EventType(event, fields(payload)) for event, payload in entry.get("events", {}).items()),
+        call_patterns=tuple(entry["calls"]) if "calls" in entry else None,
+        title=title,
+        spans=tuple(entry.get("spans", ())),
+        backends=tuple(entry.get("backends", ())),
+        preloaded_shim=entry.get("preloaded_shim", ""),
+        loss_unit=entry.get("loss_unit", "events"),
+        launches_work=entry.get("launches_work", False),
+        result_is_errno=entry.get("result_is_errno", False),
+        thread_id_in_file_name=entry.get("thread_id_in_file_name", False),
+    )
 
 
 @functools.cache
 def streams() -> dict[str, Stream]:
-    """Every type of stream, in the order of their ids."""
+    """Every type of stream, in the order of their numbers."""
     types = PLAIN_SCALARS | enumerations()
+    groups = [{"title": "", "streams": section("streams")}, *section("domains").values()]
+    found = [
+        _stream(name, entry, group["title"], types)
+        for group in groups
+        for name, entry in group["streams"].items()
+    ]
+    return {stream.name: stream for stream in sorted(found, key=lambda stream: stream.number)}
 
-    def fields(members: dict[str, str]) -> tuple[Field, ...]:
-        return tuple(Field(name, types[type_name]) for name, type_name in members.items())
 
-    return {
-        name: Stream(
-            name,
-            fields(stream.get("context", {})),
-            tuple(Event(event, fields(payload)) for event, payload in stream.get("events", {}).items()),
-            tuple(stream["calls"]) if "calls" in stream else None,
-        )
-        for name, stream in _section("streams").items()
-    }
+@functools.cache
+def span_streams() -> dict[str, Stream]:
+    """The streams that readers make spans of, in the order in which events of equal time are read."""
+    ordered = sorted(streams().values(), key=lambda stream: sorted(map(SPAN_KINDS.index, stream.spans)))
+    return {stream.name: stream for stream in ordered if stream.spans}
+
+
+def streams_of(*span_kinds: str) -> tuple[str, ...]:
+    """The names of the streams that give any of these kinds of span."""
+    return tuple(name for name, stream in span_streams().items() if set(stream.spans) & set(span_kinds))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from clang.cindex import Cursor, Type, TypeKind
 
-from ctf_plugin.format.model import Field, Function, Kind
+from ctf_plugin.format.model import Field, Function, ScalarKind
 from ctf_plugin.generator.parser import Header, Parameter, Unsupported, canonical, flatten, members, scalar
 from ctf_plugin.messages import UserError
 from ctf_plugin.toolchain.headers import HSA_HEADER, Headers
@@ -82,7 +82,7 @@ def laid_out_as_a_structure(prototype: Cursor) -> Iterator[Parameter]:
 def _passed_like(type: Type) -> str:
     if type.kind != TypeKind.RECORD:
         return scalar(type).c_type
-    if any(value.type.kind is Kind.REAL for value in flatten("", type, 0)):
+    if any(value.type.kind is ScalarKind.REAL for value in flatten("", type, 0)):
         raise Unsupported(f"{type.spelling} is passed in floating-point registers")
     # Size and alignment alone decide how a structure of integers is passed.
     unit = f"uint{type.get_align() * 8}_t"

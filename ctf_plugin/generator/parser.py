@@ -8,7 +8,7 @@ from pathlib import Path
 
 from clang.cindex import Cursor, CursorKind, Diagnostic, TranslationUnit, Type, TypeKind
 
-from ctf_plugin.format.model import ADDRESS, STRING, Argument, Field, Function, Kind, Scalar
+from ctf_plugin.format.model import ADDRESS, STRING, Argument, Field, Function, Scalar, ScalarKind
 from ctf_plugin.format.schema import read_yaml
 from ctf_plugin.messages import UserError
 from ctf_plugin.toolchain.compiler import run_compiler
@@ -147,9 +147,9 @@ def scalar(type: Type) -> Scalar:
         number = scalar(declaration.enum_type)
         return Scalar(number.kind, number.size, tuple((label, value) for value, label in labels.items()))
     if type.kind in (TypeKind.FLOAT, TypeKind.DOUBLE):
-        return Scalar(Kind.REAL, type.get_size())
+        return Scalar(ScalarKind.REAL, type.get_size())
     if type.kind in _SIGNED | _UNSIGNED:
-        return Scalar(Kind.SIGNED if type.kind in _SIGNED else Kind.UNSIGNED, type.get_size())
+        return Scalar(ScalarKind.SIGNED if type.kind in _SIGNED else ScalarKind.UNSIGNED, type.get_size())
     raise Unsupported(f"its type is {type.spelling}")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 
 from ctf_plugin.format import schema
-from ctf_plugin.format.model import PLAIN_SCALARS, STRING, Event, Field, Function, Kind
+from ctf_plugin.format.model import PLAIN_SCALARS, STRING, EventType, Field, Function, ScalarKind
 from ctf_plugin.generator import tsdl
 from ctf_plugin.generator.serializers import serializers
 from ctf_plugin.sources import TOOL_SHIMS
@@ -22,12 +22,12 @@ _TEXT = (Field("args", STRING),)
 
 # The events of a function whose arguments are not typed fields.
 _UNTYPED_EVENTS = (
-    Event("bare_begin", ()),
-    Event("text_begin", _TEXT),
-    Event("bare_launch_begin", (), _LAUNCH_CONTEXT),
-    Event("text_launch_begin", _TEXT, _LAUNCH_CONTEXT),
-    Event("bare_end", ()),
-    Event("result_end", (Field("result", PLAIN_SCALARS["i64"]),)),
+    EventType("bare_begin", ()),
+    EventType("text_begin", _TEXT),
+    EventType("bare_launch_begin", (), _LAUNCH_CONTEXT),
+    EventType("text_launch_begin", _TEXT, _LAUNCH_CONTEXT),
+    EventType("bare_end", ()),
+    EventType("result_end", (Field("result", PLAIN_SCALARS["i64"]),)),
 )
 
 
@@ -41,7 +41,7 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
     )
     environment.filters["c_string"] = json.dumps
-    environment.globals.update(Kind=Kind, tsdl=tsdl)
+    environment.globals.update(Kind=ScalarKind, tsdl=tsdl)
     return environment
 
 
@@ -71,12 +71,12 @@ def render_schema() -> dict[str, str]:
 
 def render_calls(name: str, stream_name: str, functions: Sequence[Function]) -> str:
     """C that defines `struct ctf_api <name>`: each function's writers, declarations and string converter."""
-    shapes: dict[tuple[str, Event], Event] = {}
+    shapes: dict[tuple[str, EventType], EventType] = {}
 
-    def shape(side: str, payload: tuple[Field, ...], context: tuple[Field, ...] = ()) -> Event:
+    def shape(side: str, payload: tuple[Field, ...], context: tuple[Field, ...] = ()) -> EventType:
         """Functions with the same fields at the same offsets share one writer."""
-        key = side, Event("", payload, context)
-        return shapes.setdefault(key, Event(f"{side}_{len(shapes)}", payload, context))
+        key = side, EventType("", payload, context)
+        return shapes.setdefault(key, EventType(f"{side}_{len(shapes)}", payload, context))
 
     rows = []
     for function in functions:

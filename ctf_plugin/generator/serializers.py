@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ctf_plugin.format.model import Field, Kind, Scalar, Stream
+from ctf_plugin.format.model import Field, Scalar, ScalarKind, Stream
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # It imports pkg_resources.
@@ -13,7 +13,7 @@ with warnings.catch_warnings():
 
 
 def _field_type(scalar: Scalar) -> Any:
-    if scalar.kind is Kind.STRING:
+    if scalar.kind is ScalarKind.STRING:
         return barectf.StringFieldType()
     # Only the bits matter here. barectf would pass a byte-aligned real through an integer, and round it.
     return barectf.UnsignedIntegerFieldType(scalar.size * 8)

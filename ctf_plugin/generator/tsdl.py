@@ -8,12 +8,12 @@ import hashlib
 from collections.abc import Iterable
 from itertools import pairwise
 
-from ctf_plugin.format.model import Event, Field, Kind, Scalar
+from ctf_plugin.format.model import EventType, Field, Scalar, ScalarKind
 
 
 def _unlabelled(scalar: Scalar) -> list[str]:
     """Vendors extend enumerations, and babeltrace 2.0's Python bindings fail on a value with no label."""
-    low = -(2 ** (scalar.size * 8 - 1)) if scalar.kind is Kind.SIGNED else 0
+    low = -(2 ** (scalar.size * 8 - 1)) if scalar.kind is ScalarKind.SIGNED else 0
     edges = [low - 1, *sorted(value for _, value in scalar.labels), low + 2 ** (scalar.size * 8)]
     return [
         f'"unlisted" = {below + 1} ... {above - 1}' for below, above in pairwise(edges) if above - below > 1
@@ -28,11 +28,11 @@ def definition(scalar: Scalar) -> str:
         return f"enum : {scalar.name} {{ {labels} }}"
     # Without a byte order, Trace Compass loses the labels of an enumeration.
     placement = "byte_order = le; align = 8;"
-    if scalar.kind is Kind.REAL:
+    if scalar.kind is ScalarKind.REAL:
         exponent, mantissa = (8, 24) if scalar.size == 4 else (11, 53)
         return f"floating_point {{ exp_dig = {exponent}; mant_dig = {mantissa}; {placement} }}"
-    signed = "true" if scalar.kind is Kind.SIGNED else "false"
-    base = 16 if scalar.kind is Kind.ADDRESS else 10
+    signed = "true" if scalar.kind is ScalarKind.SIGNED else "false"
+    base = 16 if scalar.kind is ScalarKind.ADDRESS else 10
     return f"integer {{ size = {scalar.size * 8}; {placement} signed = {signed}; base = {base}; }}"
 
 
@@ -44,7 +44,7 @@ def type_name(scalar: Scalar) -> str:
 
 
 def aliases(scalars: Iterable[Scalar]) -> list[str]:
-    unique = dict.fromkeys(scalar for scalar in scalars if scalar.kind is not Kind.STRING)
+    unique = dict.fromkeys(scalar for scalar in scalars if scalar.kind is not ScalarKind.STRING)
     return [f"typealias {definition(scalar)} := {type_name(scalar)};\n" for scalar in unique]
 
 
@@ -53,7 +53,7 @@ def structure(fields: Iterable[Field]) -> str:
     return "struct { " + "".join(f"{type_name(field.type)} _{field.name}; " for field in fields) + "}"
 
 
-def layout(event: Event) -> str:
+def layout(event: EventType) -> str:
     """What an event's declaration holds after its name and id."""
     parts = {"context": event.context, "fields": event.payload}
     return " ".join(f"{part} := {structure(fields)};" for part, fields in parts.items() if fields)

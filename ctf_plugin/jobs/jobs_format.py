@@ -5,24 +5,16 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
+from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.jobs import values
 from ctf_plugin.jobs.model import Job, JobFile, blaming
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
-from ctf_plugin.recording.request import COPIES, HIP, HSA, KERNELS, KFD, ROCTX, Domain
 
 _Value = TypeVar("_Value")
 
 # A domain's switches, narrowest first: the first one that is given decides.
-_SWITCHES = [
-    (HIP, ["hip_runtime_trace", "hip_trace", "runtime_trace", "sys_trace"]),
-    (HSA, ["hsa_core_trace", "hsa_trace", "sys_trace"]),
-    (HSA, ["hsa_amd_trace", "hsa_trace", "sys_trace"]),
-    (COPIES, ["memory_copy_trace", "runtime_trace", "sys_trace"]),
-    (KERNELS, ["kernel_trace", "runtime_trace", "sys_trace"]),
-    (ROCTX, ["marker_trace", "runtime_trace", "sys_trace"]),
-    (KFD, ["kfd_trace"]),
-]
+_SWITCHES = [(domain, names) for domain in domains().values() for names in domain.job_keys]
 _BROAD_SWITCHES = ("sys_trace", "runtime_trace")
 _THREAD_TRACE_SETTINGS = {
     "target_cu": range(16),
@@ -52,12 +44,12 @@ def _domains(keys: _Keys) -> tuple[Domain, ...]:
     given = {name: keys.take(name, values.switch) for name in names}
     # These only ever switch on.
     given |= {name: given[name] or None for name in _BROAD_SWITCHES}
-    domains = dict.fromkeys(
+    chosen = dict.fromkeys(
         domain
         for domain, names in _SWITCHES
         if next((given[name] for name in names if given[name] is not None), False)
     )
-    return tuple(domains)
+    return tuple(chosen)
 
 
 def _thread_trace(keys: _Keys) -> ThreadTrace | None:

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from ctf_plugin.format.domains import Domain
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
-from ctf_plugin.recording.request import Domain
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,22 @@
 """What the user asks to have recorded."""
 
 import argparse
+import itertools
 from dataclasses import dataclass, field
 
 from ctf_plugin import quantities
+from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
 from ctf_plugin.recording.counter_flag import CounterSet
 
-
-@dataclass(frozen=True)
-class Domain:
-    name: str
-    streams: tuple[str, ...]
-
-
-HIP = Domain("HIP", ("hip_api", "hip_activity"))
-HSA = Domain("HSA", ("hsa_api", "hsa_activity"))
-COPIES = Domain("copies", ("hsa_activity",))
-KERNELS = Domain("kernel events", ("kernel_events",))
-KFD = Domain("KFD", ("kfd_api",))
-ROCTX = Domain("rocTX", ("roctx",))
-
-DOMAIN_FLAGS = {
-    "--hip-trace": ("HIP calls and the GPU work that they start", (HIP,)),
-    "--hsa-trace": ("HSA calls and copies, and kernel events", (HSA, KERNELS)),
-    "--kernel-trace": ("kernel events, with grids and registers", (KERNELS,)),
-    "--kfd-trace": ("calls to the kernel driver", (KFD,)),
-    "--roctx-trace": ("rocTX marks and ranges", (ROCTX,)),
-    "--sys-trace": ("HIP, HSA, kernel events and rocTX", (HIP, HSA, KERNELS, ROCTX)),
-}
-DEFAULT_DOMAINS = (HIP, ROCTX)
+# Those that the launcher has something of its own to say about.
+HIP, HSA, COPIES, KERNELS, KFD, ROCTX = (
+    domains()[key] for key in ("hip", "hsa", "copies", "kernels", "kfd", "roctx")
+)
+DEFAULT_DOMAINS = tuple(domain for domain in domains().values() if domain.by_default)
 BACKENDS = ("auto", "runtime", "roctracer", "sdk")
-_FILTERED_APIS = {"hip": HIP, "hsa": HSA, "kfd": KFD}
-_HSA_POLLING = ["hsa_signal_load_", "hsa_queue_load_", "hsa_system_get_info"]
+_FILTERED = [domain for domain in domains().values() if domain.filtered_stream]
 
 
 @dataclass(frozen=True)
@@ -63,8 +46,8 @@ class Request:
 
     @property
     def traced_domains(self) -> tuple[Domain, ...]:
-        domains = self.domains or DEFAULT_DOMAINS
-        return (*domains, KERNELS) if self.looks_inside_kernels and KERNELS not in domains else domains
+        named = self.domains or DEFAULT_DOMAINS
+        return (*named, KERNELS) if self.looks_inside_kernels and KERNELS not in named else named
 
     @property
     def streams(self) -> list[str]:
@@ -89,6 +72,43 @@ def has_jobs(args: argparse.Namespace) -> bool:
     return bool(args.pmc) or any(value is not None for value in (args.input, args.only_pass, *filters))
 
 
+def _listed(several: tuple[Domain, ...]) -> str:
+    *first, last = (domain.name for domain in several)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def _add_domain_flags(group: argparse._ArgumentGroup) -> None:
+    def add(flag: str, summary: str, implied: tuple[Domain, ...]) -> None:
+        group.add_argument(flag, dest="domains", action="append_const", const=implied, help=summary)
+
+    for domain in domains().values():
+        if domain.flag:
+            add(domain.flag, domain.help, (domain, *(domains()[key] for key in domain.flag_adds)))
+    system = tuple(domain for domain in domains().values() if domain.in_sys_trace)
+    add("--sys-trace", _listed(system), system)
+
+
+def _add_filters(group: argparse._ArgumentGroup) -> None:
+    for domain in _FILTERED:
+        for suffix, summary in ("", "only"), ("-out", "no"):
+            group.add_argument(
+                f"--{domain.key}-filter{suffix}",
+                type=quantities.substrings,
+                action="extend",
+                default=[],
+                metavar="A,B",
+                help=f"{summary} {domain.name} calls whose names contain one of these",
+            )
+    for domain in _FILTERED:
+        for preset in domain.preset_filters:
+            group.add_argument(preset.flag, dest=preset.flag, action="store_true", help=preset.help)
+
+
+def _left_out(args: argparse.Namespace, domain: Domain) -> list[str]:
+    presets = [preset.leaves_out for preset in domain.preset_filters if getattr(args, preset.flag)]
+    return list(itertools.chain(getattr(args, f"{domain.key}_filter_out"), *presets))
+
+
 def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-d",
@@ -102,35 +122,22 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         "--backend", choices=BACKENDS, default="auto", help="what collects the records (default: auto)"
     )
 
-    domains = parser.add_argument_group("what to trace (HIP and rocTX if none is named)")
-    for flag, (summary, implied) in DOMAIN_FLAGS.items():
-        domains.add_argument(flag, dest="domains", action="append_const", const=implied, help=summary)
-    domains.add_argument(
+    what = parser.add_argument_group(f"what to trace ({_listed(DEFAULT_DOMAINS)} if none is named)")
+    _add_domain_flags(what)
+    what.add_argument(
         "--args",
         choices=("typed", "text", "none"),
         default="typed",
         help="how to record arguments (default: typed)",
     )
-    domains.add_argument(
+    what.add_argument(
         "--basenames", choices=("on", "off"), help="cut kernel names down to the function's name"
     )
 
     _add_job_arguments(parser)
 
     less = parser.add_argument_group("less data")
-    for api, domain in _FILTERED_APIS.items():
-        for suffix, summary in ("", "only"), ("-out", "no"):
-            less.add_argument(
-                f"--{api}-filter{suffix}",
-                type=quantities.substrings,
-                action="extend",
-                default=[],
-                metavar="A,B",
-                help=f"{summary} {domain.name} calls whose names contain one of these",
-            )
-    less.add_argument(
-        "--hsa-no-polling", action="store_true", help="no reads of signals, queue indices or the time"
-    )
+    _add_filters(less)
     less.add_argument("--trace-start", choices=("on", "off"), help="off: wait for `ctf-plugin resume`")
     less.add_argument(
         "--trace-period",
@@ -169,12 +176,8 @@ def request_from(args: argparse.Namespace) -> Request:
         directory=args.output_directory or "",
         domains=tuple(dict.fromkeys(domain for implied in args.domains or () for domain in implied)),
         arguments=args.args,
-        include={f"{api}_api": getattr(args, f"{api}_filter") for api in _FILTERED_APIS},
-        exclude={
-            f"{api}_api": getattr(args, f"{api}_filter_out")
-            + (_HSA_POLLING if args.hsa_no_polling and api == "hsa" else [])
-            for api in _FILTERED_APIS
-        },
+        include={domain.filtered_stream: getattr(args, f"{domain.key}_filter") for domain in _FILTERED},
+        exclude={domain.filtered_stream: _left_out(args, domain) for domain in _FILTERED},
         starts_paused=args.trace_start == "off",
         period=args.trace_period,
         flush_interval=args.flush_rate,
@@ -187,11 +190,11 @@ def request_from(args: argparse.Namespace) -> Request:
     )
 
 
-def idle_filters(request: Request) -> list[str]:
-    """The APIs that have a filter but are not traced."""
+def idle_filters(request: Request) -> list[Domain]:
+    """The domains that have a filter but are not traced."""
     return [
-        api
-        for api, domain in _FILTERED_APIS.items()
-        if (request.include.get(f"{api}_api") or request.exclude.get(f"{api}_api"))
+        domain
+        for domain in _FILTERED
+        if (request.include.get(domain.filtered_stream) or request.exclude.get(domain.filtered_stream))
         and domain not in request.traced_domains
     ]

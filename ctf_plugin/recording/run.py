@@ -55,8 +55,8 @@ def record(request: Request, is_last: bool = True) -> int:
         raise UserError("this command is itself being traced; leave out the inner or the outer tracer")
     program = find_program(request.program[0])
     cluster.check_directory(request.directory)
-    for api in idle_filters(request):
-        say(f"the {api.upper()} filter does nothing without --{api}-trace")
+    for domain in idle_filters(request):
+        say(f"the {domain.name} filter does nothing without {domain.flag}")
     check_collection(request)
     shims = shims_folder(program)
     rank = load(shims / CORE_LIBRARY).ctf_rank_from_environment()

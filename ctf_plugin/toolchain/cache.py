@@ -1,5 +1,6 @@
 """Folders of build products, named by a hash of their inputs."""
 
+import contextlib
 import fcntl
 import hashlib
 import os
@@ -60,6 +61,23 @@ def cached_folder(name: str, inputs: Iterable[Input], fill: Callable[[Path], Non
         if not folder.is_dir():
             _fill_and_publish(folder, fill)
     return folder
+
+
+def cached_text(name: str, inputs: Iterable[Input], make: Callable[[], str]) -> str:
+    """What `make` returns for `inputs`. Where the cache cannot be written, it is made each time."""
+    file = cache_root() / f"{name}-{fingerprint(inputs)}.txt"
+    with contextlib.suppress(OSError):
+        if text := file.read_text(encoding="utf-8"):  # A machine that crashed may have left it empty.
+            return text
+    text, draft = make(), file.with_name(f".{file.name}.{os.urandom(4).hex()}")
+    with contextlib.suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_text(text, encoding="utf-8")
+            draft.rename(file)
+        finally:
+            draft.unlink(missing_ok=True)
+    return text
 
 
 def _wait_for_other_builders(lock: int, name: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ctf_plugin.format import schema
-from ctf_plugin.format.model import Event, Field, Kind, Stream
+from ctf_plugin.format.model import EventType, Field, ScalarKind, Stream
 from ctf_plugin.messages import UserError
 
 MAX_TIME = 2**63 - 1  # Readers hold times in signed 64 bits.
@@ -25,24 +25,24 @@ def in_range(name: str, value: int, low: int, high: int) -> int:
 
 
 def _c_type(field: Field) -> Any:
-    if field.type.kind is Kind.STRING:
+    if field.type.kind is ScalarKind.STRING:
         return ctypes.c_char_p
     return getattr(ctypes, "c_" + field.type.c_type.removesuffix("_t"))
 
 
 def _converter(field: Field) -> Callable[[Any], Any]:
-    if field.type.kind is Kind.STRING:
+    if field.type.kind is ScalarKind.STRING:
         return encode_text
-    if field.type.kind is Kind.REAL:
+    if field.type.kind is ScalarKind.REAL:
         return float
     bits = field.type.size * 8
-    low = -(2 ** (bits - 1)) if field.type.kind is Kind.SIGNED else 0
+    low = -(2 ** (bits - 1)) if field.type.kind is ScalarKind.SIGNED else 0
     high, labels = low + 2**bits - 1, dict(field.type.labels)
     return lambda value: in_range(field.name, labels.get(value, value), low, high)
 
 
 class EventType:
-    def __init__(self, core: ctypes.CDLL, stream: Stream, event: Event) -> None:
+    def __init__(self, core: ctypes.CDLL, stream: Stream, event: EventType) -> None:
         fields = stream.context + event.payload
         self.stream = stream.name
         self.converters = {field.name: _converter(field) for field in fields}

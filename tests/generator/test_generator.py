@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from ctf_plugin.format.model import Kind
+from ctf_plugin.format.model import ScalarKind
 from ctf_plugin.format.schema import read_yaml
 from ctf_plugin.generator.hip import model_hip, parse_hip
 from ctf_plugin.generator.hsa import model_hsa, parse_hsa
@@ -84,7 +84,9 @@ class TestInstalledHeaders:
         assert sorted(function.name for function in hip.functions) == sorted(named)
         for row in read_yaml("parameters.yaml")["hip"]["data_sizes"]:
             assert hip.data_size == row["size"] or not row["first"] <= list(hip.version) <= row["last"]
-        strings = {value.name for f in hip.functions for value in f.inputs if value.type.kind is Kind.STRING}
+        strings = {
+            value.name for f in hip.functions for value in f.inputs if value.type.kind is ScalarKind.STRING
+        }
         assert "kname" in strings
 
     def test_every_hsa_slot_is_covered_and_ours_are_in_their_places(self):
