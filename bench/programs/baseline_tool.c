@@ -25,7 +25,8 @@ static uint32_t get_device_id;
 
 static void begin(uint32_t id, struct call *call) {
     if (!thread_id) thread_id = (uint32_t)gettid();
-    if (id == get_device_id) lttng_ust_tracepoint(bench, begin, thread_id, call->correlation_id, (uintptr_t)call->device);
+    if (id == get_device_id)
+        lttng_ust_tracepoint(bench, begin, thread_id, call->correlation_id, (uintptr_t)call->device);
 }
 
 static void end(uint32_t id, struct call *call) {
@@ -77,7 +78,8 @@ bool OnLoad(void) {
     int (*register_storage)(uint32_t, void *, void *) = dlsym(RTLD_DEFAULT, "hipRegisterActivityCallback");
     void (*init_records)(void *, void *, void *) = dlsym(RTLD_DEFAULT, "hipInitActivityCallback");
     bool (*enable_records)(unsigned, bool) = dlsym(RTLD_DEFAULT, "hipEnableActivityCallback");
-    for (uint32_t id = 1; id < MAX_IDS; id++) register_call(id, on_call, NULL), register_storage(id, give_storage, ignore);
+    for (uint32_t id = 1; id < MAX_IDS; id++)
+        register_call(id, on_call, NULL), register_storage(id, give_storage, ignore);
     init_records(ignore, ignore, NULL);
     for (unsigned operation = 0; operation < 3; operation++) enable_records(operation, true);
     return true;

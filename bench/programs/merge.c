@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
-#include "core/merger.h"
+#include "core/store/merger.h"
 
 enum { WINDOW = 10000, WINDOWS = 300 };
 

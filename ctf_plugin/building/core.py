@@ -55,7 +55,7 @@ def _fill(folder: Path) -> None:
     include.mkdir()
     for name, code in render_schema().items():
         (include / name).write_text(code, encoding="utf-8")
-    sources = [include / "ctf_schema.c", *sorted((TOOL_SHIMS / "core").glob("*.c"))]
+    sources = [include / "ctf_schema.c", *sorted((TOOL_SHIMS / "core").rglob("*.c"))]
     objects = compile_objects(sources, folder, [f"-I{include}"])
     link_library(folder / CORE_LIBRARY, *objects)
     for file in objects:

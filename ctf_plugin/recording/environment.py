@@ -39,7 +39,7 @@ def ranges_text(ranges: tuple[range, ...]) -> str:
 
 
 def _options(request: Request) -> dict[str, object]:
-    """The variables of tool_shims/core/options.c, without their prefix."""
+    """The variables of tool_shims/core/session/options.c, without their prefix."""
     period = request.period
     return {
         "ARGS": request.arguments,

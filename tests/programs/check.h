@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CHECK(call)                                                                   \
-    do {                                                                              \
-        int status_ = (int)(call);                                                    \
-        if (status_) {                                                                \
+#define CHECK(call) \
+    do { \
+        int status_ = (int)(call); \
+        if (status_) { \
             fprintf(stderr, "%s:%d: %s gave %d\n", __FILE__, __LINE__, #call, status_); \
-            exit(1);                                                                  \
-        }                                                                             \
+            exit(1); \
+        } \
     } while (0)

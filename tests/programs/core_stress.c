@@ -16,9 +16,10 @@ static void *work(void *seed) {
         char symbol[32];
         snprintf(symbol, sizeof symbol, "kernel_%d", rand_r(&state) % 50);
         uint64_t begin = ctf_system_time() - (uint64_t)rand_r(&state) % CTF_MILLISECOND;
-        ctf_expect_operation();
-        ctf_record_hip_operation(&(struct ctf_hip_op_begin){.kernel_name = ctf_kernel_name(symbol)}, begin, begin + 900);
-        ctf_operation_arrived();
+        ctf_expect_work(CTF_HIP_ACTIVITY, CTF_WORK_KERNEL, 1);
+        ctf_record_hip_operation(&(struct ctf_hip_op_begin){.kernel_name = ctf_kernel_name(symbol)}, begin,
+                                 begin + 900);
+        ctf_work_arrived(CTF_HIP_ACTIVITY, CTF_WORK_KERNEL, 1);
         if (i % 1000 == 0) ctf_notify("a notice from many threads");
         if (i == CALLS / 2) ctf_before_exec();
     }

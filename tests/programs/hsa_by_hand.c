@@ -40,12 +40,14 @@ static void submit(hsa_queue_t *queue, const void *packet, uint16_t type) {
 }
 
 static void kernel(hsa_queue_t *queue, hsa_signal_t done) {
-    hsa_kernel_dispatch_packet_t packet = {.setup = 1, .workgroup_size_x = 64, .grid_size_x = 640, .completion_signal = done};
+    hsa_kernel_dispatch_packet_t packet = {
+        .setup = 1, .workgroup_size_x = 64, .grid_size_x = 640, .completion_signal = done};
     submit(queue, &packet, HSA_PACKET_TYPE_KERNEL_DISPATCH);
 }
 
 static void barrier(hsa_queue_t *queue, hsa_signal_t after, hsa_signal_t done) {
-    submit(queue, &(hsa_barrier_and_packet_t){.dep_signal = {after}, .completion_signal = done}, HSA_PACKET_TYPE_BARRIER_AND);
+    submit(queue, &(hsa_barrier_and_packet_t){.dep_signal = {after}, .completion_signal = done},
+           HSA_PACKET_TYPE_BARRIER_AND);
 }
 
 /* The waiting queue is fed first, so running one queue at a time would never end. */

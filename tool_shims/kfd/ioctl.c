@@ -24,7 +24,8 @@ static void attach(void) {
     is_attached = fd >= 0 && fstat(fd, &driver) == 0 && ctf_attach(CTF_KFD_API, CTF_BACKEND_RUNTIME);
     if (fd >= 0) close(fd);
     if (!is_attached) return;
-    for (const struct ctf_function *function = kfd_api.functions; function < kfd_api.functions + kfd_api.count; function++)
+    for (const struct ctf_function *function = kfd_api.functions; function < kfd_api.functions + kfd_api.count;
+         function++)
         probes[function->id] = (struct ctf_probe){.name = function->name, .id = function->id, .function = function};
     ctf_enable_probes(&kfd_api, probes, UNKNOWN + 1);
 }
@@ -44,7 +45,8 @@ static const struct ctf_probe *probe_for(int fd, unsigned long request) {
 }
 
 /* The program's structure may be older, and so shorter, than our header's. */
-static void copy_arguments(uint8_t block[MAX_BLOCK], const struct ctf_probe *probe, uint64_t request, const void *argument) {
+static void copy_arguments(uint8_t block[MAX_BLOCK], const struct ctf_probe *probe, uint64_t request,
+                           const void *argument) {
     size_t size = _IOC_SIZE(request);
     if (probe->id == UNKNOWN) memcpy(block, &(uint64_t){(uint32_t)request}, sizeof request);
     else if (argument) memcpy(block, argument, size < MAX_BLOCK ? size : MAX_BLOCK);

@@ -31,30 +31,18 @@ static void fill(uint32_t *target, uint32_t value, uint32_t last_byte) {
 /* Returns the packet's length in words. */
 static unsigned carry_out(struct queue *queue, const uint32_t *words) {
     switch (words[0] & 0xffff) {
-    case SDMA_NOP:
-        return 1 + (words[0] >> 16 & 0x3fff);
+    case SDMA_NOP: return 1 + (words[0] >> 16 & 0x3fff);
     case SDMA_COPY_LINEAR:
         memmove(host_address(words + 5), host_address(words + 3), (words[1] & 0x3fffffff) + 1);
         return 7;
-    case SDMA_FENCE:
-        STORE((uint32_t *)host_address(words + 1), words[3]);
-        return 4;
-    case SDMA_TRAP:
-        set_event(words[1] & 0xfffffff);
-        return 2;
-    case SDMA_POLL:
-        poll_memory(queue, words);
-        return 6;
+    case SDMA_FENCE: STORE((uint32_t *)host_address(words + 1), words[3]); return 4;
+    case SDMA_TRAP: set_event(words[1] & 0xfffffff); return 2;
+    case SDMA_POLL: poll_memory(queue, words); return 6;
     case SDMA_ATOMIC_ADD:
-        __atomic_fetch_add((uint64_t *)host_address(words + 1), words[3] | (uint64_t)words[4] << 32,
-                           __ATOMIC_ACQ_REL);
+        __atomic_fetch_add((uint64_t *)host_address(words + 1), words[3] | (uint64_t)words[4] << 32, __ATOMIC_ACQ_REL);
         return 8;
-    case SDMA_FILL:
-        fill(host_address(words + 1), words[3], words[4] & 0x3fffff);
-        return 5;
-    case SDMA_TIMESTAMP:
-        *(uint64_t *)host_address(words + 1) = now();
-        return 3;
+    case SDMA_FILL: fill(host_address(words + 1), words[3], words[4] & 0x3fffff); return 5;
+    case SDMA_TIMESTAMP: *(uint64_t *)host_address(words + 1) = now(); return 3;
     default: /* Its length is unknown too, so the queue could only hang. */
         dprintf(STDERR_FILENO, "ctf-plugin: the stand-in driver does not know SDMA packet %#x\n", words[0]);
         abort();

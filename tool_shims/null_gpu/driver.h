@@ -60,5 +60,5 @@ void *host_address(const uint32_t words[2]);
 
 /* logs.c */
 void log_call(unsigned long request);
-void log_dispatch(const struct kfd_ioctl_create_queue_args *queue, uint64_t start, uint64_t end,
-                  uint32_t grid_x, uint32_t workgroup_x);
+void log_dispatch(const struct kfd_ioctl_create_queue_args *queue, uint64_t start, uint64_t end, uint32_t grid_x,
+                  uint32_t workgroup_x);

@@ -9,9 +9,9 @@
 enum function { MARK, PUSH, POP, START, STOP, PAUSE, RESUME, TRACER_START, TRACER_STOP, FUNCTIONS };
 enum { MAX_DEPTH = 256 };
 
-static const char *const NAMES[FUNCTIONS] = {
-    "roctxMarkA",         "roctxRangePushA",     "roctxRangePop",   "roctxRangeStartA", "roctxRangeStop",
-    "roctxProfilerPause", "roctxProfilerResume", "roctracer_start", "roctracer_stop"};
+static const char *const NAMES[FUNCTIONS] = {"roctxMarkA",          "roctxRangePushA", "roctxRangePop",
+                                             "roctxRangeStartA",    "roctxRangeStop",  "roctxProfilerPause",
+                                             "roctxProfilerResume", "roctracer_start", "roctracer_stop"};
 static void *_Atomic real_functions[FUNCTIONS];
 
 /* A range's end is recorded only if its begin was. */
@@ -20,8 +20,7 @@ static _Thread_local struct {
     size_t depth;
     uint8_t fates[MAX_DEPTH];
 } pushed;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_map started;
+CTF_MAP(started, enum fate);
 
 static void *real(enum function function) {
     static const char *const libraries[] = {"libroctx64", "librocprofiler-sdk-roctx", "libroctracer64"};
@@ -37,18 +36,11 @@ static void *real(enum function function) {
     return found;
 }
 
-static void after_fork(void) {
-    pthread_mutex_init(&lock, NULL);
-    started = (struct ctf_map){0};
-    memset(pushed.fates, SKIPPED, sizeof pushed.fates);
-}
+CTF_AFTER_FORK(forget_ranges) { memset(pushed.fates, SKIPPED, sizeof pushed.fates); }
 
 static bool is_attached;
 
-static void attach(void) {
-    is_attached = ctf_attach(CTF_ROCTX, CTF_BACKEND_RUNTIME);
-    pthread_atfork(NULL, NULL, after_fork);
-}
+static void attach(void) { is_attached = ctf_attach(CTF_ROCTX, CTF_BACKEND_RUNTIME); }
 
 static bool is_recording(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -57,12 +49,7 @@ static bool is_recording(void) {
 }
 
 static enum fate write_event(enum function function, uint64_t range_id, const char *message) {
-    struct ctf_thread *thread = ctf_thread();
-    if (!thread || !ctf_start_writing(thread)) return LOST;
-    struct ctf_annotation annotation = {(enum ctf_annotation_kind)function, thread->id, range_id, message};
-    bool written = ctf_write_annotation(&thread->streams[CTF_ROCTX].writer, ctf_clock_read(&thread->clock), &annotation);
-    ctf_stop_writing(thread);
-    return written ? WRITTEN : LOST;
+    return ctf_annotate((enum ctf_annotation_kind)function, range_id, message) ? WRITTEN : LOST;
 }
 
 static void end_range(enum function function, uint64_t range_id, enum fate begin) {
@@ -79,7 +66,7 @@ EXPORT void roctxMarkA(const char *message) {
 EXPORT int roctxRangePushA(const char *message) {
     size_t depth = pushed.depth++;
     if (depth < MAX_DEPTH) pushed.fates[depth] = is_recording() ? write_event(PUSH, 0, message) : SKIPPED;
-    else if (is_recording()) ctf_lose(CTF_LOSS_REASON_TOO_DEEP, 2);
+    else if (is_recording()) ctf_lose(CTF_ROCTX, CTF_LOSS_REASON_TOO_DEEP, 2);
     int (*next)(const char *) = real(PUSH);
     return next ? next(message) : (int)depth;
 }
@@ -96,19 +83,14 @@ EXPORT uint64_t roctxRangeStartA(const char *message) {
     uint64_t (*next)(const char *) = real(START);
     uint64_t id = next ? next(message) : ++ranges;
     if (!is_recording()) return id;
-    struct ctf_map_value begin = {.first = write_event(START, id, message)};
-    pthread_mutex_lock(&lock);
-    if (!ctf_map_put(&started, id, begin)) ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 1);
-    pthread_mutex_unlock(&lock);
+    if (!started_put(id, write_event(START, id, message))) ctf_lose(CTF_ROCTX, CTF_LOSS_REASON_NO_MEMORY, 1);
     return id;
 }
 
 EXPORT void roctxRangeStop(uint64_t id) {
-    struct ctf_map_value begin = {.first = SKIPPED};
-    pthread_mutex_lock(&lock);
-    ctf_map_take(&started, id, &begin);
-    pthread_mutex_unlock(&lock);
-    end_range(STOP, id, (enum fate)begin.first);
+    enum fate begin = SKIPPED;
+    started_take(id, &begin);
+    end_range(STOP, id, begin);
     void (*next)(uint64_t) = real(STOP);
     if (next) next(id);
 }
@@ -133,8 +115,9 @@ EXPORT void roctracer_start(void) { start_or_stop(TRACER_START); }
 EXPORT void roctracer_stop(void) { start_or_stop(TRACER_STOP); }
 
 void *roctx_stand_in_for(const char *name, void *real_function) {
-    void *const ours[FUNCTIONS] = {roctxMarkA,         roctxRangePushA,     roctxRangePop,   roctxRangeStartA, roctxRangeStop,
-                                   roctxProfilerPause, roctxProfilerResume, roctracer_start, roctracer_stop};
+    void *const ours[FUNCTIONS] = {roctxMarkA,          roctxRangePushA, roctxRangePop,
+                                   roctxRangeStartA,    roctxRangeStop,  roctxProfilerPause,
+                                   roctxProfilerResume, roctracer_start, roctracer_stop};
     for (int function = 0; function < FUNCTIONS; function++) {
         if (strcmp(name, NAMES[function]) != 0) continue;
         if (real_function != ours[function]) real_functions[function] = real_function;

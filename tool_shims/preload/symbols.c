@@ -47,7 +47,8 @@ static void report_rival(const void *caller) {
     const char *rival = ctf_library_path(caller);
     if (ctf_wants_domain(CTF_HIP_API, CTF_BACKEND_RUNTIME) && !strstr(rival, "runtime_ctf_tool"))
         ctf_notify("%s is taking HIP's tracing hooks, which have room for one tracer: it or this trace will lack HIP "
-                   "calls and activity. Turn that profiler off, or use --kernel-trace or --backend sdk", rival);
+                   "calls and activity. Turn that profiler off, or use --kernel-trace or --backend sdk",
+                   rival);
 }
 
 /* The last call must compile to a jump, because the C library tells who asks by the return address. */

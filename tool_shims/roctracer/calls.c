@@ -23,7 +23,8 @@ static void attach(const struct ctf_api *api, struct ctf_probe *probes, uint32_t
         if (!headers_match && probe->function && !probe->function->is_portable) probe->function = NULL;
     if (!headers_match)
         ctf_notify("the headers for %s are of another release than the program's, so some calls have no arguments; "
-                   "set ROCM_PATH to the program's ROCm", ctf_stream_names[api->stream_type].stream);
+                   "set ROCM_PATH to the program's ROCm",
+                   ctf_stream_names[api->stream_type].stream);
     ctf_enable_probes(api, probes, MAX_IDS);
 }
 
@@ -31,7 +32,8 @@ void calls_attach(__typeof__(roctracer_op_string) *name_of) {
     /* Without HIP, roctracer aborts when asked for one of its names. */
     if (ctf_loaded_library("libamdhip64")) attach(&late_hip_api, hip_probes, ACTIVITY_DOMAIN_HIP_API, name_of);
     attach(&late_hsa_api, hsa_probes, ACTIVITY_DOMAIN_HSA_API, name_of);
-    for (size_t id = 0; id < MAX_IDS; id++) is_launch[id] = hip_probes[id].name && strstr(hip_probes[id].name, "Launch");
+    for (size_t id = 0; id < MAX_IDS; id++)
+        is_launch[id] = hip_probes[id].name && strstr(hip_probes[id].name, "Launch");
 }
 
 static void write_call(enum ctf_stream_type type, const roctracer_record_t *record, struct ctf_call *call) {

@@ -19,7 +19,8 @@ extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *); /* NOLINT
 static void report_missing_kernels(void) {
     if (dispatches < launches)
         ctf_notify("roctracer reported %" PRIu64 " launches and %" PRIu64 " kernels: the rest failed, were captured "
-                   "into a graph, or had not finished at exit", (uint64_t)launches, (uint64_t)dispatches);
+                   "into a graph, or had not finished at exit",
+                   (uint64_t)launches, (uint64_t)dispatches);
 }
 
 static void wait_for_records(void) {

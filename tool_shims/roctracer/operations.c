@@ -41,8 +41,9 @@ void operations_write(const roctracer_record_t *record) {
     if (is_hip) write_hip_operation(record);
     /* roctracer keeps no more of a copy than its times. */
     if (records_hsa && record->domain == ACTIVITY_DOMAIN_HSA_OPS && record->op == HSA_COPY)
-        ctf_record_hsa_operation(&(struct ctf_hsa_op_begin){.correlation_id = unique_correlation_id(record->correlation_id),
-                                                            .src_agent_id = UNKNOWN_AGENT,
-                                                            .dst_agent_id = UNKNOWN_AGENT},
-                                 record->begin_ns, record->end_ns);
+        ctf_record_hsa_operation(
+            &(struct ctf_hsa_op_begin){.correlation_id = unique_correlation_id(record->correlation_id),
+                                       .src_agent_id = UNKNOWN_AGENT,
+                                       .dst_agent_id = UNKNOWN_AGENT},
+            record->begin_ns, record->end_ns);
 }

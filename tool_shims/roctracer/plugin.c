@@ -9,17 +9,19 @@ static uint64_t first_correlation_id;
 uint64_t unique_correlation_id(uint64_t roctracers) { return roctracers ? first_correlation_id + roctracers : 0; }
 
 static void write_roctx(const roctracer_record_t *record, const roctx_api_data_t *data) {
-    static const enum ctf_annotation_kind kinds[ROCTX_API_ID_NUMBER] = {
-        [ROCTX_API_ID_roctxMarkA] = CTF_MARK,        [ROCTX_API_ID_roctxRangePushA] = CTF_PUSH,
-        [ROCTX_API_ID_roctxRangePop] = CTF_POP,      [ROCTX_API_ID_roctxRangeStartA] = CTF_START,
-        [ROCTX_API_ID_roctxRangeStop] = CTF_STOP};
+    static const enum ctf_annotation_kind kinds[ROCTX_API_ID_NUMBER] = {[ROCTX_API_ID_roctxMarkA] = CTF_MARK,
+                                                                        [ROCTX_API_ID_roctxRangePushA] = CTF_PUSH,
+                                                                        [ROCTX_API_ID_roctxRangePop] = CTF_POP,
+                                                                        [ROCTX_API_ID_roctxRangeStartA] = CTF_START,
+                                                                        [ROCTX_API_ID_roctxRangeStop] = CTF_STOP};
     if (!records_roctx || record->op >= ROCTX_API_ID_NUMBER) return;
     /* roctracer has no clock until HSA has started. */
     uint64_t time = record->begin_ns ? record->begin_ns : ctf_origin()->trace->start_time;
     struct ctf_writer *writer = ctf_open_record(CTF_ROCTX);
     if (!writer) return;
-    ctf_write_annotation(writer, time,
-                         &(struct ctf_annotation){kinds[record->op], record->thread_id, data->args.id, data->args.message});
+    ctf_write_annotation(
+        writer, time,
+        &(struct ctf_annotation){kinds[record->op], record->thread_id, data->args.id, data->args.message});
     ctf_merger_submit(writer);
 }
 

@@ -67,7 +67,7 @@ static bool reap(void) {
     for (struct completion *completion = ended; completion; completion = completion->next) {
         if (!completion->record) continue;
         completion->record(completion);
-        ctf_operation_arrived();
+        ctf_work_arrived(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
     }
     pthread_mutex_lock(&lock);
     *end = spare;
@@ -107,7 +107,7 @@ static void forget_signals(void) {
     to_forward = 0;
 }
 
-static void after_fork(void) {
+CTF_AFTER_FORK(forget_parent) {
     pthread_mutex_init(&lock, NULL);
     forget_signals();
 }
@@ -116,7 +116,6 @@ bool completions_start(void) {
     static bool is_running;
     if (!is_running) {
         sem_init(&work_to_forward, 0, 0);
-        pthread_atfork(NULL, NULL, after_fork);
         is_running = ctf_start_thread(poll_signals, "ctf-completions");
     }
     if (!is_running) {
@@ -155,7 +154,7 @@ struct completion *completion_new(hsa_handle original) {
         completion = NULL;
     }
     if (!completion) {
-        ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2);
+        ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2);
         return NULL;
     }
     hsa_signal_of(completion->signal)->value = 1;
@@ -164,7 +163,7 @@ struct completion *completion_new(hsa_handle original) {
 }
 
 void completion_watch(struct completion_line *line, struct completion *completion) {
-    if (completion->record) ctf_expect_operation();
+    if (completion->record) ctf_expect_work(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
     pthread_mutex_lock(&lock);
     if (line->first) {
         line->last->next = completion;

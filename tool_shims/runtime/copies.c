@@ -9,23 +9,15 @@ enum { HOST_TO_HOST, HOST_TO_DEVICE, DEVICE_TO_HOST, DEVICE_TO_DEVICE };
 static struct completion_line line;
 
 /* By the program's signal. The runtime would not give it a copy's times, as that signal never went with one. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_map latest_times;
+CTF_MAP(latest_times, struct hsa_times);
 
 static void read_times(struct completion *completion) {
     hsa.amd_profiling_get_async_copy_time(completion->signal, &completion->times);
-    pthread_mutex_lock(&lock);
-    ctf_map_put(&latest_times, completion->original,
-                (struct ctf_map_value){.first = completion->times.start, .second = completion->times.end});
-    pthread_mutex_unlock(&lock);
+    latest_times_put(completion->original, completion->times);
 }
 
 static hsa_status get_times(hsa_handle signal, struct hsa_times *times) {
-    pthread_mutex_lock(&lock);
-    const struct ctf_map_value *known = times ? ctf_map_find(&latest_times, signal) : NULL;
-    if (known) *times = (struct hsa_times){known->first, known->second};
-    pthread_mutex_unlock(&lock);
-    return known ? HSA_OK : hsa.amd_profiling_get_async_copy_time(signal, times);
+    return times && latest_times_get(signal, times) ? HSA_OK : hsa.amd_profiling_get_async_copy_time(signal, times);
 }
 
 static void record(struct completion *completion) {
@@ -34,9 +26,7 @@ static void record(struct completion *completion) {
 
 /* Swaps `signal` for ours, or returns null if this copy is not traced. */
 static struct completion *prepare(hsa_handle *signal, int32_t source, int32_t destination, uint64_t bytes) {
-    pthread_mutex_lock(&lock);
-    ctf_map_take(&latest_times, *signal, NULL);
-    pthread_mutex_unlock(&lock);
+    latest_times_take(*signal, NULL);
     /* The runtime never completes a copy of nothing. */
     const struct ctf_thread *thread = *signal && bytes && ctf_recording() ? ctf_thread() : NULL;
     struct completion *completion = thread ? completion_new(*signal) : NULL;
@@ -66,7 +56,8 @@ static hsa_status copy(void *to, hsa_handle to_agent, const void *from, hsa_hand
 }
 
 static hsa_status copy_on_engine(void *to, hsa_handle to_agent, const void *from, hsa_handle from_agent, size_t bytes,
-                                 uint32_t wait_count, const void *waits, hsa_handle signal, uint32_t engine, bool force) {
+                                 uint32_t wait_count, const void *waits, hsa_handle signal, uint32_t engine,
+                                 bool force) {
     struct completion *completion = prepare(&signal, agent_id_of(from_agent), agent_id_of(to_agent), bytes);
     return submitted(completion, hsa.amd_memory_async_copy_on_engine(to, to_agent, from, from_agent, bytes, wait_count,
                                                                      waits, signal, engine, force));

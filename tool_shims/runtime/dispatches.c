@@ -77,7 +77,7 @@ void dispatches_intercept(const void *packets, uint64_t count, uint64_t index, v
     struct hsa_packet only;
     struct hsa_packet *copies = count > 1 ? malloc(count * sizeof only) : &only;
     if (!copies) {
-        ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2 * count);
+        ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2 * count);
         write(packets, count);
         return;
     }

@@ -138,5 +138,6 @@ void hip_attach(void) {
         list_functions();
         if (hip_hook_tracer_callback(library) || hip_hook_api_callbacks(library)) return;
     }
-    ctf_notify("%s has no tracing hooks that this release knows; try --backend sdk", ctf_library_path((void *)get_version));
+    ctf_notify("%s has no tracing hooks that this release knows; try --backend sdk",
+               ctf_library_path((void *)get_version));
 }

@@ -5,37 +5,20 @@
 
 enum { FIRST_RELEASE_WITH_DRIVER_NODES = 504 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_map expected_records;
+CTF_MAP(expected_records, struct hip_submission);
 static uint64_t time_suspended;
 
-static void after_fork(void) {
-    pthread_mutex_init(&lock, NULL);
-    expected_records = (struct ctf_map){0};
-}
-
-__attribute__((constructor)) static void start(void) {
-    time_suspended = ctf_time_suspended();
-    pthread_atfork(NULL, NULL, after_fork);
-}
+__attribute__((constructor)) static void start(void) { time_suspended = ctf_time_suspended(); }
 
 void hip_activity_expect(uint64_t key, struct hip_submission submission) {
-    uint64_t time = ctf_current_thread ? ctf_current_thread->clock.last : 0;
-    struct ctf_map_value value = {submission.correlation_id, time, submission.bytes, (void *)submission.kernel_name};
-    pthread_mutex_lock(&lock);
-    size_t before = expected_records.count;
-    if (!ctf_map_put(&expected_records, key, value)) ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2);
-    if (expected_records.count > before) ctf_expect_operation();
-    pthread_mutex_unlock(&lock);
+    submission.time = ctf_current_thread ? ctf_current_thread->clock.last : 0;
+    enum ctf_map_outcome outcome = expected_records_put(key, submission);
+    if (outcome == CTF_MAP_NO_MEMORY) ctf_lose(CTF_HIP_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, 2);
+    if (outcome == CTF_MAP_ADDED) ctf_expect_work(CTF_HIP_ACTIVITY, CTF_WORK_KERNEL, 1);
 }
 
 bool hip_activity_take(uint64_t key, struct hip_submission *submission) {
-    struct ctf_map_value value = {0};
-    pthread_mutex_lock(&lock);
-    bool found = ctf_map_take(&expected_records, key, &value);
-    pthread_mutex_unlock(&lock);
-    *submission = (struct hip_submission){value.first, value.second, value.third, value.pointer};
-    return found;
+    return expected_records_take(key, submission);
 }
 
 /* Where the GPU gave no time, HIP takes one from CLOCK_MONOTONIC, which is behind after a suspend. */

@@ -11,6 +11,6 @@ struct hip_submission {
 
 /* `key` is what HIP will put in the record as its correlation id. This fills in `time`. */
 void hip_activity_expect(uint64_t key, struct hip_submission submission);
-/* False if the record was not expected. Else call ctf_operation_arrived once it is written. */
+/* False if the record was not expected. Else call ctf_work_arrived once it is written. */
 bool hip_activity_take(uint64_t key, struct hip_submission *submission);
 void hip_activity_write(const struct ctf_hip_record *record, const struct hip_submission *submission);

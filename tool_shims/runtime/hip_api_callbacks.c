@@ -31,7 +31,7 @@ static void *push_frame(uint32_t id) {
     if (!CTF_LIKELY(thread->hip_frames)) thread->hip_frames = calloc(1, sizeof(struct frames));
     struct frames *frames = thread->hip_frames;
     if (!frames || frames->depth == MAX_DEPTH) {
-        ctf_lose(frames ? CTF_LOSS_REASON_TOO_DEEP : CTF_LOSS_REASON_NO_MEMORY, 2);
+        ctf_lose(CTF_HIP_API, frames ? CTF_LOSS_REASON_TOO_DEEP : CTF_LOSS_REASON_NO_MEMORY, 2);
         return NULL;
     }
     struct frame *frame = &frames->stack[frames->depth++];
@@ -83,7 +83,7 @@ static void on_record(uint32_t operation, const struct ctf_hip_record *record, v
     struct hip_submission submission;
     if (!hip_activity_take(record->correlation_id, &submission)) return;
     hip_activity_write(record, &submission);
-    ctf_operation_arrived();
+    ctf_work_arrived(CTF_HIP_ACTIVITY, CTF_WORK_KERNEL, 1);
 }
 
 bool hip_hook_api_callbacks(void *library) {

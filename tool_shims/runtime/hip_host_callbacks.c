@@ -29,7 +29,8 @@ static bool run_handler(int64_t value, void *data) {
 static bool is_hips(const void *function) { return strstr(ctf_library_path(function), "libamdhip64"); }
 
 /* A handler that finds earlier work unfinished registers itself again, on that work's signal. */
-static hsa_status add_handler(hsa_handle signal, uint32_t condition, int64_t value, bool (*run)(int64_t, void *), void *data) {
+static hsa_status add_handler(hsa_handle signal, uint32_t condition, int64_t value, bool (*run)(int64_t, void *),
+                              void *data) {
     hsa_handle held = condition == LESS_THAN && value == HELD_VALUE && is_hips(run) ? signal : held_signal;
     struct handler *handler = held ? malloc(sizeof *handler) : NULL;
     if (!handler) return next.amd_signal_async_handler(signal, condition, value, run, data);

@@ -57,7 +57,8 @@ static int on_call(uint32_t id, void *data) {
         static atomic_flag is_reported = ATOMIC_FLAG_INIT;
         if (!atomic_flag_test_and_set(&is_reported))
             ctf_notify("HIP calls are not traced, only GPU work: without headers of HIP %d.%d a callback would "
-                       "corrupt the program's stack", hip.release / 100, hip.release % 100);
+                       "corrupt the program's stack",
+                       hip.release / 100, hip.release % 100);
         return DISABLED;
     }
     if (!ctf_recording()) {
@@ -94,7 +95,7 @@ static void on_record(const struct ctf_hip_record *record) {
     submission.correlation_id = record->correlation_id;
     if (record->op == DISPATCH) submission.kernel_name = ctf_kernel_name(record->symbol);
     hip_activity_write(record, &submission);
-    if (was_expected) ctf_operation_arrived();
+    if (was_expected) ctf_work_arrived(CTF_HIP_ACTIVITY, CTF_WORK_KERNEL, 1);
 }
 
 static int on_event(uint32_t domain, uint32_t id, void *data) {

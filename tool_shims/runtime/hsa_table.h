@@ -75,7 +75,8 @@ struct hsa_queue_request;
     X(AMD, 3, hsa_status, amd_profiling_async_copy_enable, (bool)) \
     X(AMD, 4, hsa_status, amd_profiling_get_dispatch_time, (hsa_handle, hsa_handle, struct hsa_times *)) \
     X(AMD, 5, hsa_status, amd_profiling_get_async_copy_time, (hsa_handle, struct hsa_times *)) \
-    X(AMD, 7, hsa_status, amd_signal_async_handler, (hsa_handle, uint32_t, int64_t, bool (*)(int64_t, void *), void *)) \
+    X(AMD, 7, hsa_status, amd_signal_async_handler, \
+      (hsa_handle, uint32_t, int64_t, bool (*)(int64_t, void *), void *)) \
     X(AMD, 10, hsa_status, amd_queue_cu_set_mask, (const struct hsa_queue *, uint32_t, const uint32_t *)) \
     X(AMD, 15, hsa_status, amd_memory_async_copy, \
       (void *, hsa_handle, const void *, hsa_handle, size_t, uint32_t, const void *, hsa_handle)) \

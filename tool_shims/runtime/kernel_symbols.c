@@ -15,10 +15,13 @@ struct kernel_descriptor {
 };
 enum { WAVES_OF_32 = 1 << 10 };
 
-/* By kernel object: the symbol, then the register counts and the name. A framework loads 100,000 kernels
- * and runs a few, so those are looked up on first use. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_map kernels;
+/* A framework loads 100,000 kernels and runs a few, so all but the symbol is looked up on first use. */
+struct loaded_kernel {
+    hsa_handle symbol;
+    uint32_t register_counts;
+    const char *name;
+};
+CTF_MAP(kernels, struct loaded_kernel); /* by kernel object */
 static hsa_status (*query_host_address)(uint64_t device_address, const struct kernel_descriptor **host_address);
 
 static hsa_status add_symbol(hsa_handle executable, hsa_handle symbol, void *unused) {
@@ -27,9 +30,7 @@ static hsa_status add_symbol(hsa_handle executable, hsa_handle symbol, void *unu
     uint64_t object = 0;
     if (hsa.executable_symbol_get_info(symbol, SYMBOL_TYPE, &type) == HSA_OK && type == SYMBOL_IS_KERNEL &&
         hsa.executable_symbol_get_info(symbol, SYMBOL_KERNEL_OBJECT, &object) == HSA_OK) {
-        pthread_mutex_lock(&lock);
-        ctf_map_put(&kernels, object, (struct ctf_map_value){.first = symbol});
-        pthread_mutex_unlock(&lock);
+        kernels_put(object, (struct loaded_kernel){.symbol = symbol});
     }
     return HSA_OK;
 }
@@ -61,27 +62,24 @@ static uint32_t read_register_counts(uint64_t kernel_object, hsa_handle agent) {
     if (!query_host_address || query_host_address(kernel_object, &descriptor) != HSA_OK || !descriptor) return 0;
     char gpu[64] = "";
     hsa.agent_get_info(agent, AGENT_NAME, gpu);
-    bool has_accumulators = strncmp(gpu, "gfx90a", 6) == 0 || strncmp(gpu, "gfx94", 5) == 0 || strncmp(gpu, "gfx95", 5) == 0;
+    bool has_accumulators =
+        strncmp(gpu, "gfx90a", 6) == 0 || strncmp(gpu, "gfx94", 5) == 0 || strncmp(gpu, "gfx95", 5) == 0;
     bool has_fixed_scalars = strncmp(gpu, "gfx1", 4) == 0;
-    uint32_t vector = has_accumulators ? ((descriptor->resources_3 & 0x3f) + 1) * 4
-                                       : ((descriptor->resources_1 & 0x3f) + 1) * (descriptor->properties & WAVES_OF_32 ? 8 : 4);
+    uint32_t vector = has_accumulators
+                          ? ((descriptor->resources_3 & 0x3f) + 1) * 4
+                          : ((descriptor->resources_1 & 0x3f) + 1) * (descriptor->properties & WAVES_OF_32 ? 8 : 4);
     uint32_t scalar = has_fixed_scalars ? 128 : ((descriptor->resources_1 >> 6 & 0xf) / 2 + 1) * 16;
     return vector << 16 | scalar;
 }
 
 void kernel_symbols_describe(struct ctf_kernel_event_begin *event, hsa_handle agent) {
-    pthread_mutex_lock(&lock);
-    const struct ctf_map_value *found = ctf_map_find(&kernels, event->kernel_object);
-    struct ctf_map_value kernel = found ? *found : (struct ctf_map_value){0};
-    pthread_mutex_unlock(&lock);
-    if (kernel.first && !kernel.pointer) {
-        kernel.second = read_register_counts(event->kernel_object, agent);
-        kernel.pointer = (void *)read_name(kernel.first);
-        pthread_mutex_lock(&lock);
-        ctf_map_put(&kernels, event->kernel_object, kernel);
-        pthread_mutex_unlock(&lock);
+    struct loaded_kernel kernel = {0};
+    if (kernels_get(event->kernel_object, &kernel) && !kernel.name) {
+        kernel.register_counts = read_register_counts(event->kernel_object, agent);
+        kernel.name = read_name(kernel.symbol);
+        kernels_put(event->kernel_object, kernel);
     }
-    event->kernel_name = kernel.pointer;
-    event->vgpr_count = (uint16_t)(kernel.second >> 16);
-    event->sgpr_count = (uint16_t)kernel.second;
+    event->kernel_name = kernel.name;
+    event->vgpr_count = (uint16_t)(kernel.register_counts >> 16);
+    event->sgpr_count = (uint16_t)kernel.register_counts;
 }

@@ -24,7 +24,8 @@ void pacing_wait_at_ring_end(const struct traced_queue *queue, uint64_t first_in
     for (uint64_t oldest; (oldest = queue->passed) < needed; ctf_sleep(20 * CTF_MICROSECOND)) {
         /* A thread may ring once for several of its own packets. */
         const struct packet_owner *owner = &queue->owners[oldest & (queue->owner_count - 1)];
-        if (!ctf_current_thread || (owner->index_plus_one == oldest + 1 && owner->thread_id == ctf_current_thread->id)) return;
+        if (!ctf_current_thread || (owner->index_plus_one == oldest + 1 && owner->thread_id == ctf_current_thread->id))
+            return;
         if (!deadline || queue->is_full) deadline = ctf_system_time() + PATIENCE;
         if (ctf_system_time() > deadline) return;
     }

@@ -21,14 +21,11 @@ struct hsa_queue_request {
     uint32_t type, scratch_bytes, cu_mask_bits, reserved_too[9];
 };
 
-static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
-static struct ctf_map queues;
+CTF_MAP(queues, struct traced_queue *);
 
 static struct traced_queue *find(const struct hsa_queue *queue) {
-    pthread_rwlock_rdlock(&lock);
-    const struct ctf_map_value *found = ctf_map_find(&queues, (uintptr_t)queue);
-    struct traced_queue *traced = found ? found->pointer : NULL;
-    pthread_rwlock_unlock(&lock);
+    struct traced_queue *traced = NULL;
+    queues_get((uintptr_t)queue, &traced);
     return traced;
 }
 
@@ -36,10 +33,7 @@ static bool intercept(struct hsa_queue *queue, hsa_handle agent) {
     /* Producers reserve places before there is room, so more can be claimed than the queue holds. */
     size_t owner_count = 2 * (size_t)queue->size;
     struct traced_queue *traced = calloc(1, sizeof *traced + owner_count * sizeof *traced->owners);
-    pthread_rwlock_wrlock(&lock);
-    bool is_listed = traced && ctf_map_put(&queues, (uintptr_t)queue, (struct ctf_map_value){.pointer = traced});
-    pthread_rwlock_unlock(&lock);
-    if (!is_listed) {
+    if (!traced || !queues_put((uintptr_t)queue, traced)) {
         free(traced);
         ctf_notify("out of memory: a queue has no kernel events");
         return false;
@@ -55,7 +49,8 @@ static bool intercept(struct hsa_queue *queue, hsa_handle agent) {
 
 static hsa_status create_intercepted(hsa_handle agent, uint32_t size, uint32_t type, void *on_error, void *data,
                                      uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **queue) {
-    hsa_status status = hsa.amd_queue_intercept_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
+    hsa_status status =
+        hsa.amd_queue_intercept_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
     if (status == HSA_OK) intercept(*queue, agent);
     return status;
 }
@@ -67,13 +62,11 @@ static bool can_intercept(hsa_handle agent, uint32_t type) {
 }
 
 static hsa_status destroy(struct hsa_queue *queue) {
-    struct ctf_map_value traced = {0};
-    pthread_rwlock_wrlock(&lock);
-    ctf_map_take(&queues, (uintptr_t)queue, &traced);
-    pthread_rwlock_unlock(&lock);
+    struct traced_queue *traced = NULL;
+    queues_take((uintptr_t)queue, &traced);
     hsa_status status = hsa.queue_destroy(queue);
-    if (traced.pointer) completions_close_line(&((struct traced_queue *)traced.pointer)->line);
-    free(traced.pointer);
+    if (traced) completions_close_line(&traced->line);
+    free(traced);
     return status;
 }
 
@@ -91,7 +84,8 @@ static bool join_the_sdks_queue(hsa_handle agent, uint32_t size, uint32_t type, 
 
 static hsa_status create(hsa_handle agent, uint32_t size, uint32_t type, void *on_error, void *data,
                          uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **queue) {
-    if (!can_intercept(agent, type)) return hsa.queue_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
+    if (!can_intercept(agent, type))
+        return hsa.queue_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
     if (join_the_sdks_queue(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue)) return HSA_OK;
     return create_intercepted(agent, size, type, on_error, data, scratch_bytes, lds_bytes, queue);
 }
@@ -103,8 +97,9 @@ static hsa_status create_as_requested(hsa_handle agent, struct hsa_queue_request
         ctf_notify("queues in device memory have no kernel events; --hip-trace shows their kernels");
         return hsa.amd_queue_create(agent, request, 1);
     }
-    hsa_status status = create_intercepted(agent, request->bytes / sizeof(struct hsa_packet), request->type, request->on_error,
-                                           request->data, request->scratch_bytes, UINT32_MAX, &request->queue);
+    hsa_status status =
+        create_intercepted(agent, request->bytes / sizeof(struct hsa_packet), request->type, request->on_error,
+                           request->data, request->scratch_bytes, UINT32_MAX, &request->queue);
     if (status == HSA_OK && request->priority != NORMAL_PRIORITY)
         status = hsa.amd_queue_set_priority(request->queue, request->priority);
     if (status == HSA_OK && request->cu_mask_bits)

@@ -80,7 +80,8 @@ static void on_hip_call(rocprofiler_callback_tracing_record_t record, rocprofile
     if (call.probe->begin.write && ctf_begin_call(thread, CTF_HIP_API, &call)) state->value |= HAS_BEGUN;
 }
 
-static void on_compiler_call(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *state, void *probes) {
+static void on_compiler_call(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *state,
+                             void *probes) {
     const rocprofiler_callback_tracing_hip_api_data_t *payload = record.payload;
     if (((struct ctf_probe *)probes)[record.operation].name) on_hip_call(record, state, probes);
     else if (record.phase == ROCPROFILER_CALLBACK_PHASE_ENTER)
@@ -97,9 +98,10 @@ static bool is_needed(const struct api *api, const char *name) {
     return ctf_wants_function(api->model->stream_type, name) || (api == &hip && strstr(name, "Launch"));
 }
 
-static void listen_to_table(rocprofiler_context_id_t context, struct api *api, rocprofiler_callback_tracing_kind_t table,
-                            rocprofiler_callback_tracing_cb_t callback) {
-    __typeof__(SDK(query_callback_tracing_kind_operation_name)) name_of = SDK(query_callback_tracing_kind_operation_name);
+static void listen_to_table(rocprofiler_context_id_t context, struct api *api,
+                            rocprofiler_callback_tracing_kind_t table, rocprofiler_callback_tracing_cb_t callback) {
+    __typeof__(SDK(query_callback_tracing_kind_operation_name)) name_of =
+        SDK(query_callback_tracing_kind_operation_name);
     struct ctf_probe *probes = api->probes + (api->table_count++ * MAX_IDS);
     rocprofiler_tracing_operation_t operations[MAX_IDS];
     size_t count = 0;

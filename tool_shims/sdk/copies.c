@@ -32,12 +32,13 @@ static void on_copy(rocprofiler_callback_tracing_record_t record, rocprofiler_us
     const rocprofiler_callback_tracing_memory_copy_data_t *copy = record.payload;
     if (record.phase == ROCPROFILER_CALLBACK_PHASE_ENTER) {
         /* The runtime never completes a copy of nothing. */
-        const struct ctf_thread *thread = (records_hip || records_hsa) && copy->bytes && ctf_recording() ? ctf_thread() : NULL;
+        const struct ctf_thread *thread =
+            (records_hip || records_hsa) && copy->bytes && ctf_recording() ? ctf_thread() : NULL;
         state->value = thread ? thread->hip_correlation_id | IS_RECORDED : 0;
-        if (thread) ctf_expect_operation();
+        if (thread) ctf_expect_work(CTF_HSA_ACTIVITY, CTF_WORK_COPY, 1);
     } else if (state->value) {
         record_copy(copy, state->value & ~IS_RECORDED);
-        ctf_operation_arrived();
+        ctf_work_arrived(CTF_HSA_ACTIVITY, CTF_WORK_COPY, 1);
     }
 }
 

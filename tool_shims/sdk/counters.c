@@ -61,10 +61,11 @@ static void on_dispatch(rocprofiler_dispatch_counting_service_data_t data, rocpr
     (void)unused, (void)nothing;
     if (!dispatches_is_chosen(data.dispatch_info.dispatch_id)) return;
     *config = passes[gpu_index(data.dispatch_info.agent_id)].config;
-    if (config->handle) ctf_expect_operation();
+    if (config->handle) ctf_expect_work(CTF_COUNTERS, CTF_WORK_KERNEL, 1);
 }
 
-static void write_value(const rocprofiler_dispatch_counting_service_data_t *data, int32_t gpu, size_t index, double value) {
+static void write_value(const rocprofiler_dispatch_counting_service_data_t *data, int32_t gpu, size_t index,
+                        double value) {
     struct ctf_writer *record = ctf_open_record(CTF_COUNTERS);
     if (!record) return;
     uint32_t queue = (uint32_t)data->dispatch_info.queue_id.handle;
@@ -98,7 +99,7 @@ static void on_values(rocprofiler_dispatch_counting_service_data_t data, rocprof
         if (has_value[i]) write_value(&data, gpu, i, sums[i]);
         else ctf_notify("rocprofiler-sdk gave no value of %s for some kernels", names[i]);
     }
-    ctf_operation_arrived();
+    ctf_work_arrived(CTF_COUNTERS, CTF_WORK_KERNEL, 1);
 }
 
 static bool configure(rocprofiler_context_id_t context) {
@@ -118,7 +119,8 @@ static void attach(void) {
     for (int32_t gpu = 0; gpu < gpu_count; gpu++) {
         passes[gpu] = (struct pass){.names = names, .count = name_count};
         if (filter_allows_gpu(gpu) && prepare(&passes[gpu], gpu))
-            ctf_notify("GPU %d (%s) cannot collect these counters in one pass, and its kernels get none", gpu, gpus[gpu]->name);
+            ctf_notify("GPU %d (%s) cannot collect these counters in one pass, and its kernels get none", gpu,
+                       gpus[gpu]->name);
     }
 }
 

@@ -8,9 +8,11 @@
 static bool records_kernels, records_hip;
 static const struct collector *collector;
 
-/* By dispatch id: the HIP call's id and the time. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_map under_way;
+struct enqueued {
+    uint64_t correlation_id, time;
+    const struct kernel *kernel;
+};
+CTF_MAP(under_way, struct enqueued); /* by dispatch id */
 
 static _Thread_local uint64_t chosen_dispatch;
 
@@ -42,15 +44,12 @@ static void on_enqueue(const rocprofiler_kernel_dispatch_info_t *dispatch) {
     bool is_chosen = collector && filter_chooses(kernel, gpu_index(dispatch->agent_id), dispatch->dispatch_id);
     const struct ctf_thread *thread = (records_kernels || records_hip) && ctf_recording() ? ctf_thread() : NULL;
     if (!thread) return;
-    pthread_mutex_lock(&lock);
-    bool is_kept = ctf_map_put(&under_way, dispatch->dispatch_id,
-                               (struct ctf_map_value){thread->hip_correlation_id, ctf_system_time(), .pointer = kernel});
-    pthread_mutex_unlock(&lock);
-    if (!is_kept) {
-        ctf_lose(CTF_LOSS_REASON_NO_MEMORY, 2);
+    if (!under_way_put(dispatch->dispatch_id,
+                       (struct enqueued){thread->hip_correlation_id, ctf_system_time(), kernel})) {
+        ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2);
         return;
     }
-    ctf_expect_operation();
+    ctf_expect_work(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
     if (is_chosen) chosen_dispatch = dispatch->dispatch_id;
     if (!collector || !collector->on_enqueue) return;
     struct ctf_kernel_event_begin event = describe(dispatch, kernel);
@@ -75,14 +74,11 @@ static struct ctf_hip_op_begin as_hip_operation(const struct ctf_kernel_event_be
 }
 
 static void on_completion(const rocprofiler_callback_tracing_kernel_dispatch_data_t *data, uint32_t thread_id) {
-    struct ctf_map_value enqueued;
-    pthread_mutex_lock(&lock);
-    bool is_recorded = ctf_map_take(&under_way, data->dispatch_info.dispatch_id, &enqueued);
-    pthread_mutex_unlock(&lock);
-    if (!is_recorded) return;
-    struct ctf_kernel_event_begin kernel = describe(&data->dispatch_info, enqueued.pointer);
-    kernel.correlation_id = enqueued.first;
-    kernel.submit_time = enqueued.second;
+    struct enqueued enqueued;
+    if (!under_way_take(data->dispatch_info.dispatch_id, &enqueued)) return;
+    struct ctf_kernel_event_begin kernel = describe(&data->dispatch_info, enqueued.kernel);
+    kernel.correlation_id = enqueued.correlation_id;
+    kernel.submit_time = enqueued.time;
     kernel.thread_id = thread_id;
     if (records_kernels) ctf_record_kernel(&kernel, data->start_timestamp, data->end_timestamp);
     if (records_hip) {
@@ -90,7 +86,7 @@ static void on_completion(const rocprofiler_callback_tracing_kernel_dispatch_dat
         ctf_record_hip_operation(&operation, data->start_timestamp, data->end_timestamp);
     }
     if (collector && collector->on_completion) collector->on_completion(&kernel, data->start_timestamp);
-    ctf_operation_arrived();
+    ctf_work_arrived(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
 }
 
 static void on_dispatch(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *unused, void *nothing) {
@@ -105,7 +101,8 @@ static void on_load(rocprofiler_callback_tracing_record_t record, rocprofiler_us
     if (record.phase != ROCPROFILER_CALLBACK_PHASE_LOAD) return;
     if (record.operation == ROCPROFILER_CODE_OBJECT_DEVICE_KERNEL_SYMBOL_REGISTER) kernels_add(record.payload);
     /* The SDK also sends operations that were not asked for. */
-    else if (record.operation == ROCPROFILER_CODE_OBJECT_LOAD && records_kernels && collector && collector->on_code_object)
+    else if (record.operation == ROCPROFILER_CODE_OBJECT_LOAD && records_kernels && collector &&
+             collector->on_code_object)
         collector->on_code_object(record.payload);
 }
 
@@ -119,7 +116,8 @@ void dispatches_configure(rocprofiler_context_id_t context) {
     /* The hardware serves one at a time, and the SDK aborts the program when a second tool asks. */
     if (getenv("ROCPROF_COUNTER_COLLECTION") || getenv("ROCPROF_ADVANCED_THREAD_TRACE")) {
         if (getenv("CTF_PLUGIN_COUNTERS") || getenv("CTF_PLUGIN_THREAD_TRACE"))
-            ctf_notify("rocprofv3 is collecting counters or a thread trace in this program, so we cannot; run it alone");
+            ctf_notify(
+                "rocprofv3 is collecting counters or a thread trace in this program, so we cannot; run it alone");
         return;
     }
     if (&counter_collector && counter_collector.configure(context)) collector = &counter_collector;

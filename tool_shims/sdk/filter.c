@@ -32,7 +32,8 @@ void filter_read(void) {
 
 static bool name_passes(const char *name) {
     for (const struct pattern *pattern = patterns; pattern < patterns + PATTERNS; pattern++)
-        if (pattern->is_set && (regexec(&pattern->compiled, name, 0, NULL, 0) == 0) != pattern->must_match) return false;
+        if (pattern->is_set && (regexec(&pattern->compiled, name, 0, NULL, 0) == 0) != pattern->must_match)
+            return false;
     return !is_broken;
 }
 
@@ -42,6 +43,6 @@ bool filter_allows_gpu(int32_t gpu) { return gpu >= 0 && allows(gpus, (uint64_t)
 
 bool filter_chooses(struct kernel *kernel, int32_t gpu, uint64_t dispatch_id) {
     if (kernel->match == NOT_COMPARED) kernel->match = name_passes(kernel->name) ? MATCHES : DIFFERS;
-    return kernel->match == MATCHES && allows(iterations, ++kernel->dispatches) && allows(dispatches, dispatch_id - 1) &&
-           filter_allows_gpu(gpu);
+    return kernel->match == MATCHES && allows(iterations, ++kernel->dispatches) &&
+           allows(dispatches, dispatch_id - 1) && filter_allows_gpu(gpu);
 }

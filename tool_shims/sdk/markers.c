@@ -8,11 +8,7 @@ static void attach(void) { is_attached = ctf_attach(CTF_ROCTX, CTF_BACKEND_SDK);
 static void write_now(enum ctf_annotation_kind kind, uint64_t range_id, const char *message) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, attach);
-    struct ctf_thread *thread = is_attached ? ctf_thread() : NULL;
-    if (!thread || !ctf_start_writing(thread)) return;
-    ctf_write_annotation(&thread->streams[CTF_ROCTX].writer, ctf_clock_read(&thread->clock),
-                         &(struct ctf_annotation){kind, thread->id, range_id, message});
-    ctf_stop_writing(thread);
+    if (is_attached) ctf_annotate(kind, range_id, message);
 }
 
 /* At the call's exit, when a range has its id. */
@@ -22,7 +18,9 @@ static void on_marker(rocprofiler_callback_tracing_record_t record, rocprofiler_
     const rocprofiler_callback_tracing_marker_api_data_t *call = record.payload;
     switch (record.operation) {
     case ROCPROFILER_MARKER_CORE_API_ID_roctxMarkA: write_now(CTF_MARK, 0, call->args.roctxMarkA.message); break;
-    case ROCPROFILER_MARKER_CORE_API_ID_roctxRangePushA: write_now(CTF_PUSH, 0, call->args.roctxRangePushA.message); break;
+    case ROCPROFILER_MARKER_CORE_API_ID_roctxRangePushA:
+        write_now(CTF_PUSH, 0, call->args.roctxRangePushA.message);
+        break;
     case ROCPROFILER_MARKER_CORE_API_ID_roctxRangePop:
         if (call->retval.int32_t_retval >= 0) write_now(CTF_POP, 0, NULL);
         break;
@@ -35,5 +33,6 @@ static void on_marker(rocprofiler_callback_tracing_record_t record, rocprofiler_
 }
 
 void markers_configure(rocprofiler_context_id_t context) {
-    if (sdk_wants(CTF_ROCTX)) sdk_listen(context, ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_API, NULL, 0, on_marker, NULL);
+    if (sdk_wants(CTF_ROCTX))
+        sdk_listen(context, ROCPROFILER_CALLBACK_TRACING_MARKER_CORE_API, NULL, 0, on_marker, NULL);
 }

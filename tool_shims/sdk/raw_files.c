@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/files.h"
+#include "core/store/files.h"
 
 enum { NAME_SIZE = 96 };
 
@@ -57,7 +57,8 @@ void raw_files_keep_code_object(const rocprofiler_callback_tracing_code_object_l
 
 void raw_files_append(const struct capture *capture, int32_t gpu, int64_t engine, const void *data, size_t size) {
     char name[NAME_SIZE];
-    (void)snprintf(name, sizeof name, "%d_shader_engine_%" PRId64 "_%" PRIu64 ".att", gpu, engine, capture->dispatch_id);
+    (void)snprintf(name, sizeof name, "%d_shader_engine_%" PRId64 "_%" PRIu64 ".att", gpu, engine,
+                   capture->dispatch_id);
     write_file(name, 0, data, size);
 }
 

@@ -11,9 +11,9 @@
 static uint64_t engine_mask, buffer_size, consecutive_kernels;
 
 /* By dispatch id. Captures are few and large, so they are never freed. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_map captures;
+CTF_MAP(captures, struct capture *);
 
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
     rocprofiler_context_id_t context;
     struct capture *capture;
@@ -23,11 +23,13 @@ static struct {
 /* The SDK only logs that a buffer ran full. Each traced engine has an equal share of it, in whole pages. */
 static bool fills_its_share(size_t size, int32_t gpu) {
     uint32_t engines = gpus[gpu]->num_shader_banks;
-    int sharers = __builtin_popcountll(engines && engines < 64 ? engine_mask & ((UINT64_C(1) << engines) - 1) : engine_mask);
+    int sharers =
+        __builtin_popcountll(engines && engines < 64 ? engine_mask & ((UINT64_C(1) << engines) - 1) : engine_mask);
     return size >= buffer_size / (uint64_t)(sharers ? sharers : 1) / 100 * 98;
 }
 
-static void on_data(rocprofiler_agent_id_t agent, int64_t engine, void *data, size_t size, rocprofiler_user_data_t user) {
+static void on_data(rocprofiler_agent_id_t agent, int64_t engine, void *data, size_t size,
+                    rocprofiler_user_data_t user) {
     struct capture *capture = user.ptr ? user.ptr : device.capture;
     int32_t gpu = gpu_index(agent);
     if (!capture || gpu == NO_GPU) return;
@@ -44,20 +46,19 @@ static void on_flagged_data(rocprofiler_agent_id_t agent, int64_t engine, void *
 
 /* Later releases added a parameter. */
 #define ON_DATA \
-    _Generic((rocprofiler_thread_trace_shader_data_callback_t)NULL, __typeof__(&on_data): on_data, default: on_flagged_data)
+    _Generic((rocprofiler_thread_trace_shader_data_callback_t)NULL, \
+        __typeof__(&on_data): on_data, \
+        default: on_flagged_data)
 
 static struct capture *capture_of(uint64_t dispatch_id) {
-    pthread_mutex_lock(&lock);
-    const struct ctf_map_value *found = ctf_map_find(&captures, dispatch_id);
-    struct capture *capture = found ? found->pointer : NULL;
-    pthread_mutex_unlock(&lock);
+    struct capture *capture = NULL;
+    captures_get(dispatch_id, &capture);
     return capture;
 }
 
-static rocprofiler_thread_trace_control_flags_t on_dispatch(rocprofiler_agent_id_t agent, rocprofiler_queue_id_t queue,
-                                                            rocprofiler_async_correlation_id_t correlation,
-                                                            rocprofiler_kernel_id_t kernel, rocprofiler_dispatch_id_t id,
-                                                            void *unused, rocprofiler_user_data_t *user) {
+static rocprofiler_thread_trace_control_flags_t
+on_dispatch(rocprofiler_agent_id_t agent, rocprofiler_queue_id_t queue, rocprofiler_async_correlation_id_t correlation,
+            rocprofiler_kernel_id_t kernel, rocprofiler_dispatch_id_t id, void *unused, rocprofiler_user_data_t *user) {
     (void)agent, (void)queue, (void)correlation, (void)kernel, (void)unused;
     user->ptr = capture_of(id);
     return user->ptr ? ROCPROFILER_THREAD_TRACE_CONTROL_START_AND_STOP : ROCPROFILER_THREAD_TRACE_CONTROL_NONE;
@@ -88,7 +89,7 @@ static void on_enqueue(const struct ctf_kernel_event_begin *kernel, bool is_chos
         if (device.capture && device.enqueued++ < consecutive_kernels) capture = device.capture;
         device.running += capture != NULL;
     }
-    if (capture) ctf_map_put(&captures, kernel->dispatch_id, (struct ctf_map_value){.pointer = capture});
+    if (capture) captures_put(kernel->dispatch_id, capture);
     pthread_mutex_unlock(&lock);
 }
 
@@ -130,17 +131,19 @@ static bool configure(rocprofiler_context_id_t context) {
         {ROCPROFILER_THREAD_TRACE_PARAMETER_BUFFER_SIZE, {buffer_size}},
     };
     size_t count = sizeof parameters / sizeof *parameters;
-    rocprofiler_status_t status = consecutive_kernels ? SDK(create_context)(&device.context) : ROCPROFILER_STATUS_SUCCESS;
+    rocprofiler_status_t status =
+        consecutive_kernels ? SDK(create_context)(&device.context) : ROCPROFILER_STATUS_SUCCESS;
     for (int32_t gpu = 0; gpu < gpu_count && !status; gpu++) {
         if (!filter_allows_gpu(gpu)) continue;
         if (consecutive_kernels)
-            status = SDK(configure_device_thread_trace_service)(device.context, gpus[gpu]->id, parameters, count, ON_DATA,
-                                                                (rocprofiler_user_data_t){0});
+            status = SDK(configure_device_thread_trace_service)(device.context, gpus[gpu]->id, parameters, count,
+                                                                ON_DATA, (rocprofiler_user_data_t){0});
         else
-            status = SDK(configure_dispatch_thread_trace_service)(context, gpus[gpu]->id, parameters, count, on_dispatch,
-                                                                  ON_DATA, NULL);
+            status = SDK(configure_dispatch_thread_trace_service)(context, gpus[gpu]->id, parameters, count,
+                                                                  on_dispatch, ON_DATA, NULL);
     }
     return sdk_check(status, "a thread trace");
 }
 
-const struct collector thread_trace_collector = {configure, attach, raw_files_keep_code_object, on_enqueue, on_completion};
+const struct collector thread_trace_collector = {configure, attach, raw_files_keep_code_object, on_enqueue,
+                                                 on_completion};

@@ -1,0 +1,11 @@
+/* Finds what the program has loaded, whatever its scope. We never load a ROCm library. */
+#pragma once
+
+/* A handle on the first loaded library whose file name starts with `prefix`, or null. It stays loaded. */
+void *ctf_loaded_library(const char *prefix);
+/* The file that holds this address. */
+const char *ctf_library_path(const void *address);
+
+/* The first definition of a function outside the library that holds `skipped`, or null. Unlike dlsym it allocates
+ * nothing, leaves dlerror alone, and does not wait for a constructor that another thread runs. */
+void *ctf_find_loaded_function(const char *name, const void *skipped);

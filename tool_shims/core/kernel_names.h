@@ -1,7 +1,0 @@
-/* Kernel names as users read them. */
-#pragma once
-
-/* The symbol demangled, and cut down if --basenames is on. The result lasts as long as the process. */
-const char *ctf_kernel_name(const char *symbol);
-
-void ctf_kernel_names_after_fork(void);

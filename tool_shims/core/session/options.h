@@ -1,0 +1,31 @@
+/* What the user asked for, as the launcher put it in the environment. docs/design.md lists the variables. */
+#pragma once
+#include "core/store/calls.h"
+
+enum ctf_backend { CTF_BACKEND_RUNTIME, CTF_BACKEND_ROCTRACER, CTF_BACKEND_SDK, CTF_BACKENDS };
+
+struct ctf_options {
+    const char *run, *output, *ranks;
+    const char *domains[CTF_BACKENDS];
+    const char *include[CTF_STREAM_TYPES], *exclude[CTF_STREAM_TYPES];
+    enum ctf_arguments arguments;
+    bool starts_paused, basenames, simulated;
+    uint64_t flush_interval;
+    struct {
+        uint64_t delay, length, rate;
+    } period;
+};
+
+/* Copied when the core is loaded, because programs overwrite their environment. */
+extern struct ctf_options ctf_options;
+
+bool ctf_wants_domain(enum ctf_stream_type type, enum ctf_backend backend);
+bool ctf_wants_function(enum ctf_stream_type type, const char *name);
+bool ctf_wants_rank(int32_t rank);
+int32_t ctf_rank_from_environment(void);
+
+/* For a front end's own options. */
+char *ctf_copy_variable(const char *name);
+uint64_t ctf_number_variable(const char *name, uint64_t otherwise);
+/* The list is of inclusive ranges: 0-0,4-7. */
+bool ctf_ranges_hold(const char *ranges, uint64_t value);

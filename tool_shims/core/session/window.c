@@ -1,0 +1,78 @@
+#include "core/session/window.h"
+
+#include <sys/stat.h>
+
+#include "core/base/clock.h"
+#include "core/session/options.h"
+#include "core/store/files.h"
+
+/* A file, so that it reaches every host. It is empty for a pause. See ctf_plugin/recording/switch.py. */
+static const char SWITCH_FILE[] = ".switch";
+/* Rarely enough for a thousand ranks on one file server. */
+static const uint64_t SWITCH_INTERVAL = 200 * CTF_MILLISECOND;
+
+_Atomic bool ctf_window_is_open;
+
+static _Atomic enum { AS_STARTED, PAUSED, RESUMED } request;
+static _Atomic bool in_period;
+
+/* The latest changes: each is its time, doubled, plus 1 if it opened the window. */
+enum { KEPT_CHANGES = 4096 };
+static _Atomic uint64_t changes[KEPT_CHANGES], change_count;
+
+static void apply(void) {
+    bool is_open = in_period && (request == AS_STARTED ? !ctf_options.starts_paused : request == RESUMED);
+    if (atomic_exchange(&ctf_window_is_open, is_open) == is_open && change_count) return;
+    uint64_t change = ctf_system_time() * 2 + is_open;
+    changes[change_count++ % KEPT_CHANGES] = change;
+}
+
+bool ctf_was_recording(uint64_t time) {
+    uint64_t change = 0;
+    for (uint64_t count = change_count, age = 1; age <= count && age <= KEPT_CHANGES; age++) {
+        change = changes[(count - age) % KEPT_CHANGES];
+        if (change && change / 2 <= time) break;
+    }
+    return change % 2;
+}
+
+void ctf_set_paused(bool paused) {
+    request = paused ? PAUSED : RESUMED;
+    apply();
+}
+
+/* Only a change counts, so that the program's own later requests hold. */
+static void read_switch(const struct ctf_trace *trace) {
+    static struct stat seen;
+    char path[PATH_MAX];
+    struct stat file;
+    if (!ctf_file_path(trace, SWITCH_FILE, path) || stat(path, &file)) return;
+    if (file.st_size != seen.st_size || memcmp(&file.st_mtim, &seen.st_mtim, sizeof file.st_mtim) != 0)
+        request = file.st_size ? RESUMED : PAUSED;
+    seen = file;
+}
+
+/* Returns the time of the next edge. */
+static uint64_t follow_period(uint64_t start, uint64_t now) {
+    uint64_t first = start + ctf_options.period.delay;
+    uint64_t length = ctf_options.period.length;
+    uint64_t rate = ctf_options.period.rate;
+    if (!rate) {
+        in_period = true;
+        return UINT64_MAX;
+    }
+    uint64_t opening = now < first ? first : now - (now - first) % rate;
+    in_period = now >= first && now < opening + length;
+    return now < first ? first : opening + (in_period ? length : rate);
+}
+
+uint64_t ctf_window_update(const struct ctf_trace *trace, uint64_t now) {
+    static uint64_t next_reading;
+    if (now >= next_reading) {
+        read_switch(trace);
+        next_reading = now + SWITCH_INTERVAL;
+    }
+    uint64_t edge = follow_period(trace->start_time, now);
+    apply();
+    return edge < next_reading ? edge : next_reading;
+}

@@ -1,0 +1,16 @@
+/* Whether events are being recorded now. Ask at a begin, and record the end if the begin was. */
+#pragma once
+#include "core/store/trace.h"
+
+extern _Atomic bool ctf_window_is_open;
+
+static inline bool ctf_recording(void) { return atomic_load_explicit(&ctf_window_is_open, memory_order_relaxed); }
+
+/* For a record that arrives late. */
+bool ctf_was_recording(uint64_t time);
+
+/* For the program's own requests. */
+void ctf_set_paused(bool paused);
+
+/* Follows --trace-period and `ctf-plugin pause`. Returns when to call it again. */
+uint64_t ctf_window_update(const struct ctf_trace *trace, uint64_t now);

@@ -1,0 +1,59 @@
+#include "core/store/calls.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+_Atomic uintptr_t ctf_readable_pages[CTF_KNOWN_PAGES];
+
+/* The kernel reads the signal set before it rejects the invalid request, so this changes nothing. */
+bool ctf_probe_page(uintptr_t page) {
+    int error = errno;
+    bool is_readable = page && syscall(SYS_rt_sigprocmask, -1, page << CTF_PAGE_BITS, NULL, 8) && errno == EINVAL;
+    errno = error;
+    if (is_readable) ctf_readable_pages[page % CTF_KNOWN_PAGES] = page + 1;
+    return is_readable;
+}
+
+bool ctf_has_kernel_name(const struct ctf_probe *probe) { return strcmp(probe->name, "hipLaunchKernel") == 0; }
+
+static bool write_formatted(const struct ctf_call_event *event, struct ctf_writer *writer, uint64_t time,
+                            const struct ctf_call *call) {
+    struct ctf_text text;
+    ctf_text_init(&text);
+    call->probe->function->format(&text, call);
+    struct ctf_call formatted = *call;
+    formatted.args = text.chars;
+    bool written = event->write(writer, time, &formatted);
+    ctf_text_free(&text);
+    return written;
+}
+
+static bool write_formatted_begin(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call) {
+    return write_formatted(&ctf_text_begin, writer, time, call);
+}
+
+static bool write_formatted_launch(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call) {
+    return write_formatted(&ctf_text_launch_begin, writer, time, call);
+}
+
+const struct ctf_function *ctf_find_function(const struct ctf_api *api, const char *name) {
+    for (size_t i = 0; i < api->count; i++)
+        if (strcmp(api->functions[i].name, name) == 0) return &api->functions[i];
+    return NULL;
+}
+
+void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments) {
+    const struct ctf_function *function = probe->function;
+    bool is_launch = ctf_has_kernel_name(probe);
+    if (arguments == CTF_ARGUMENTS_TEXT) {
+        probe->begin = is_launch ? ctf_text_launch_begin : ctf_text_begin;
+        if (function) probe->begin.write = is_launch ? write_formatted_launch : write_formatted_begin;
+    } else if (arguments == CTF_ARGUMENTS_TYPED && function) {
+        probe->begin = function->begin;
+    } else {
+        probe->begin = is_launch ? ctf_bare_launch_begin : ctf_bare_begin;
+    }
+    if (!function) probe->end = probe->has_result ? ctf_result_end : ctf_bare_end;
+    else probe->end = arguments == CTF_ARGUMENTS_NONE ? function->end_without_outputs : function->end;
+}

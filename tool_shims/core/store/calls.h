@@ -1,0 +1,75 @@
+/* API calls: what the generator knows of a function, and what a front end knows of one call. */
+#pragma once
+#include "core/base/text.h"
+#include "core/store/writer.h"
+#include "ctf_schema.h"
+
+struct ctf_probe;
+struct ctf_trace;
+
+struct ctf_call {
+    const struct ctf_probe *probe;
+    const void *arguments; /* laid out as in the model that the function was generated from */
+    uint64_t correlation_id;
+    uint32_t thread_id;
+    bool failed;    /* then its outputs are not read */
+    bool succeeded; /* then they are read with no check of their pointers. Neither is set if the outcome is unknown. */
+    int64_t result;
+    const char *kernel_name; /* of hipLaunchKernel */
+    const char *args;        /* the arguments, where they are text already */
+};
+
+struct ctf_call_event {
+    bool (*write)(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call);
+    const char *layout; /* its fields, in TSDL */
+};
+
+struct ctf_function {
+    const char *name;
+    uint32_t id;
+    bool is_portable; /* its arguments lie at the same offsets in every major release */
+    void (*format)(struct ctf_text *text, const struct ctf_call *call);
+    struct ctf_call_event begin, end, end_without_outputs;
+};
+
+struct ctf_api {
+    enum ctf_stream_type stream_type;
+    const struct ctf_function *functions;
+    size_t count;
+    const char *const *types; /* TSDL for the enumerations, up to a null */
+};
+
+enum ctf_arguments { CTF_ARGUMENTS_TYPED, CTF_ARGUMENTS_TEXT, CTF_ARGUMENTS_NONE };
+
+/* A function of the loaded runtime, as this trace records it. The front end sets the first four. */
+struct ctf_probe {
+    const char *name; /* null for an id that is not in use */
+    uint32_t id;
+    const struct ctf_function *function; /* null if the headers do not describe it */
+    bool has_result;                     /* matters only then */
+    uint16_t event_id;                   /* of its begin; its end has the next */
+    struct ctf_call_event begin, end;    /* `write` is null if it is filtered out */
+    struct ctf_trace *trace;
+};
+
+extern const struct ctf_call_event ctf_bare_begin, ctf_text_begin, ctf_bare_launch_begin, ctf_text_launch_begin,
+    ctf_bare_end, ctf_result_end;
+
+const struct ctf_function *ctf_find_function(const struct ctf_api *api, const char *name);
+bool ctf_has_kernel_name(const struct ctf_probe *probe);
+void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments);
+
+enum { CTF_PAGE_BITS = 12, CTF_KNOWN_PAGES = 256 };
+/* The numbers, plus one, of pages that have been found readable. */
+extern _Atomic uintptr_t ctf_readable_pages[CTF_KNOWN_PAGES];
+bool ctf_probe_page(uintptr_t page);
+
+/* The value `offset` bytes behind the pointer at `pointer_offset` in the arguments, or zeros. HIP's hooks do
+ * not say that a call failed, and one that did may have been given any pointer. */
+static inline const void *ctf_output(const struct ctf_call *call, size_t pointer_offset, size_t offset) {
+    static const uint64_t zeros;
+    uintptr_t target = CTF_LOAD(uintptr_t, call->arguments, pointer_offset);
+    uintptr_t page = (target + offset) >> CTF_PAGE_BITS;
+    bool is_known = atomic_load_explicit(&ctf_readable_pages[page % CTF_KNOWN_PAGES], memory_order_relaxed) == page + 1;
+    return !call->failed && (CTF_LIKELY(is_known) || ctf_probe_page(page)) ? (const void *)(target + offset) : &zeros;
+}

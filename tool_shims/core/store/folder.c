@@ -1,0 +1,130 @@
+#include "core/store/folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "core/base/clock.h"
+#include "core/base/text.h"
+#include "core/store/files.h"
+#include "core/store/losses.h"
+#include "core/store/metadata.h"
+#include "core/store/tables.h"
+
+enum { LOCK_PATIENCE_S = 10 };
+
+static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place) {
+    (void)file, (void)type, (void)place;
+    return remove(path);
+}
+
+static void remove_draft(const char *draft) {
+    int error = errno;
+    nftw(draft, remove_entry, 1, FTW_DEPTH | FTW_PHYS);
+    errno = error;
+}
+
+static bool set_path(struct ctf_trace *trace, const char *directory, const char *name, unsigned number) {
+    const char *format = number > 1 ? "%s/%s_%u" : "%s/%s";
+    if (snprintf(trace->path, sizeof trace->path, format, directory, name, number) < PATH_MAX) return true;
+    errno = ENAMETOOLONG;
+    return false;
+}
+
+bool ctf_folder_exists(const struct ctf_trace *trace) {
+    char path[PATH_MAX];
+    return ctf_file_path(trace, trace->marker, path) && access(path, F_OK) == 0;
+}
+
+/* Without file locks, two runs could not take turns at the metadata. */
+static bool mark(struct ctf_trace *trace, const char *job, uint64_t random) {
+    char path[PATH_MAX];
+    (void)snprintf(trace->marker, sizeof trace->marker, ".run_%016" PRIx64, random);
+    int fd = ctf_file_path(trace, trace->marker, path) ? open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666) : -1;
+    if (fd < 0) return false;
+    bool may_share = job && flock(fd, LOCK_EX | LOCK_NB) == 0;
+    close(fd);
+    if (!may_share) return true;
+    char own[sizeof trace->marker];
+    memcpy(own, trace->marker, sizeof own);
+    (void)snprintf(trace->marker, sizeof trace->marker, ".run_%016" PRIx64, ctf_hash(job, strlen(job)));
+    return ctf_file_rename(trace, own, trace->marker);
+}
+
+/* A rank passes the folders of all earlier hosts. On a shared file system, looking costs less than a failed rename. */
+static bool is_taken(const struct ctf_trace *trace) {
+    char path[PATH_MAX];
+    return ctf_file_path(trace, "metadata", path) && access(path, F_OK) == 0;
+}
+
+static bool publish(struct ctf_trace *trace, const struct ctf_trace_settings *settings, const char *draft) {
+    for (unsigned number = 1; set_path(trace, settings->directory, settings->name, number); number++) {
+        if (!is_taken(trace)) {
+            if (rename(draft, trace->path) == 0) return true;
+            if (errno != ENOTEMPTY && errno != EEXIST && errno != ENOTDIR) break;
+        }
+        if (!ctf_folder_exists(trace)) continue;
+        if (ctf_losses_reserve(trace)) {
+            remove_draft(draft);
+            return true;
+        }
+        if (errno != EEXIST) break;
+    }
+    return false;
+}
+
+bool ctf_folder_create(struct ctf_trace *trace, const struct ctf_trace_settings *settings) {
+    uint64_t random = 0;
+    if (getrandom(&random, sizeof random, 0) < 0) return false;
+    char name[32];
+    (void)snprintf(name, sizeof name, ".draft_%016" PRIx64, random);
+    if (!set_path(trace, settings->directory, name, 1) || mkdir(trace->path, 0777)) return false;
+    char draft[PATH_MAX];
+    memcpy(draft, trace->path, sizeof draft);
+    if (mark(trace, settings->job, random) && ctf_tables_create(trace) && ctf_metadata_create(trace, settings) &&
+        ctf_losses_reserve(trace) && publish(trace, settings, draft))
+        return true;
+    remove_draft(draft);
+    return false;
+}
+
+static bool lock_file(int fd, uint64_t deadline) {
+    /* Where locks do not work the folder is not shared, and the mutex is enough. */
+    while (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
+        if (ctf_system_time() > deadline) return false;
+        usleep(500);
+    }
+    return true;
+}
+
+int ctf_folder_lock(struct ctf_trace *trace) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += LOCK_PATIENCE_S;
+    int error = pthread_mutex_timedlock(&trace->folder_lock, &deadline);
+    /* Every change under this lock is whole or absent, so a holder's death harms nothing. */
+    if (error == EOWNERDEAD) error = pthread_mutex_consistent(&trace->folder_lock);
+    if (error) {
+        errno = error;
+        return -1;
+    }
+    int fd = ctf_file_open(trace, trace->marker, O_RDWR);
+    if (fd >= 0 && lock_file(fd, ctf_system_time() + LOCK_PATIENCE_S * CTF_SECOND)) return fd;
+    ctf_file_close(fd);
+    pthread_mutex_unlock(&trace->folder_lock);
+    return -1;
+}
+
+void ctf_folder_unlock(struct ctf_trace *trace, int lock) {
+    int error = errno;
+    flock(lock, LOCK_UN); /* Closing is not enough: a child forked meanwhile shares the lock. */
+    close(lock);
+    pthread_mutex_unlock(&trace->folder_lock);
+    errno = error;
+}

@@ -1,0 +1,249 @@
+#include "core/store/merger.h"
+
+#include <stdlib.h>
+
+#include "core/store/queue.h"
+
+/* What malloc and the heap add to a record. */
+enum { RECORD_OVERHEAD = 48 };
+
+struct lane {
+    struct ctf_queue queue;
+    struct ctf_stream stream;
+    uint64_t written_time, last_arrival;
+    size_t bytes;
+};
+
+/* The record being written. Its writer never has room, so that `grow` sees every event. */
+struct draft {
+    struct ctf_writer writer;
+    struct ctf_packet *buffer;
+    size_t capacity, events, sizes[2];
+    uint64_t times[2];
+    bool failed;
+    _Atomic uint64_t unused_count;
+};
+
+struct ctf_merger {
+    struct draft draft;
+    pthread_mutex_t lock;
+    struct ctf_origin origin;
+    enum ctf_stream_type type;
+    struct ctf_tally *tally;
+    size_t capacity, bytes, lane_count;
+    uint64_t arrivals, openings, waiting, newest_time, old_time;
+    struct ctf_record *spare; /* A full merger writes one record for each that it takes. */
+    struct lane lanes[CTF_MERGER_STREAMS];
+};
+
+static size_t cost(const struct ctf_record *record) {
+    return sizeof *record + record->first_size + record->second_size + RECORD_OVERHEAD;
+}
+
+/* ---- out to the streams ---- */
+
+static bool write_event(struct lane *lane, const uint8_t *bytes, size_t size, uint64_t time) {
+    struct ctf_writer *writer = &lane->stream.writer;
+    lane->written_time = time;
+    if (!ctf_reserve(writer, size, time)) return false;
+    memcpy(writer->at, bytes, size);
+    ctf_publish(writer, size, time);
+    return true;
+}
+
+static void write_second(struct ctf_merger *merger, struct lane *lane, const struct ctf_record *record) {
+    if (record->is_lost) ctf_trace_lose(merger->origin.trace, lane->stream.failure, 1);
+    else write_event(lane, record->bytes + record->first_size, record->second_size, record->second_time);
+}
+
+/* Whether other events may come between a record's two. */
+static bool must_wait(struct lane *lane, const struct ctf_record *record) {
+    if (record->second_time == lane->written_time) return false;
+    const struct ctf_entry *next = ctf_queue_first(&lane->queue);
+    return !next || next->time <= record->second_time;
+}
+
+static void write_next(struct ctf_merger *merger, struct lane *lane) {
+    struct ctf_entry next = *ctf_queue_first(&lane->queue);
+    ctf_queue_pop(&lane->queue);
+    struct ctf_record *record = next.record;
+    bool has_second = record->second_size;
+    if (!record->is_open) {
+        record->is_lost = !write_event(lane, record->bytes, record->first_size, next.time);
+        record->is_open = true;
+        record->order = merger->openings++;
+        merger->waiting--;
+        if (must_wait(lane, record)) {
+            if (ctf_queue_push(&lane->queue, (struct ctf_entry){record->second_time, record})) return;
+            ctf_trace_lose(merger->origin.trace, CTF_LOSS_REASON_NO_MEMORY, 1);
+            has_second = false;
+        }
+    }
+    if (has_second) write_second(merger, lane, record);
+    merger->waiting -= record->second_size != 0;
+    lane->bytes -= cost(record);
+    merger->bytes -= cost(record);
+    if (merger->spare) free(merger->spare);
+    merger->spare = record;
+}
+
+/* A full lane that gets no more records gives way first. With reversed input, each lane thus has the
+ * whole memory in turn. */
+static struct lane *lane_to_drain(struct ctf_merger *merger) {
+    struct lane *best = merger->lanes;
+    uint64_t best_score = 0;
+    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++) {
+        uint64_t score = lane->bytes * (64 + merger->arrivals - lane->last_arrival);
+        if (score <= best_score) continue;
+        best = lane;
+        best_score = score;
+    }
+    return best;
+}
+
+static void write_until(struct ctf_merger *merger, uint64_t time) {
+    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
+        for (const struct ctf_entry *next; (next = ctf_queue_first(&lane->queue)) && next->time <= time;)
+            write_next(merger, lane);
+}
+
+static void unlock(struct ctf_merger *merger) {
+    atomic_store_explicit(&merger->tally->waiting, merger->waiting, memory_order_relaxed);
+    pthread_mutex_unlock(&merger->lock);
+}
+
+void ctf_merger_flush_old(struct ctf_merger *merger) {
+    pthread_mutex_lock(&merger->lock);
+    write_until(merger, merger->old_time);
+    merger->old_time = merger->newest_time;
+    unlock(merger);
+}
+
+void ctf_merger_flush_all(struct ctf_merger *merger, bool is_last) {
+    pthread_mutex_lock(&merger->lock);
+    write_until(merger, UINT64_MAX);
+    if (is_last) merger->capacity = 0;
+    unlock(merger);
+}
+
+/* ---- in from the front ends ---- */
+
+static bool grow_draft(struct ctf_writer *writer, size_t size, uint64_t time) {
+    struct draft *draft = (struct draft *)writer;
+    size_t index = draft->events++;
+    size_t used = sizeof *draft->buffer + (index ? draft->sizes[0] : 0);
+    draft->failed |= index > 1 || size > CTF_MAX_EVENT_SIZE;
+    if (!draft->failed && used + size > draft->capacity) {
+        struct ctf_packet *buffer = realloc(draft->buffer, used + size);
+        draft->failed = !buffer;
+        if (buffer) {
+            draft->buffer = buffer;
+            draft->capacity = used + size;
+        }
+    }
+    if (draft->failed) return false;
+    draft->sizes[index] = size;
+    draft->times[index] = time;
+    writer->packet = draft->buffer;
+    writer->at = (uint8_t *)draft->buffer + used;
+    writer->end = writer->at + size;
+    return true;
+}
+
+struct ctf_writer *ctf_merger_open_record(struct ctf_merger *merger) {
+    pthread_mutex_lock(&merger->lock);
+    merger->draft.events = 0;
+    merger->draft.failed = false;
+    return &merger->draft.writer;
+}
+
+static struct ctf_record *allocate(struct ctf_merger *merger, size_t size) {
+    struct ctf_record *spare = merger->spare;
+    if (!spare || spare->first_size + spare->second_size != size) return malloc(sizeof *spare + size);
+    merger->spare = NULL;
+    return spare;
+}
+
+static struct ctf_entry copy_draft(struct ctf_merger *merger) {
+    struct draft *draft = &merger->draft;
+    if (draft->events == 1) {
+        draft->sizes[1] = 0;
+        draft->times[1] = draft->times[0];
+    }
+    struct ctf_record *record = allocate(merger, draft->sizes[0] + draft->sizes[1]);
+    if (!record) return (struct ctf_entry){0};
+    /* A GPU's clock can put an end before its begin. */
+    bool first = draft->times[1] < draft->times[0];
+    const uint8_t *events[] = {(uint8_t *)(draft->buffer + 1), (uint8_t *)(draft->buffer + 1) + draft->sizes[0]};
+    *record = (struct ctf_record){.second_time = draft->times[!first],
+                                  .order = merger->arrivals++,
+                                  .first_size = (uint32_t)draft->sizes[first],
+                                  .second_size = (uint32_t)draft->sizes[!first]};
+    memcpy(record->bytes, events[first], record->first_size);
+    memcpy(record->bytes + record->first_size, events[!first], record->second_size);
+    return (struct ctf_entry){draft->times[first], record};
+}
+
+static struct lane *lane_for(struct ctf_merger *merger, uint64_t time) {
+    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
+        if (lane->written_time <= time) return lane;
+    if (merger->lane_count == CTF_MERGER_STREAMS) return NULL;
+    struct lane *lane = &merger->lanes[merger->lane_count++];
+    ctf_stream_init(&lane->stream, &merger->origin, merger->type);
+    return lane;
+}
+
+static void enqueue_draft(struct ctf_merger *merger) {
+    struct ctf_entry entry = merger->draft.failed ? (struct ctf_entry){0} : copy_draft(merger);
+    struct lane *lane = entry.record ? lane_for(merger, entry.time) : NULL;
+    if (!lane || !ctf_queue_push(&lane->queue, entry)) {
+        ctf_trace_lose(merger->origin.trace,
+                       entry.record && !lane ? CTF_LOSS_REASON_TOO_LATE : CTF_LOSS_REASON_NO_MEMORY,
+                       merger->draft.events);
+        free(entry.record);
+        return;
+    }
+    lane->last_arrival = merger->arrivals;
+    lane->bytes += cost(entry.record);
+    merger->bytes += cost(entry.record);
+    merger->waiting += merger->draft.events;
+    if (entry.record->second_time > merger->newest_time) merger->newest_time = entry.record->second_time;
+}
+
+void ctf_merger_submit(struct ctf_writer *record) {
+    struct ctf_merger *merger = (struct ctf_merger *)record;
+    if (merger->draft.events) enqueue_draft(merger);
+    while (merger->bytes > merger->capacity) write_next(merger, lane_to_drain(merger));
+    unlock(merger);
+}
+
+uint64_t ctf_merger_arrivals(struct ctf_merger *merger) {
+    pthread_mutex_lock(&merger->lock);
+    uint64_t arrivals = merger->arrivals;
+    pthread_mutex_unlock(&merger->lock);
+    return arrivals;
+}
+
+struct ctf_merger *ctf_merger_new(const struct ctf_origin *origin, enum ctf_stream_type type, size_t capacity) {
+    struct ctf_merger *merger = calloc(1, sizeof *merger);
+    if (!merger) return NULL;
+    merger->draft.writer = (struct ctf_writer){.events = &merger->draft.unused_count, .grow = grow_draft};
+    pthread_mutex_init(&merger->lock, NULL);
+    merger->origin = *origin;
+    merger->type = type;
+    merger->tally = ctf_trace_new_tally(origin->trace, type, origin->pid);
+    merger->capacity = capacity ? capacity : CTF_MERGER_CAPACITY;
+    return merger;
+}
+
+void ctf_merger_free(struct ctf_merger *merger) {
+    ctf_merger_flush_all(merger, true);
+    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++) {
+        ctf_stream_close(&lane->stream);
+        ctf_queue_free(&lane->queue);
+    }
+    pthread_mutex_destroy(&merger->lock);
+    free(merger->spare);
+    free(merger->draft.buffer);
+    free(merger);
+}

@@ -1,0 +1,89 @@
+#include "core/store/tables.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "core/base/clock.h"
+#include "core/store/files.h"
+#include "core/store/folder.h"
+#include "core/store/metadata.h"
+
+struct table {
+    struct ctf_stream stream;
+    struct ctf_caller caller;
+    int lock;
+    uint64_t time;
+};
+
+static void name_file(enum ctf_stream_type type, char name[CTF_STREAM_NAME_SIZE]) {
+    (void)snprintf(name, CTF_STREAM_NAME_SIZE, "%s_stream", ctf_stream_names[type].stream);
+}
+
+static bool create(struct ctf_trace *trace, enum ctf_stream_type type) {
+    char name[CTF_STREAM_NAME_SIZE];
+    name_file(type, name);
+    union ctf_page page;
+    ctf_empty_page(&page, &(struct ctf_origin){trace, trace->owner, CTF_NO_RANK}, type, trace->start_time);
+    trace->size += sizeof page;
+    return ctf_file_put(trace, name, &page, sizeof page);
+}
+
+bool ctf_tables_create(struct ctf_trace *trace) {
+    return create(trace, CTF_METRICS) && create(trace, CTF_STRINGS_ASSOCIATION);
+}
+
+static bool open_table(struct table *table, const struct ctf_origin *origin, enum ctf_stream_type type) {
+    table->caller = ctf_save_caller();
+    ctf_stream_init(&table->stream, origin, type);
+    name_file(type, table->stream.name);
+    table->lock = ctf_folder_lock(origin->trace);
+    /* Read under the lock, so that the file stays in order. */
+    table->time = origin->trace->is_live ? ctf_system_time() : origin->trace->start_time;
+    return table->lock >= 0;
+}
+
+static void close_table(struct table *table) {
+    ctf_stream_close(&table->stream);
+    if (table->lock >= 0) ctf_folder_unlock(table->stream.origin.trace, table->lock);
+    ctf_restore_caller(table->caller);
+}
+
+static bool lose_call(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call) {
+    (void)writer, (void)time;
+    ctf_trace_lose(call->probe->trace, CTF_LOSS_REASON_WRITE_FAILED, 1);
+    return false;
+}
+
+void ctf_tables_add_functions(const struct ctf_origin *origin, const struct ctf_api *api, struct ctf_probe *probes,
+                              size_t count) {
+    struct table table;
+    bool is_new = false;
+    bool declared = open_table(&table, origin, CTF_STRINGS_ASSOCIATION) &&
+                    ctf_metadata_declare(origin->trace, api, probes, count, &is_new);
+    if (!declared) ctf_stream_report_failure(origin->trace, errno);
+    for (struct ctf_probe *probe = probes; probe < probes + count; probe++) {
+        probe->trace = origin->trace;
+        if (!probe->begin.write) continue;
+        struct ctf_function_name event = {ctf_stream_names[api->stream_type].stream, probe->id, probe->name};
+        if (!declared) probe->begin.write = probe->end.write = lose_call;
+        else if (is_new) ctf_write_function_name(&table.stream.writer, table.time, &event);
+    }
+    close_table(&table);
+}
+
+void ctf_tables_add_process(const struct ctf_origin *origin, const char *name) {
+    struct table table;
+    if (open_table(&table, origin, CTF_STRINGS_ASSOCIATION))
+        ctf_write_process_name(&table.stream.writer, table.time, &(struct ctf_process_name){name});
+    else ctf_trace_lose(origin->trace, CTF_LOSS_REASON_WRITE_FAILED, 1);
+    close_table(&table);
+}
+
+void ctf_tables_add_metrics(const struct ctf_origin *origin, const char *const *names, size_t count) {
+    struct table table;
+    if (open_table(&table, origin, CTF_METRICS))
+        for (size_t i = 0; i < count; i++)
+            ctf_write_metric_name(&table.stream.writer, table.time, &(struct ctf_metric_name){names[i]});
+    else ctf_trace_lose(origin->trace, CTF_LOSS_REASON_WRITE_FAILED, count);
+    close_table(&table);
+}
