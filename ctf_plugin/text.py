@@ -7,24 +7,20 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TextIO
 
+from ctf_plugin.messages import printable as printable
+
 _WIDTH_OF_A_FILE = 132
 _NARROWEST_NAME = 40
 _LONGEST_NAME_READ = 20_000
 _NAMESPACE = re.compile(r"\(anonymous namespace\)::|\b\w+::")
 
 
-def printable(text: str) -> str:
-    """`text` with escapes in place of whatever could move a terminal's cursor or reorder its line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def print_lines(lines: Iterable[str], stream: TextIO | None = None) -> None:
-    """In one write, so that the reports of several ranks do not mix. Any encoding will do."""
+    """In one write, so that the reports of several ranks do not mix. Any text and encoding will do."""
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
-    stream.write("".join(line + "\n" for line in lines).encode(encoding, "backslashreplace").decode(encoding))
+    text = "".join(printable(line) + "\n" for line in lines)
+    stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
     stream.flush()
 
 
@@ -50,6 +46,14 @@ def share(part: float, whole: float = 1) -> str:
 
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def listed(items: Iterable[str], most: int | None = None) -> str:
+    """Such as "a, b and c", or "a, b and 7 more"."""
+    words = list(items)
+    if most is not None and len(words) > most + 1:
+        words[most:] = [f"{len(words) - most:,} more"]
+    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
 
 
 def _without_parameters(name: str) -> str:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
-from ctf_plugin.checking.scratch import opens, scratch_trace
+from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading import DOMAINS, Folder, Process
 from ctf_plugin.reading.batches import Batch, Legend, read_batches
 from ctf_plugin.reading.folders import domain_of
 from ctf_plugin.reading.library import Kind
-from ctf_plugin.reading.source import DamagedTraceError, open_source, plain_reason
+from ctf_plugin.reading.source import DamagedTraceError, open_source, plain_reason, scratch_trace
 
 _PAIRED = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE)
 

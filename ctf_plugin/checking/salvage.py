@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from ctf_plugin.checking.scratch import scratch_trace
 from ctf_plugin.reading.library import StreamStatus
-from ctf_plugin.reading.packets import EVENT_HEADER_BYTES, HEADER_BYTES, PAGE_BYTES, Packet, read_packets
-from ctf_plugin.reading.source import DamagedTraceError, open_source
+from ctf_plugin.reading.packets import OWN_LAYOUT, PAGE_BYTES, Packet, read_packets
+from ctf_plugin.reading.source import DamagedTraceError, open_source, scratch_trace
 
 _PACKETS_AT_ONCE = 128
+HEADER_BYTES, EVENT_HEADER_BYTES = OWN_LAYOUT.header.size, OWN_LAYOUT.event_header_bytes
 
 
 @dataclasses.dataclass
@@ -32,7 +32,7 @@ class _Piece:
         content = HEADER_BYTES + len(self.body)
         padding = -content % PAGE_BYTES
         packet = dataclasses.replace(self.packet, content=content, size=content + padding)
-        return packet.header() + self.body + bytes(padding)
+        return OWN_LAYOUT.pack(packet) + self.body + bytes(padding)
 
     def cut_to_what_was_read(self, seen: StreamStatus) -> None:
         end = seen.field_bytes + seen.events * EVENT_HEADER_BYTES

@@ -1,21 +1,9 @@
-"""Temporary trace folders. libbabeltrace2 takes a folder whole or not at all, so parts are tried apart."""
+"""Asks libbabeltrace2 about parts of a trace, which it tries apart from the rest."""
 
-import contextlib
-import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
-from ctf_plugin.reading.source import DamagedTraceError, open_source
-
-
-@contextlib.contextmanager
-def scratch_trace(metadata: bytes, streams: Iterable[Path] = ()) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="ctf-plugin-") as name:
-        folder = Path(name)
-        (folder / "metadata").write_bytes(metadata)
-        for stream in streams:
-            (folder / stream.name).symlink_to(stream)
-        yield folder
+from ctf_plugin.reading.source import DamagedTraceError, open_source, scratch_trace
 
 
 def opens(metadata: bytes, streams: Iterable[Path] = ()) -> bool:

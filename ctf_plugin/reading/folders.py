@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
+from ctf_plugin.reading.packets import REWRITTEN_LAYOUT, layout_of
 from ctf_plugin.version import FORMAT_VERSION
 
 ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
@@ -47,6 +48,11 @@ class Folder:
     @property
     def repaired(self) -> bool:
         return (self.path / ORIGINALS).is_dir()
+
+    @property
+    def rewritten(self) -> bool:
+        """Whether `babeltrace2 -o ctf` made it, as is done to cut out part of a trace."""
+        return layout_of(self.path) is REWRITTEN_LAYOUT
 
     @property
     def is_timeline(self) -> bool:

@@ -1,21 +1,23 @@
 """The fixed header of each packet. Events are left to libbabeltrace2."""
 
+import dataclasses
 import os
+import re
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+PAGE_BYTES = 4096
+
 _MAGIC = 0xC1FC1FC1
-_HEADER = struct.Struct("<IIQQQQQIi")
-HEADER_BYTES = _HEADER.size
-PAGE_BYTES = 4096  # Every packet is a whole number of these.
-EVENT_HEADER_BYTES = 10
+_HEADER_WITH_UUID = re.compile(rb'uuid\[16\];|"metadata-stream-uuid"')  # In CTF 1.8, and in CTF 2.
+_METADATA_HEAD = 1 << 15
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Packet:
     offset: int
+    magic: int
     stream_id: int
     size: int  # In bytes, as is `content`. Both include the header.
     content: int
@@ -24,47 +26,95 @@ class Packet:
     discarded: int
     pid: int
     rank: int
-
-    def header(self) -> bytes:
-        sizes = (8 * self.size, 8 * self.content)
-        return _HEADER.pack(
-            _MAGIC, self.stream_id, *sizes, self.begin, self.end, self.discarded, self.pid, self.rank
-        )
+    uuid: bytes = b""
+    instance_id: int = 0
+    sequence_number: int = 0
 
 
-def _packet_at(descriptor: int, offset: int) -> Packet | None:
-    header = os.pread(descriptor, HEADER_BYTES, offset)
-    if len(header) < HEADER_BYTES:
-        return None
-    magic, stream_id, size_bits, content_bits, *rest = _HEADER.unpack(header)
-    if magic != _MAGIC or size_bits % (8 * PAGE_BYTES) or not 8 * HEADER_BYTES <= content_bits <= size_bits:
-        return None
-    return Packet(offset, stream_id, size_bits // 8, content_bits // 8, *rest)
+@dataclasses.dataclass(frozen=True)
+class PacketLayout:
+    header: struct.Struct
+    fields: tuple[str, ...]
+    event_header_bytes: int  # It ends with the event's time, in 8 bytes.
+    alignment: int  # Of the packets that its writer makes.
+
+    def pack(self, packet: Packet) -> bytes:
+        values = vars(packet) | {"magic": _MAGIC, "size": 8 * packet.size, "content": 8 * packet.content}
+        return self.header.pack(*(values[name] for name in self.fields))
+
+    def unpack(self, data: bytes, offset: int) -> Packet | None:
+        """None unless these bytes could begin a packet."""
+        if len(data) < self.header.size:
+            return None
+        values = dict(zip(self.fields, self.header.unpack_from(data), strict=True))
+        size, content = values.pop("size"), values.pop("content")
+        if size % 8 or not 8 * self.header.size <= content <= size:
+            return None
+        return Packet(offset, size=size // 8, content=content // 8, **values)
 
 
-def read_packets(file: Path) -> Iterator[Packet]:
-    """Every packet that has a sound header. After damage, the search goes on at each later page."""
-    with file.open("rb") as stream:
-        offset, size = 0, file.stat().st_size
+_CONTEXT = ("size", "content", "begin", "end", "discarded")
+OWN_LAYOUT = PacketLayout(
+    struct.Struct("<IIQQQQQIi"), ("magic", "stream_id", *_CONTEXT, "pid", "rank"), 10, PAGE_BYTES
+)
+# What `babeltrace2 -o ctf` makes of a trace.
+REWRITTEN_LAYOUT = PacketLayout(
+    struct.Struct("<I16sQQQQQQQQIi"),
+    ("magic", "uuid", "stream_id", "instance_id", *_CONTEXT, "sequence_number", "pid", "rank"),
+    16,
+    1,
+)
+
+
+def layout_of(folder: Path) -> PacketLayout:
+    try:
+        with (folder / "metadata").open("rb") as metadata:
+            return REWRITTEN_LAYOUT if _HEADER_WITH_UUID.search(metadata.read(_METADATA_HEAD)) else OWN_LAYOUT
+    except FileNotFoundError:
+        return OWN_LAYOUT
+
+
+def read_packets(file: Path, layout: PacketLayout | None = None) -> Iterator[Packet]:
+    """Every packet that has a sound header. After damage, the search goes on at the next magic number."""
+    layout = layout or layout_of(file.parent)
+    with file.open("rb", buffering=0) as stream:
+        descriptor = stream.fileno()
+        offset, size = 0, os.fstat(descriptor).st_size
         while offset < size:
-            packet = _packet_at(stream.fileno(), offset)
-            offset += packet.size if packet else PAGE_BYTES
-            if packet:
+            packet = layout.unpack(os.pread(descriptor, layout.header.size, offset), offset)
+            # Babeltrace 2.0 ignores the magic number, so a packet with a wrong one may still be read.
+            if packet and (packet.magic == _MAGIC or offset + packet.size <= size):
                 yield packet
+                offset += packet.size
+            else:
+                offset = next_header(descriptor, offset + 1, layout) or size
 
 
-def packet_problem(file: Path) -> str | None:
+def next_header(descriptor: int, offset: int, layout: PacketLayout) -> int | None:
+    """The first place from `offset` where the layout's writer could have begun a packet."""
+    magic, step = _MAGIC.to_bytes(4, "little"), 16 * PAGE_BYTES
+    while data := os.pread(descriptor, step + len(magic) - 1, offset):
+        for found in re.finditer(re.escape(magic), data):
+            if (offset + found.start()) % layout.alignment == 0:
+                return offset + found.start()
+        offset += step
+    return None
+
+
+def packet_problem(file: Path, layout: PacketLayout | None = None) -> str | None:
     """Why the file is not a row of whole packets, or None."""
     # A running program may join pages into one packet while we look. Damage is still there a second time.
-    return _packet_problem(file) and _packet_problem(file)
+    return _packet_problem(file, layout) and _packet_problem(file, layout)
 
 
-def _packet_problem(file: Path) -> str | None:
+def _packet_problem(file: Path, layout: PacketLayout | None) -> str | None:
     # A running program makes its files longer, so each comparison takes the size that cannot mislead.
     size_before, reached = file.stat().st_size, 0
-    for packet in read_packets(file):
+    for packet in read_packets(file, layout):
         if packet.offset != reached:
             return f"has no packet from byte {reached:,} to {packet.offset:,}"
+        if packet.magic != _MAGIC:
+            return f"has a damaged packet header at byte {reached:,}"
         reached += packet.size
     if (missing := reached - file.stat().st_size) > 0:
         return f"is cut: its last packet lacks {missing:,} bytes"

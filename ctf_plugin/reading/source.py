@@ -1,16 +1,20 @@
 """One pass of libbabeltrace2 over chosen stream files."""
 
 import contextlib
+import ctypes
 import os
 import resource
-from collections.abc import Callable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading.folders import DOMAINS, domain_of, stream_files
-from ctf_plugin.reading.library import StreamStatus, decode, integers, library
-from ctf_plugin.reading.packets import packet_problem
+from ctf_plugin.reading.library import StreamStatus, decode, decode_json, integers, library
+from ctf_plugin.reading.packets import OWN_LAYOUT, layout_of, packet_problem, read_packets
+from ctf_plugin.reading.spans import Event
 
 _SPARE_DESCRIPTORS = 64
 _SHORTEST_METADATA = 100
@@ -49,6 +53,12 @@ class Source:
         if library().ctf_source_failed_streams(self.handle):
             raise next(DamagedTraceError(file, seen.error) for file, seen in self.statuses() if seen.error)
 
+    def events(self, names: Sequence[str]) -> Iterator[Event]:
+        """The events with one of these names, or all. A damaged stream ends early."""
+        wanted = (ctypes.c_char_p * len(names))(*(name.encode() for name in names))
+        while batch := library().ctf_source_read_json(self.handle, wanted, len(names)):
+            yield from starmap(Event, decode_json(batch))
+
     def skip_to_end(self) -> None:
         while library().ctf_source_skip(self.handle, _EVENTS_PER_STEP):
             pass
@@ -76,8 +86,9 @@ def open_source(
             _refuse_what_the_library_cannot_survive(folder)
             if reason := native.ctf_source_add_folder(handle, os.fsencode(folder)):
                 raise DamagedTraceError(folder, reason)
-            while port_name := native.ctf_source_port_name(handle, port):
-                file = folder / os.path.basename(os.fsdecode(port_name))
+            numbered = _files_by_stream_number(folder)
+            while port_name := os.fsdecode(native.ctf_source_port_name(handle, port) or b""):
+                file = numbered.get(port_name.partition(" | ")[2]) or folder / os.path.basename(port_name)
                 if wants(domain_of(file.name)):
                     files[port] = file
                 port += 1
@@ -90,13 +101,33 @@ def open_source(
         native.ctf_source_destroy(handle)
 
 
+@contextlib.contextmanager
+def scratch_trace(metadata: bytes, streams: Iterable[Path] = ()) -> Iterator[Path]:
+    """A temporary folder with part of a trace. libbabeltrace2 takes a folder whole or not at all."""
+    with tempfile.TemporaryDirectory(prefix="ctf-plugin-") as name:
+        folder = Path(name)
+        (folder / "metadata").write_bytes(metadata)
+        for stream in streams:
+            (folder / stream.name).symlink_to(stream.absolute())
+        yield folder
+
+
+def _files_by_stream_number(folder: Path) -> dict[str, Path]:
+    """Where packets carry their stream's number, a port is named by that, and not by its file."""
+    if (layout := layout_of(folder)) is OWN_LAYOUT:
+        return {}
+    firsts = {file: next(read_packets(file, layout), None) for file in stream_files(folder)}
+    return {f"{first.stream_id} | {first.instance_id}": file for file, first in firsts.items() if first}
+
+
 def _refuse_what_the_library_cannot_survive(folder: Path) -> None:
     """Version 2.1 aborts on metadata of a few bytes, and loops on a packet header of zeros."""
     metadata = folder / "metadata"
     if not metadata.is_file() or metadata.stat().st_size < _SHORTEST_METADATA:
         raise DamagedTraceError(metadata, "it is cut or missing")
+    layout = layout_of(folder)
     for file in stream_files(folder):
-        if problem := packet_problem(file):
+        if problem := packet_problem(file, layout):
             raise DamagedTraceError(file, f"it {problem}")
 
 

@@ -1,0 +1,148 @@
+"""Replays `lifecycle` events into the life of each launcher and traced process."""
+
+import enum
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctf_plugin.reading.spans import Event
+
+LIFECYCLE_EVENTS = (
+    "run_begin",
+    "run_end",
+    "notice",
+    "events_written",
+    "process_begin",
+    "process_end",
+    "process_died",
+    "stream_file",
+    "recording_paused",
+    "recording_resumed",
+)
+
+
+class State(enum.StrEnum):
+    RUNNING = enum.auto()
+    ENDED = enum.auto()
+    DIED = enum.auto()  # It is gone, and wrote no end.
+    UNKNOWN = enum.auto()
+
+
+class Identity(NamedTuple):
+    """Tells a process from any other that has had its pid."""
+
+    boot_id: str
+    pid_namespace: int
+    start_ticks: int
+
+
+@dataclass
+class Pause:
+    """A time in which a process recorded nothing. One that never resumed ends when it was last alive."""
+
+    begin: int
+    end: int
+    resumed: bool = False
+
+
+@dataclass(eq=False)
+class Life:
+    """A traced process, through all its `exec`s, or a launcher."""
+
+    pid: int
+    rank: int
+    name: str = ""
+    state: State = State.UNKNOWN
+    status: int | None = None  # A launcher's is its program's, or minus the signal that killed it.
+    signal: int | None = None  # Of one that died, where the launcher saw it.
+    replaced: bool = False  # It ended by an `exec`, of a program that recorded nothing.
+    presumed: bool = False  # Its state comes from its heartbeat alone.
+    begin: int | None = None
+    last_alive: int | None = None
+    parent_pid: int | None = None
+    identity: Identity | None = None
+    pauses: list[Pause] = field(default_factory=list)
+
+    @property
+    def paused(self) -> bool:
+        return bool(self.pauses) and not self.pauses[-1].resumed
+
+    def seen_at(self, time: int) -> None:
+        self.last_alive = max(self.last_alive or time, time)
+        if self.paused:
+            self.pauses[-1].end = self.last_alive
+
+
+class Lifecycle:
+    """All that one folder's `lifecycle` events say. A life with no end is left UNKNOWN."""
+
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.runs: list[Life] = []
+        self.processes: list[Life] = []
+        self.notices: list[str] = []
+        self.declared_files: set[str] = set()
+        self.written: Counter[str] = Counter()
+        self.by_pid: dict[int, list[Life]] = defaultdict(list)
+        for event in events:
+            self._replay(event)
+
+    def _replay(self, event: Event) -> None:
+        fields = event.fields
+        life = self._begin(event) if event.name.endswith("_begin") else self._author(event)
+        life.seen_at(event.time)
+        match event.name:
+            case "run_end":
+                life.state, life.status = State.ENDED, fields["status"]
+            case "process_end":
+                life.state, life.replaced = State.ENDED, fields["how"] == "exec"
+                life.status = None if life.replaced else fields["status"]
+            case "process_died":
+                self._bury(fields["dead_pid"], fields["signal"], event.rank)
+            case "notice":
+                self.notices.append(fields["text"])
+            case "events_written":
+                self.written[fields["stream"]] += fields["count"]
+            case "stream_file":
+                self.declared_files.add(fields["name"])
+            case "recording_paused" if not life.paused:
+                life.pauses.append(Pause(event.time, event.time))
+            case "recording_resumed" if life.paused:
+                life.pauses[-1].resumed = True
+
+    def _begin(self, event: Event) -> Life:
+        identity = Identity(*(event.fields[name] for name in Identity._fields))
+        life = next((life for life in self.by_pid[event.pid] if life.identity == identity), None)
+        if life is None:
+            life = self._new(
+                event.pid, event.rank, self.runs if event.name == "run_begin" else self.processes
+            )
+            life.identity, life.begin, life.parent_pid = identity, event.time, event.fields["parent_pid"]
+        life.state, life.status, life.replaced = State.UNKNOWN, None, False
+        life.seen_at(event.time)
+        if life.paused:
+            life.pauses[-1].resumed = True  # After an `exec` it records, unless it says otherwise again.
+        return life
+
+    def _author(self, event: Event) -> Life:
+        if life := self._latest(event.pid):
+            return life
+        # Its beginning was cut off.
+        by_launcher = event.name in ("run_end", "notice", "events_written", "process_died")
+        return self._new(event.pid, event.rank, self.runs if by_launcher else self.processes)
+
+    def _bury(self, pid: int, signal: int, rank: int) -> None:
+        life = self._latest(pid) or self._new(pid, rank, self.processes)
+        if life.state is State.UNKNOWN:
+            life.state, life.signal = State.DIED, signal or None
+
+    def _latest(self, pid: int) -> Life | None:
+        """Pids are used again, and two pid namespaces can use one at the same time."""
+        lives = self.by_pid[pid]
+        unended = [life for life in lives if life.state is State.UNKNOWN]
+        return (unended or lives)[-1] if lives else None
+
+    def _new(self, pid: int, rank: int, among: list[Life]) -> Life:
+        among.append(Life(pid, rank))
+        self.by_pid[pid].append(among[-1])
+        return among[-1]

@@ -1,0 +1,175 @@
+"""The account in plain words, as `report`, `check` and `export` all give it."""
+
+import signal
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from ctf_plugin.messages import printable
+from ctf_plugin.reading.account.ledger import Account, FolderAccount
+from ctf_plugin.reading.account.lives import Life, State
+from ctf_plugin.reading.account.losses import Loss
+from ctf_plugin.text import counted, duration, listed
+
+_MOST_OF_A_KIND = 5  # A thousand ranks must not make a thousand lines.
+_SINGULAR = {"copies": "copy"}
+
+
+def sentences(account: Account, start: int | None = None) -> list[str]:
+    """A line for each thing that a reader of the trace must know, and none if there is no such thing.
+
+    Times count from `start`, the time of the trace's first event.
+    """
+    return [printable(line) for line in _Teller(account, start).lines()]
+
+
+class _Teller:
+    def __init__(self, account: Account, start: int | None) -> None:
+        self._account = account
+        self._folders = account.folders
+        begins = (life.begin for _, life in self._lives(lambda of: of.runs + of.processes))
+        first_begin = min((begin for begin in begins if begin is not None), default=None)
+        self._start = first_begin if start is None else start
+
+    def lines(self) -> Iterator[str]:
+        yield from self._running()
+        yield from self._deaths()
+        yield from self._losses()
+        yield from self._missing()
+        yield from self._pauses()
+        notices = dict.fromkeys(notice for of in self._folders for notice in of.notices)
+        yield from _capped("WARNED while recording: ", notices, "warning")
+        if any(of.folder.rewritten for of in self._folders):
+            yield "REWRITTEN: babeltrace2 wrote this copy, which may be only part of the trace"
+        if any(of.folder.repaired for of in self._folders):
+            yield "REPAIRED: this trace was damaged, and events may be missing"
+
+    def _running(self) -> Iterator[str]:
+        if running := self._in_state(State.RUNNING, lambda of: of.processes):
+            yield f"RUNNING: {self._who(running)} not ended yet, so the trace is still growing"
+        elif self._in_state(State.RUNNING, lambda of: of.runs):
+            yield "RUNNING: the run has not ended yet, so the trace may still grow"
+
+    def _deaths(self) -> Iterator[str]:
+        by_cause: dict[str, list[tuple[FolderAccount, Life]]] = defaultdict(list)
+        for of, life in self._in_state(State.DIED, lambda of: of.processes):
+            by_cause[_cause(life)].append((of, life))
+        for cause, dead in by_cause.items():
+            dead.sort(key=lambda each: each[1].last_alive or 0)
+            last = self._at(dead[0][1].last_alive)
+            when = f"; {'the first was ' if len(dead) > 1 else ''}last alive at {last}" if last else ""
+            yield f"DIED: {self._names(dead)} {cause}{when}"
+        signals = {-run.status for _, run in self._lives(lambda of: of.runs) if run.status and run.status < 0}
+        for number in sorted(signals - {life.signal for _, life in self._lives(lambda of: of.processes)}):
+            yield f"DIED: the program was killed by {_signal_name(number)}"
+        if launchers := self._in_state(State.DIED, lambda of: of.runs):
+            who = "its launcher" if len(launchers) == 1 else counted(len(launchers), "launcher")
+            where = self._in({of.folder.name: None for of, _ in launchers})
+            yield (
+                f"UNFINISHED: the run did not end{where}: {who} stopped without a word, "
+                "so the latest GPU work may be missing, and losses uncounted"
+            )
+
+    def _losses(self) -> Iterator[str]:
+        if not self._account.losses:
+            return
+        events, items = self._account.lost_events(), self._account.lost_items()
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in events.items())
+        total = f"{counted(sum(events.values()), 'event')} ({reasons})"
+        if items.keys() != {"events"}:
+            amounts = (_amount(unit, *amount) for unit, amount in items.items())
+            total = f"{listed(amounts)}, counted as {total}"
+        yield f"LOST: {total}, so totals are too low"
+        placed = [(of, loss) for of in self._folders for loss in of.losses if loss.stream]
+        placed.sort(key=lambda each: -each[1].events)
+        yield from _capped("  ", [self._place(of, loss) for of, loss in placed], "place")
+
+    def _place(self, of: FolderAccount, loss: Loss) -> str:
+        whose = f" of pid {loss.pid}" if loss.pid else ""
+        first, last = self._at(loss.first_time), self._at(loss.last_time)
+        when = (
+            f", from {first} to {last}"
+            if first and last and first != last
+            else f", at {first}"
+            if first
+            else ""
+        )
+        amount = _amount(loss.unit, loss.items, loss.at_least)
+        return f"{amount} in {loss.stream}{whose}{self._in([of.folder.name])}{when}: {loss.reason}"
+
+    def _missing(self) -> Iterator[str]:
+        if files := [self._path(of, name) for of in self._folders for name in of.missing_files]:
+            yield f"MISSING: {counted(len(files), 'file')} that the run wrote: {listed(files, 3)}"
+        shortfalls = [
+            f"{short.stream}{self._in([of.folder.name])} holds {short.held:,} "
+            f"of the {counted(short.written, 'event')} that were written"
+            for of in self._folders
+            for short in of.shortfalls
+        ]
+        yield from _capped("MISSING: ", shortfalls, "stream")
+        if unaccounted := self._lives(lambda of: of.unaccounted):
+            yield f"MISSING: the lifecycle file of {self._names(unaccounted)}, so other files may be too"
+        if bare := [of.folder.name for of in self._folders if of.lacks_lifecycle_files]:
+            yield f"MISSING: the launcher's lifecycle file{self._in(bare)}, so how the run ended is unknown"
+        if files := [self._path(of, name) for of in self._folders for name in of.unreadable]:
+            yield f"DAMAGED: {listed(files, 3)}, so how the run ended and what it lost may be unknown"
+
+    def _pauses(self) -> Iterator[str]:
+        paused = [(of, life) for of, life in self._lives(lambda of: of.processes) if life.pauses]
+        if not paused:
+            return
+        lengths = {life: sum(pause.end - pause.begin for pause in life.pauses) for _, life in paused}
+        longest = max(lengths, key=lengths.__getitem__)
+        first = longest.pauses[0]
+        times = f"from {self._at(first.begin)} to {self._at(first.end) if first.resumed else 'the end'}"
+        if len(longest.pauses) > 1:
+            times = f"in {len(longest.pauses):,} pauses, the first {times}"
+        length = f"{'up to ' if len(paused) > 1 else ''}{duration(lengths[longest])}"
+        yield f"PAUSED: {self._names(paused)} recorded nothing for {length}, {times}"
+
+    def _lives(self, chosen: Callable[[FolderAccount], list[Life]]) -> list[tuple[FolderAccount, Life]]:
+        return [(of, life) for of in self._folders for life in chosen(of)]
+
+    def _in_state(
+        self, state: State, chosen: Callable[[FolderAccount], list[Life]]
+    ) -> list[tuple[FolderAccount, Life]]:
+        return [(of, life) for of, life in self._lives(chosen) if life.state is state]
+
+    def _who(self, lives: list[tuple[FolderAccount, Life]]) -> str:
+        return f"{self._names(lives)} {'has' if len(lives) == 1 else 'have'}"
+
+    def _names(self, lives: list[tuple[FolderAccount, Life]]) -> str:
+        def name(of: FolderAccount, life: Life) -> str:
+            rank = f"rank {life.rank}, " if life.rank >= 0 else ""
+            return f"{life.name or 'process'} ({rank}pid {life.pid}{self._in([of.folder.name])})"
+
+        return listed([name(*each) for each in lives], 2)
+
+    def _in(self, folder_names: Iterable[str]) -> str:
+        return f" in {listed(folder_names, 2)}" if len(self._folders) > 1 else ""
+
+    def _path(self, of: FolderAccount, name: str) -> str:
+        return f"{of.folder.name}/{name}" if len(self._folders) > 1 else name
+
+    def _at(self, time: int | None) -> str:
+        return "" if time is None or self._start is None else duration(max(time - self._start, 0))
+
+
+def _capped(lead: str, lines: Iterable[str], noun: str) -> Iterator[str]:
+    lines = list(lines)
+    yield from (lead + line for line in lines[:_MOST_OF_A_KIND])
+    if len(lines) > _MOST_OF_A_KIND:
+        yield f"{lead}and {counted(len(lines) - _MOST_OF_A_KIND, f'more {noun}')}"
+
+
+def _amount(unit: str, items: int, at_least: bool) -> str:
+    return ("at least " if at_least else "") + counted(items, _SINGULAR.get(unit, unit[:-1]), unit)
+
+
+def _cause(life: Life) -> str:
+    if life.signal:
+        return f"died of {_signal_name(life.signal)}"
+    return "went silent without an end" if life.presumed else "vanished without an end"
+
+
+def _signal_name(number: int) -> str:
+    return {each.value: each.name for each in signal.Signals}.get(number, f"signal {number}")
