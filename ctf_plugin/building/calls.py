@@ -1,13 +1,13 @@
-"""Generates and compiles the C that comes from one API's headers. Each is cached on its own."""
+"""Generates the C that comes from one API's headers. Each is cached on its own."""
 
 from collections.abc import Callable
 from pathlib import Path
 
-from ctf_plugin.building.core import compile_objects, core_folder, core_inputs
+from ctf_plugin.building.core import generator_inputs
 from ctf_plugin.format.schema import read_yaml
 from ctf_plugin.generator import hip, hsa, kfd, roctracer, sdk
 from ctf_plugin.generator.render import render, render_calls
-from ctf_plugin.sources import TOOL_SHIMS
+from ctf_plugin.sources import BARECTF_CONFIG
 from ctf_plugin.toolchain.cache import cached_folder
 from ctf_plugin.toolchain.headers import HIP_HEADER, HSA_HEADER, Headers
 
@@ -53,16 +53,11 @@ def kfd_calls(headers: Headers) -> dict[str, str]:
 
 
 def generated_folder(generate: Generate, headers: Headers) -> Path:
-    """A folder with the generated files and their objects."""
+    """A folder with the generated files."""
 
     def fill(folder: Path) -> None:
         for name, code in generate(headers).items():
             (folder / name).write_text(code, encoding="utf-8")
-        compile_objects(
-            sorted(folder.glob("*.c")), folder, [f"-I{core_folder() / 'include'}", "-fvisibility=hidden"]
-        )
 
-    included = sorted((TOOL_SHIMS / "runtime").glob("hsa_*.h"))
-    return cached_folder(
-        generate.__name__, [*core_inputs(), Path(__file__), *included, *headers.contents()], fill
-    )
+    inputs = [*generator_inputs(), BARECTF_CONFIG / "parameters.yaml", Path(__file__), *headers.contents()]
+    return cached_folder(f"parts/{generate.__name__}", inputs, fill)

@@ -1,6 +1,7 @@
 """The folder of libraries that are loaded into a traced program."""
 
 import contextlib
+import functools
 import os
 import shutil
 import time
@@ -9,10 +10,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.building.core import CORE_LIBRARY, compile_objects, core_folder, core_inputs, link_library
+from ctf_plugin.building.core import CORE_LIBRARY, core_folder, core_inputs
+from ctf_plugin.building.objects import compile_objects, link_library
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.sources import PACKAGE, TOOL_SHIMS
-from ctf_plugin.toolchain.cache import cached_folder
+from ctf_plugin.sources import BARECTF_CONFIG, PACKAGE, TOOL_SHIMS
+from ctf_plugin.toolchain.cache import cached_folder, fingerprint
+from ctf_plugin.toolchain.cache_root import check_loadable
 from ctf_plugin.toolchain.headers import KFD_HEADER, ROCTRACER_HEADER, SDK_HEADER, Headers, find_headers
 
 
@@ -57,7 +60,9 @@ def why_missing(folder: Path, shim: Shim) -> str | None:
     if (folder / shim.file_name).is_file():
         return None
     log = failure_log(folder, shim.file_name)
-    return f"it did not compile, as {log} shows" if log.exists() else f"it needs {' and '.join(shim.needs)}"
+    if log.exists():
+        return f"it did not compile, as {log} shows"
+    return f"it needs {' and '.join(shim.needs)}" if shim.needs else f"it is missing from {folder}"
 
 
 @contextlib.contextmanager
@@ -72,20 +77,26 @@ def _logging_failure(folder: Path, part: str, is_optional: bool = True) -> Itera
 
 
 def _build(shim: Shim, generated: list[Path], folder: Path, headers: Headers) -> None:
+    include = folder / "include"
     for header in (header for source in generated for header in source.glob("*.h")):
-        shutil.copy(header, folder / "include")
-    flags = [f"-I{folder / 'include'}", "-fvisibility=hidden"]
+        shutil.copy(header, include)
+    flags, system_headers = ["-fvisibility=hidden"], ""
+    objects = compile_objects(
+        [file for each in generated for file in sorted(each.glob("*.c"))], include, flags
+    )
     if shim.is_optional:
         flags += ["-D__HIP_PLATFORM_AMD__", *headers.include_flags(shim.needs[0])]
-    sources = sorted((TOOL_SHIMS / shim.name).glob("*.c"))
-    own = compile_objects([file for file in sources if file.name not in shim.optional_sources], folder, flags)
+    if shim.needs:
+        system_headers = fingerprint(headers.contents())
+    compile_own = functools.partial(
+        compile_objects, include=include, flags=flags, system_headers=system_headers
+    )
+    sources = sorted((TOOL_SHIMS / shim.name).rglob("*.c"))
+    own = compile_own(file for file in sources if file.name not in shim.optional_sources)
     for name in shim.optional_sources:
         with _logging_failure(folder, name):
-            own += compile_objects([TOOL_SHIMS / shim.name / name], folder, flags)
-    objects = [file for source in generated for file in sorted(source.glob("*.o"))]
+            own += compile_own([TOOL_SHIMS / shim.name / name])
     link_library(folder / shim.file_name, *own, *objects, folder / CORE_LIBRARY, "-Wl,-z,defs")
-    for file in own:
-        file.unlink()
 
 
 def _fill(folder: Path, headers: Headers, wanted: Sequence[Shim]) -> None:
@@ -112,6 +123,7 @@ def build_shims(headers: Headers, wanted: Sequence[Shim] = SHIMS) -> Path:
     inputs = [
         *core_inputs(),
         PACKAGE / "building",
+        BARECTF_CONFIG / "parameters.yaml",
         *(TOOL_SHIMS / shim.name for shim in wanted),
         *headers.contents(),
     ]
@@ -127,4 +139,5 @@ def shims_folder(program: Path | None = None) -> Path:
         raise UserError(
             f"CTF_PLUGIN is {prebuilt}, which has no {CORE_LIBRARY}; see `ctf-plugin build --print-dir`"
         )
+    check_loadable(Path(prebuilt), "copy it elsewhere, and set CTF_PLUGIN to the copy")
     return Path(prebuilt).absolute()

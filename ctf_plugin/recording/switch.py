@@ -1,4 +1,7 @@
-"""Pauses and resumes the programs that write to a folder. tool_shims/core/session/window.c is the other end."""
+"""Pauses and resumes the programs that write to a folder.
+
+tool_shims/core/session/window.c is the other end.
+"""
 
 import contextlib
 import os

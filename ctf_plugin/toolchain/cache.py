@@ -3,20 +3,20 @@
 import contextlib
 import fcntl
 import hashlib
+import json
 import os
 import shutil
+import stat
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.toolchain.cache_root import ADVICE, cache_root, check_loadable, check_trust
 
 Input = str | Path
 
-
-def cache_root() -> Path:
-    if chosen := os.environ.get("CTF_PLUGIN_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ctf-plugin"
+# The size of each file of a folder, by its path. People and cleaners of scratch space delete single files.
+_INVENTORY = ".inventory.json"
 
 
 def _contents(item: Input) -> Iterator[bytes]:
@@ -34,7 +34,7 @@ def _contents(item: Input) -> Iterator[bytes]:
 
 def fingerprint(inputs: Iterable[Input]) -> str:
     """A hash of some texts, and of the contents of some files and folders."""
-    digest = hashlib.sha256(os.uname().machine.encode())
+    digest = hashlib.sha256(f"{os.uname().machine} {_INVENTORY}".encode())
     for item in inputs:
         for content in _contents(item):
             digest.update(len(content).to_bytes(8, "little") + content)
@@ -47,37 +47,68 @@ def cached_folder(name: str, inputs: Iterable[Input], fill: Callable[[Path], Non
     The folder is filled under another name and appears only when whole.
     """
     folder = cache_root() / f"{name}-{fingerprint(inputs)}"
-    if folder.is_dir():
+    check_trust(folder)
+    if _is_whole(folder):
+        check_loadable(cache_root())
         return folder
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder(folder.parent)
         lock = folder.with_name(f".{folder.name}.lock").open("w")
     except OSError as error:
-        raise UserError(
-            f"cannot write to {folder.parent}: {error.strerror}; set CTF_PLUGIN_CACHE to another folder"
-        ) from error
+        raise UserError(f"cannot write to {folder.parent}: {error.strerror}; {ADVICE}") from error
     with lock:
+        check_loadable(cache_root())
         _wait_for_other_builders(lock.fileno(), name)
-        if not folder.is_dir():
+        if not _is_whole(folder):
             _fill_and_publish(folder, fill)
+    check_trust(folder)
     return folder
 
 
 def cached_text(name: str, inputs: Iterable[Input], make: Callable[[], str]) -> str:
-    """What `make` returns for `inputs`. Where the cache cannot be written, it is made each time."""
+    """What `make` returns for `inputs`. Where the cache cannot be used, it is made each time."""
     file = cache_root() / f"{name}-{fingerprint(inputs)}.txt"
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, UserError):
+        check_trust(file)
         if text := file.read_text(encoding="utf-8"):  # A machine that crashed may have left it empty.
             return text
     text, draft = make(), file.with_name(f".{file.name}.{os.urandom(4).hex()}")
-    with contextlib.suppress(OSError):
-        file.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError, UserError):
+        check_trust(file)
+        _make_folder(file.parent)
         try:
             draft.write_text(text, encoding="utf-8")
+            _close_to_others(draft)
             draft.rename(file)
         finally:
             draft.unlink(missing_ok=True)
     return text
+
+
+def _make_folder(folder: Path) -> None:
+    for each in dict.fromkeys([cache_root(), folder]):
+        each.mkdir(0o775, parents=True, exist_ok=True)
+
+
+def _close_to_others(path: Path) -> None:
+    """Whatever the umask."""
+    if not path.is_symlink() and (mode := path.stat().st_mode) & stat.S_IWOTH:
+        with contextlib.suppress(OSError):  # Some file systems have no modes.
+            path.chmod(mode & ~stat.S_IWOTH)
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        sizes = json.loads((folder / _INVENTORY).read_bytes())
+        return all(os.lstat(os.path.join(folder, name)).st_size == size for name, size in sizes.items())
+    except (OSError, ValueError):
+        return False
+
+
+def _take_inventory(folder: Path) -> None:
+    files = (path for path in folder.rglob("*") if path.is_file() and path.name != _INVENTORY)
+    sizes = {str(file.relative_to(folder)): file.lstat().st_size for file in files}
+    (folder / _INVENTORY).write_text(json.dumps(sizes), encoding="utf-8")
 
 
 def _wait_for_other_builders(lock: int, name: str) -> None:
@@ -92,13 +123,20 @@ def _wait_for_other_builders(lock: int, name: str) -> None:
 
 def _fill_and_publish(folder: Path, fill: Callable[[Path], None]) -> None:
     draft = folder.with_name(f".{folder.name}.{os.urandom(4).hex()}")
+    damaged = draft.with_name(f"{draft.name}.damaged")
     draft.mkdir()
     try:
         fill(draft)
+        _take_inventory(draft)
+        for path in draft, *draft.rglob("*"):
+            _close_to_others(path)
         try:
+            if folder.exists() and not _is_whole(folder):
+                folder.rename(damaged)
             draft.rename(folder)
         except OSError:
-            if not folder.is_dir():
+            if not _is_whole(folder):
                 raise
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        for leftover in draft, damaged:
+            shutil.rmtree(leftover, ignore_errors=True)

@@ -23,15 +23,19 @@ def compile_command() -> list[str]:
     return [*compiler(), *_FLAGS, *shlex.split(os.environ.get("CTF_PLUGIN_CFLAGS", ""))]
 
 
-def run_compiler(*arguments: str | Path) -> str:
+def run_compiler(*arguments: str | Path, source: str = "") -> str:
     """Compile or link, and return what the compiler printed on stdout."""
     command = [*compile_command(), *map(str, arguments)]
     try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-        )
+        done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
     except FileNotFoundError as error:
         raise UserError(f"no C compiler `{command[0]}`: install gcc, or set CC") from error
     if done.returncode:
         raise UserError(f"this command failed: {shlex.join(command)}\n{done.stderr[:4000].rstrip()}", 1)
     return done.stdout
+
+
+def has_header(name: str) -> bool:
+    """A compiler that cannot run is an error, and not a missing header."""
+    probe = f"#if __has_include(<{name}>)\nfound\n#endif\n"
+    return "found" in run_compiler("-E", "-P", "-xc", "-", source=probe).split()
