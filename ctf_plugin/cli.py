@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
-import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
+from ctf_plugin import standard_streams
 from ctf_plugin.commands import SUMMARIES
+from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.version import __version__
 
@@ -32,19 +33,39 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def _run_and_flush(command: Callable[[], int]) -> int:
     try:
-        args = _parse(sys.argv[1:] if argv is None else argv)
-        return int(args.run(args))
-    except UserError as error:
-        say(str(error))
-        return error.status
-    except BrokenPipeError:
-        # The reader left, as `head` does. Python would complain again while flushing at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = command()
+    except SystemExit as ending:  # As after --help.
+        if ending.code:
+            raise
+        status = 0
+    sys.stdout.flush()
+    return status
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """Run a command to its exit status. No condition of the machine gives a traceback."""
+    standard_streams.hold_closed_descriptors()
+    try:
+        return _run_and_flush(command)
+    except BrokenPipeError:  # The reader left, as `head` does.
         return 128 + signal.SIGPIPE
-    except OSError as error:
-        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-        return 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except Exception as error:
+        if (line := one_line(error)) is None:
+            raise
+        say(line, keep_lines=isinstance(error, UserError) and error.quotes_output)
+        return error.status if isinstance(error, UserError) else 1
+    finally:
+        standard_streams.drop_unwritable_output()
+
+
+def run_command(argv: Sequence[str]) -> int:
+    args = _parse(argv)
+    return int(args.run(args))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return guarded(lambda: run_command(sys.argv[1:] if argv is None else argv))

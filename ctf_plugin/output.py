@@ -12,13 +12,23 @@ from pathlib import Path
 from ctf_plugin.messages import UserError
 
 
+def _is_trace(folder: Path) -> bool:
+    metadata = folder / "metadata"
+    if (folder / "strings_association_stream").exists():
+        return True
+    if not (metadata.is_file() and os.access(metadata, os.R_OK)):
+        return False
+    with metadata.open("rb") as file:
+        return file.read(6) == b"/* CTF"
+
+
 def check_destination(path: Path, *, replace: bool = False) -> None:
     """Refuse a name that `whole_file` would refuse. Call it before work that takes long."""
     if path.is_dir():
         raise UserError(f"{path} is a folder; name a file")
     if not path.parent.is_dir():
         raise UserError(f"cannot write {path}: there is no folder {path.parent}")
-    if (path.parent / "strings_association_stream").exists():
+    if _is_trace(path.parent):
         raise UserError(f"cannot write {path}: any other file in a trace's folder makes the trace unreadable")
     if os.path.lexists(path) and not replace:
         raise UserError(f"{path} exists already; choose another name, or remove it")

@@ -6,10 +6,8 @@ import sys
 from pathlib import Path
 
 from ctf_plugin import cli
-from ctf_plugin.commands import record
 from ctf_plugin.messages import say
-from ctf_plugin.recording.environment import inherited_environment
-from ctf_plugin.recording.supervisor import become
+from ctf_plugin.recording.program import become, inherited_environment
 
 _FLAG = "--ctf-format"
 
@@ -18,6 +16,8 @@ def _asks_for_ctf(arguments: list[str]) -> bool:
     """The flag counts only before the program: after it, it is the program's."""
     if _FLAG not in arguments:
         return False
+    from ctf_plugin.commands import record  # It reads barectf_config/, which may fail.
+
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
     record.add_arguments(parser)
     try:
@@ -43,11 +43,14 @@ def _next_rocprof() -> Path | None:
     return next((path for path in found[start:] if not _is_ours(path)), None)
 
 
-def main() -> int:
-    arguments = sys.argv[1:]
+def _run(arguments: list[str]) -> int:
     if _asks_for_ctf(arguments):
-        return cli.main(["record", *arguments])
+        return cli.run_command(["record", *arguments])
     if other := _next_rocprof():
         become([str(other), *arguments], inherited_environment())
     say(f"there is no other rocprof on PATH; add {_FLAG} to write a CTF trace (see `rocprof {_FLAG} --help`)")
     return 127
+
+
+def main() -> int:
+    return cli.guarded(lambda: _run(sys.argv[1:]))

@@ -10,6 +10,7 @@ from ctf_plugin.jobs.planning import Pass, Plan
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.recording import cluster, supervisor
 from ctf_plugin.recording.counters import check_collection
+from ctf_plugin.recording.program import find_program
 from ctf_plugin.recording.run import record
 
 _STOPPING_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT}
@@ -29,7 +30,7 @@ def _input_rewinder() -> Callable[[], object]:
 
 
 def _check(passes: list[Pass]) -> None:
-    supervisor.find_program(passes[0].request.program[0])
+    find_program(passes[0].request.program[0])
     for each in passes:
         with blaming(each.origin):
             cluster.check_directory(each.request.directory)

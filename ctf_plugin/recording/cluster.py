@@ -1,5 +1,6 @@
 """This launcher's place in a job of many."""
 
+import math
 import os
 import re
 from pathlib import Path
@@ -72,6 +73,19 @@ def job_identity(rank: int, simulated: bool) -> str | None:
 def is_ranks_own_launcher(rank: int) -> bool:
     """Slurm also numbers batch scripts, and tasks that start ranks of their own through torchrun."""
     return rank != NO_RANK and any(name in os.environ for name in ("RANK", *_MPI_RANKS))
+
+
+def is_left_out(rank: int, chosen: tuple[range, ...]) -> bool:
+    return bool(chosen) and rank != NO_RANK and not any(rank in span for span in chosen)
+
+
+def is_spare_rank(rank: int, chosen: tuple[range, ...]) -> bool:
+    """Whether it is left out and has nothing to say. If the whole job is left out, rank 0 must say so."""
+    if rank != 0 or not is_left_out(rank, chosen):
+        return is_left_out(rank, chosen)
+    sizes = (int(text) for name in _JOB_SIZES if (text := os.environ.get(name, "")).isdecimal())
+    is_batch_script = not is_ranks_own_launcher(rank) and "SLURM_STEP_ID" not in os.environ
+    return not is_batch_script and min(span.start for span in chosen) < next(sizes, math.inf)
 
 
 def is_first_mpi_rank() -> bool:

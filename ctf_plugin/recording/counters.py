@@ -5,6 +5,7 @@ import functools
 import json
 import subprocess
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,9 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.recording.environment import base_environment, shim_path
 from ctf_plugin.recording.patterns import to_posix
 from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library
+from ctf_plugin.recording.program import find_program
 from ctf_plugin.recording.request import Request
-from ctf_plugin.recording.supervisor import find_program
+from ctf_plugin.text import print_lines
 
 _NO_GPU = "rocprofiler-sdk finds no AMD GPU here; --null-gpu uses a stand-in"
 # These would start profilers in the process that only asks.
@@ -115,11 +117,15 @@ def check_collection(request: Request) -> None:
         _check_counters(request.counters, architecture)
 
 
+def _listing(architecture: Architecture) -> Iterator[str]:
+    yield f"GPU {', '.join(map(str, architecture.gpus))}: {architecture.name}"
+    width = max(map(len, architecture.counters), default=0)
+    for name, (block, expression, description) in sorted(architecture.counters.items()):
+        origin = f"= {expression}" if expression else f"block {block}" if block else "constant"
+        yield f"  {name:{width}}  {' '.join(description.split())} [{origin}]"
+
+
 def list_available(null_gpu: bool) -> int:
     for architecture in _architectures(Request([], "", null_gpu=null_gpu), None):
-        print(f"GPU {', '.join(map(str, architecture.gpus))}: {architecture.name}")
-        width = max(map(len, architecture.counters), default=0)
-        for name, (block, expression, description) in sorted(architecture.counters.items()):
-            origin = f"= {expression}" if expression else f"block {block}" if block else "constant"
-            print(f"  {name:{width}}  {' '.join(description.split())} [{origin}]")
+        print_lines(_listing(architecture))
     return 0

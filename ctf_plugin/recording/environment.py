@@ -1,22 +1,13 @@
 """The environment that loads the shims into a program and tells them what to do."""
 
-import os
 import re
 from pathlib import Path
 
 from ctf_plugin.building.shims import PRELOAD, SHIMS, Shim, why_missing
 from ctf_plugin.format.schema import streams
 from ctf_plugin.messages import UserError
+from ctf_plugin.recording.program import inherited_environment
 from ctf_plugin.recording.request import Request
-
-
-def inherited_environment() -> dict[str, str]:
-    """Ours as it was given to us: in the C locale, Python sets LC_CTYPE for itself."""
-    environment = {name: value for name, value in os.environ.items() if name != "LC_CTYPE"}
-    for entry in os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0"):
-        if entry.startswith("LC_CTYPE="):
-            environment["LC_CTYPE"] = entry.partition("=")[2]
-    return environment
 
 
 def shim_path(folder: Path, shim: Shim) -> str:

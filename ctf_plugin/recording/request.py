@@ -9,6 +9,7 @@ from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
 from ctf_plugin.recording.counter_flag import CounterSet
+from ctf_plugin.text import listed
 
 # Those that the launcher has something of its own to say about.
 HIP, HSA, COPIES, KERNELS, KFD, ROCTX = (
@@ -73,8 +74,7 @@ def has_jobs(args: argparse.Namespace) -> bool:
 
 
 def _listed(several: tuple[Domain, ...]) -> str:
-    *first, last = (domain.name for domain in several)
-    return f"{', '.join(first)} and {last}" if first else last
+    return listed([domain.name for domain in several])
 
 
 def _add_domain_flags(group: argparse._ArgumentGroup) -> None:

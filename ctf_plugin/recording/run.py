@@ -1,34 +1,47 @@
 """One traced run of a program."""
 
+import contextlib
 import os
 import sys
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
 
 from ctf_plugin.building.core import CORE_LIBRARY
 from ctf_plugin.building.shims import shims_folder
 from ctf_plugin.core.library import load
 from ctf_plugin.core.trace import Trace
+from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.recording import cluster
 from ctf_plugin.recording.backends import add_backends, assign_streams
 from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.environment import base_environment, tracing_environment
+from ctf_plugin.recording.leftovers import leaving_no_empty_folder, remove_unused_trace
+from ctf_plugin.recording.markers import marked_as_running
+from ctf_plugin.recording.program import CannotStart, become, find_program
 from ctf_plugin.recording.request import Request, idle_filters
 from ctf_plugin.recording.summary import closing_lines
-from ctf_plugin.recording.supervisor import become, find_program, supervise
-from ctf_plugin.recording.switch import marked_as_running
+from ctf_plugin.recording.supervisor import Supervisor
 from ctf_plugin.recording.thread_trace import collecting_thread_trace
+
+
+@contextlib.contextmanager
+def _sparing_the_program(consequence: str) -> Iterator[None]:
+    """Once the program runs, no failure of ours may end it or change its status."""
+    try:
+        yield
+    except Exception as error:
+        say(f"{consequence}: {one_line(error) or traceback.format_exception_only(error)[-1].strip()}")
 
 
 def _print_report(trace: Trace) -> None:
     from ctf_plugin.reporting import print_report  # Slow to import.
 
-    try:
-        print_report(trace.path, sys.stderr)
-    except UserError as error:
-        say(f"no report: {error}")  # The exit status stays the program's.
+    print_report(trace.path, sys.stderr)
 
 
-def _run(request: Request, environment: dict[str, str], trace: Trace, simulated: bool) -> int:
+def _run(request: Request, environment: dict[str, str], trace: Trace, rank: int) -> int:
     said: set[str] = set()
 
     def pass_on_notices() -> None:
@@ -37,16 +50,54 @@ def _run(request: Request, environment: dict[str, str], trace: Trace, simulated:
                 said.add(notice)
                 say(notice)
 
-    status = supervise(request.program, environment, pass_on_notices)
-    trace.finish()
-    pass_on_notices()
-    if status < 0 and assign_streams(request)["roctracer"]:
-        say("the records that roctracer still held are lost, and cannot be counted")
-    for line in closing_lines(trace, request, simulated):
-        say(line)
+    with Supervisor() as supervisor, marked_as_running(trace.path):
+        status, _ = supervisor.run(request.program, environment, pass_on_notices)
+        trace.finish()
+        pass_on_notices()
+        if cluster.is_spare_rank(rank, request.ranks) and not trace.attached():
+            return status
+        if status < 0 and assign_streams(request)["roctracer"]:
+            say("the records that roctracer still held are lost, and cannot be counted")
+        with _sparing_the_program("no summary"):
+            for line in closing_lines(trace, request, "NULLGPU_TOPOLOGY" in environment):
+                say(line)
     if request.stats and trace.exists():
-        _print_report(trace)
+        with _sparing_the_program("no report"):
+            _print_report(trace)
     return status
+
+
+def _run_untraced(request: Request, rank: int, is_last: bool) -> int:
+    if not cluster.is_spare_rank(rank, request.ranks):
+        say("no process is traced: --ranks names no rank of this job")
+    if is_last:
+        become(request.program, base_environment(request))
+    with Supervisor() as supervisor:
+        return supervisor.run(request.program, base_environment(request)).status
+
+
+def _run_traced(request: Request, environment: dict[str, str], core: Path, directory: Path, rank: int) -> int:
+    simulated = "NULLGPU_TOPOLOGY" in environment
+    trace = Trace(
+        core,
+        directory,
+        {"source": "record", "simulated": simulated},
+        shared=True,
+        job=cluster.job_identity(rank, simulated),
+        rank=rank,
+        max_size=request.max_size,
+    )
+    # By path, so that it reaches even a process whose parent closed every descriptor.
+    environment["CTF_PLUGIN_RUN"] = f"/proc/{os.readlink('/proc/self')}/fd/{trace.shared_fd}"
+    environment["CTF_PLUGIN_OUTPUT"] = str(directory.absolute())
+    try:
+        with collecting_thread_trace(request, environment, directory):
+            return _run(request, environment, trace, rank)
+    except CannotStart:
+        remove_unused_trace(trace.path)
+        raise
+    finally:
+        trace.close()
 
 
 def record(request: Request, is_last: bool = True) -> int:
@@ -60,34 +111,11 @@ def record(request: Request, is_last: bool = True) -> int:
     check_collection(request)
     shims = shims_folder(program)
     rank = load(shims / CORE_LIBRARY).ctf_rank_from_environment()
-    if (
-        request.ranks
-        and cluster.is_ranks_own_launcher(rank)
-        and not any(rank in span for span in request.ranks)
-    ):
-        say(f"rank {rank} is not in --ranks, and runs untraced")
-        if not is_last:
-            return supervise(request.program, base_environment(request), lambda: None)
-        become(request.program, base_environment(request))
+    if cluster.is_ranks_own_launcher(rank) and cluster.is_left_out(rank, request.ranks):
+        return _run_untraced(request, rank, is_last)
 
     environment = tracing_environment(request, shims)
     add_backends(environment, request, shims, program)
-    simulated = "NULLGPU_TOPOLOGY" in environment
     directory = cluster.expand_directory(request.directory, rank)
-    trace = Trace(
-        shims / CORE_LIBRARY,
-        directory,
-        {"source": "record", "simulated": simulated},
-        shared=True,
-        job=cluster.job_identity(rank, simulated),
-        rank=rank,
-        max_size=request.max_size,
-    )
-    # By path, so that it reaches even a process whose parent closed every descriptor.
-    environment["CTF_PLUGIN_RUN"] = f"/proc/{os.readlink('/proc/self')}/fd/{trace.shared_fd}"
-    environment["CTF_PLUGIN_OUTPUT"] = str(directory.absolute())
-    try:
-        with marked_as_running(trace.path), collecting_thread_trace(request, environment, directory):
-            return _run(request, environment, trace, simulated)
-    finally:
-        trace.close()
+    with leaving_no_empty_folder(directory):
+        return _run_traced(request, environment, shims / CORE_LIBRARY, directory, rank)

@@ -1,21 +1,20 @@
 """Runs the program as a child that gets signals, and ends, as if it had been started directly."""
 
 import contextlib
-import ctypes
 import os
-import re
 import resource
-import shutil
+import select
 import signal
 import subprocess
-import time
 from collections.abc import Callable
-from pathlib import Path
+from typing import NamedTuple, Self
 
-from ctf_plugin.messages import UserError
+from ctf_plugin.recording.program import dying_with_us, start_with
+from ctf_plugin.recording.relay import SignalRelay
+from ctf_plugin.recording.signals import Arrival, open_signal_fd, read_arrivals
 
-_PR_SET_PDEATHSIG = 1
 _IDLE_SECONDS = 0.2
+_RELAYING_SECONDS = 0.005
 # The terminal stops the whole group, and the shell must see us stop too.
 _LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _WATCHED = signal.valid_signals() - _LEFT_ALONE
@@ -23,105 +22,55 @@ _WATCHED = signal.valid_signals() - _LEFT_ALONE
 signals_received: set[int] = set()  # While a program ran, whatever it made of them.
 
 
-def find_program(name: str) -> Path:
-    if found := shutil.which(name):
-        return Path(found).absolute()
-    if os.sep in name and os.path.exists(name):
-        raise UserError(f"cannot run {name}: it is not an executable file", 126)
-    hint = f"; did you mean ./{name}?" if os.path.isfile(name) else ""
-    raise UserError(f"cannot run {name}: no such program{hint}", 127)
+class ProgramEnd(NamedTuple):
+    status: int  # Minus the signal, if one ended it.
+    pid: int
 
 
-class _Witness:
-    """Tells a signal to our whole process group, which the program got too, from one to us alone.
+class Supervisor:
+    """Within its `with` only SIGKILL ends us, so a signal that ends the job leaves time to end the trace."""
 
-    It is a bystander in the group with every signal blocked, so those that it is sent stay pending.
-    """
+    def __enter__(self) -> Self:
+        self._signal_fd = open_signal_fd(_WATCHED)
+        self._on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        self._mask = signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
+        return self
 
-    def __init__(self) -> None:
-        self._start()
+    def __exit__(self, *_: object) -> None:
+        while self._arrivals(0):  # What is still pending was meant for the program.
+            pass
+        os.close(self._signal_fd)
+        signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
-    def _start(self) -> None:
-        self._process = subprocess.Popen(
-            [shutil.which("cat", path=os.defpath) or "cat"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-        )
-        self._seen: set[int] = set()
+    def _arrivals(self, timeout: float) -> list[Arrival]:
+        waiting = select.poll()
+        waiting.register(self._signal_fd, select.POLLIN)
+        arrivals = read_arrivals(self._signal_fd) if waiting.poll(timeout * 1000) else []
+        signals_received.update(arrival.number for arrival in arrivals)
+        return arrivals
 
-    def also_got(self, number: int) -> bool:
-        time.sleep(0.005)  # Slurm signals a job's processes one by one.
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        pending = sum(int(mask, 16) for mask in re.findall(r"^ShdPnd:\s*(\w+)", status, re.M))
-        seen = self._seen | {signal for signal in _WATCHED if pending >> (signal - 1) & 1}
-        if pending:
-            self.close()
-            self._start()
-        self._seen = seen - {number}
-        return number in seen
+    def _start(self, argv: list[str], environment: dict[str, str]) -> subprocess.Popen[bytes]:
+        # SIGKILL cannot be passed on, but whoever sends it to us means the program.
+        die_with_us = dying_with_us()
 
-    def close(self) -> None:
-        with self._process:
-            self._process.kill()
+        def in_child() -> None:
+            die_with_us()
+            signal.signal(signal.SIGCHLD, self._on_child)
+            signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
-
-def _start(
-    argv: list[str], environment: dict[str, str], mask: set[int], ignores_children: bool
-) -> subprocess.Popen[bytes]:
-    prctl = ctypes.CDLL(None).prctl
-
-    def in_child() -> None:
-        # SIGKILL cannot be forwarded, but whoever sends it to us means the program.
-        prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if ignores_children:
-            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-    try:
         # MPI hands its ranks open descriptors.
         return subprocess.Popen(argv, env=environment, close_fds=False, preexec_fn=in_child)
-    except OSError as error:
-        raise UserError(f"cannot run {argv[0]}: {error.strerror}", 126) from error
 
-
-def _next_signal(timeout: float) -> signal.struct_siginfo | None:
-    if got := signal.sigtimedwait(_WATCHED, timeout):
-        signals_received.add(got.si_signo)
-    return got
-
-
-def supervise(argv: list[str], environment: dict[str, str], while_waiting: Callable[[], None]) -> int:
-    """Return the program's exit status, or minus the signal that ended it."""
-    ignores_children = signal.signal(signal.SIGCHLD, signal.SIG_DFL) == signal.SIG_IGN
-    mask = set(map(int, signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)))
-    try:
-        with contextlib.closing(_Witness()) as witness:
-            program = _start(argv, environment, mask, ignores_children)
+    def run(
+        self, argv: list[str], environment: dict[str, str], while_waiting: Callable[[], None] = lambda: None
+    ) -> ProgramEnd:
+        program = start_with(lambda words: self._start(words, environment), argv)
+        # After the program, so that the witness never sees a signal that the program was too young to get.
+        with contextlib.closing(SignalRelay(program, self._signal_fd)) as relay:
             while program.poll() is None:
-                got = _next_signal(_IDLE_SECONDS)
-                is_for_program = got and got.si_signo != signal.SIGCHLD and got.si_pid != os.getpid()
-                if (
-                    got
-                    and is_for_program
-                    and not witness.also_got(got.si_signo)
-                    and got.si_pid != program.pid
-                ):
-                    program.send_signal(got.si_signo)
+                relay.take(self._arrivals(_RELAYING_SECONDS if relay.is_waiting else _IDLE_SECONDS))
                 while_waiting()
-        return program.returncode
-    finally:
-        # What is still pending was meant for the program.
-        while _next_signal(0):
-            pass
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-
-
-def become(argv: list[str], environment: dict[str, str]) -> None:
-    """Replace this process with the program."""
-    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
-        signal.signal(ignored_by_python, signal.SIG_DFL)
-    os.execvpe(argv[0], argv, environment)
+        return ProgramEnd(program.returncode, program.pid)
 
 
 def end_like(status: int) -> int:
@@ -129,8 +78,8 @@ def end_like(status: int) -> int:
     if status >= 0:
         return status
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The program's core file is the one that matters.
-    if -status != signal.SIGKILL:
+    if -status in signal.valid_signals() - {signal.SIGKILL}:
         signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {-status})
-    signal.raise_signal(-status)
+    os.kill(os.getpid(), -status)
     return 128 - status

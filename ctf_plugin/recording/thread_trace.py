@@ -10,6 +10,7 @@ from pathlib import Path
 from ctf_plugin.messages import say
 from ctf_plugin.output import new_folder
 from ctf_plugin.recording.collection import why_nothing_was_chosen
+from ctf_plugin.recording.program import CannotStart
 from ctf_plugin.recording.request import Request
 
 RAW_FOLDER = "thread_trace_raw"
@@ -29,9 +30,12 @@ def decode_recording(directory: Path, raw_folder: Path | None = None) -> bool:
         "--",
         str(raw_folder),
     ]
-    status = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
-    if status:
+    try:
+        status = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
         cause = f"decoding died of signal {-status}; " if status < 0 else ""
+    except OSError as error:
+        status, cause = 1, f"cannot start decoding: {error.strerror}; "
+    if status:
         say(f"{cause}the raw thread trace is kept in {raw_folder}, which `ctf-plugin convert` takes")
     return status == 0
 
@@ -45,7 +49,11 @@ def collecting_thread_trace(request: Request, environment: dict[str, str], direc
     environment["CTF_PLUGIN_THREAD_TRACE"] = str(folder.absolute())
     for name, value in dataclasses.asdict(request.thread_trace).items():
         environment[f"CTF_PLUGIN_ATT_{name.upper()}"] = str(value)
-    yield
+    try:
+        yield
+    except CannotStart:
+        folder.rmdir()
+        raise
     if any(folder.glob("*.att")):
         decode_recording(directory, folder)
     elif any(folder.glob("*.json")):

@@ -31,7 +31,11 @@ def run_compiler(*arguments: str | Path, source: str = "") -> str:
     except FileNotFoundError as error:
         raise UserError(f"no C compiler `{command[0]}`: install gcc, or set CC") from error
     if done.returncode:
-        raise UserError(f"this command failed: {shlex.join(command)}\n{done.stderr[:4000].rstrip()}", 1)
+        raise UserError(
+            f"this command failed: {shlex.join(command)}\n{done.stderr[:4000].rstrip()}",
+            1,
+            quotes_output=True,
+        )
     return done.stdout
 
 

@@ -1,0 +1,67 @@
+"""A bystander beside the program, which shows what signals the whole job is sent."""
+
+import contextlib
+import os
+import select
+import shutil
+import signal
+import subprocess
+import time
+
+from ctf_plugin.recording.program import dying_with_us
+from ctf_plugin.recording.signals import Arrival, read_arrivals
+
+# Signals are read lowest first, so this one comes after all that were sent before it.
+_ROLL_CALL = signal.SIGRTMAX
+_PATIENCE_SECONDS = 1
+
+
+class Witness:
+    """It is `cat`, with every signal blocked, copying a signalfd to us.
+
+    It must not look like the launcher: `pkill rocprof` would reach it, and not the program.
+    """
+
+    def __init__(self, signal_fd: int, *, in_own_group: bool = False) -> None:
+        self.in_own_group = in_own_group
+        self._process: subprocess.Popen[bytes] | None = None
+        # At a limit on processes, a signal that may arrive twice is better than no run.
+        with contextlib.suppress(OSError):
+            self._process = subprocess.Popen(
+                [shutil.which("cat", path=os.defpath) or "cat"],
+                stdin=signal_fd,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env={},
+                process_group=0 if in_own_group else None,
+                preexec_fn=dying_with_us(),
+            )
+
+    def _read(self, timeout: float) -> list[Arrival]:
+        if not self._process or not self._process.stdout:
+            return []
+        waiting = select.poll()
+        waiting.register(self._process.stdout, select.POLLIN)
+        return read_arrivals(self._process.stdout.fileno()) if waiting.poll(timeout * 1000) else []
+
+    def seen(self) -> list[Arrival]:
+        """What it has reported since the last call."""
+        return [arrival for arrival in self._read(0) if arrival.sender != os.getpid()]
+
+    def all_seen(self) -> list[Arrival]:
+        """As `seen`, but with all that it has been sent, however long it has waited for a processor."""
+        self.send(_ROLL_CALL)
+        arrivals: list[Arrival] = []
+        answer, deadline = Arrival(_ROLL_CALL, os.getpid()), time.monotonic() + _PATIENCE_SECONDS
+        while answer not in arrivals and (more := self._read(max(deadline - time.monotonic(), 0))):
+            arrivals += more
+        return [arrival for arrival in arrivals if arrival.sender != os.getpid()]
+
+    def send(self, number: int) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
+    def close(self) -> None:
+        if self._process:
+            with self._process:
+                self._process.kill()
