@@ -1,6 +1,7 @@
 """What is wrong with a folder's files, as far as that shows without reading events."""
 
 import enum
+import filecmp
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading.folders import FIXED_STREAMS, Folder, domain_of
-from ctf_plugin.reading.packets import packet_problem
+from ctf_plugin.reading.packets import layout_of, packet_problem, read_packets
 
 # A declaration ends on a line that is not indented.
 _WHOLE_DECLARATIONS = re.compile(rb".*^\S[^\n]*;\r?\n", re.DOTALL | re.MULTILINE)
@@ -17,6 +18,7 @@ _WHOLE_DECLARATIONS = re.compile(rb".*^\S[^\n]*;\r?\n", re.DOTALL | re.MULTILINE
 class Remedy(enum.Enum):
     SET_ASIDE = enum.auto()
     SALVAGE = enum.auto()
+    RENAME = enum.auto()
     CUT_METADATA = enum.auto()
     MAKE_EMPTY = enum.auto()
     NONE = enum.auto()  # Nothing in the folder can be read.
@@ -43,15 +45,27 @@ def usable_metadata(folder: Folder) -> tuple[bytes | None, Fault | None]:
     return None, Fault(file, "is damaged, and no stream can be read without it", Remedy.NONE)
 
 
-def file_faults(folder: Folder) -> Iterator[Fault]:
-    files = folder.files()
+def file_faults(folder: Folder, files: list[Path], is_running: bool) -> Iterator[Fault]:
+    layout = layout_of(folder.path)
     for file in files:
-        if domain_of(file.name) is None:
+        is_ours = domain_of(file.name) is not None
+        if not is_ours and not next(read_packets(file, layout), None):
             yield Fault(file, "is not part of the trace", Remedy.SET_ASIDE)
+        elif not is_ours and (twin := _twin_of(file, files)):
+            yield Fault(file, f"is not part of the trace, but a copy of {twin.name}", Remedy.SET_ASIDE)
+        elif not is_ours:
+            yield Fault(file, "is a stream, but its name does not say of what", Remedy.RENAME)
         elif file.stat().st_size == 0:
-            if not (folder.repaired and file.name in FIXED_STREAMS):
+            # A running program's new file is empty for a moment.
+            if not (is_running or folder.rewritten or (folder.repaired and file.name in FIXED_STREAMS)):
                 yield Fault(file, "is empty", Remedy.SET_ASIDE)
-        elif problem := packet_problem(file):
+        elif problem := packet_problem(file, layout):
             yield Fault(file, problem, Remedy.SALVAGE)
-    for name in sorted(FIXED_STREAMS.keys() - {file.name for file in files}):
-        yield Fault(folder.path / name, "is missing", Remedy.MAKE_EMPTY)
+    if not folder.rewritten:  # babeltrace2 leaves out a stream that has nothing in the time that it keeps.
+        for name in sorted(FIXED_STREAMS.keys() - {file.name for file in files}):
+            yield Fault(folder.path / name, "is missing", Remedy.MAKE_EMPTY)
+
+
+def _twin_of(file: Path, files: list[Path]) -> Path | None:
+    ours = (other for other in files if domain_of(other.name))
+    return next((other for other in ours if filecmp.cmp(file, other, shallow=False)), None)

@@ -7,6 +7,7 @@ from pathlib import Path
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
 from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading import DOMAINS, Folder, Process
+from ctf_plugin.reading.account import FolderAccount, State, read_account
 from ctf_plugin.reading.batches import Batch, Legend, read_batches
 from ctf_plugin.reading.folders import domain_of
 from ctf_plugin.reading.library import Kind
@@ -17,28 +18,40 @@ _PAIRED = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE)
 
 @dataclass
 class Findings:
+    accounts: list[FolderAccount] = field(default_factory=list)
+    start: int | None = None  # Of the first event.
     faults: list[Fault] = field(default_factory=list)
     events: Counter[str] = field(default_factory=Counter)  # By domain, in the files without a fault.
-    losses: Counter[str] = field(default_factory=Counter)  # By reason.
     unmatched_begins: Counter[tuple[str, str]] = field(default_factory=Counter)  # By domain and name.
     unmatched_ends: Counter[str] = field(default_factory=Counter)  # By domain.
 
+    @property
+    def mendable_faults(self) -> list[Fault]:
+        """A running program would go on writing to the original of a stream that is replaced."""
+        if any(account.state is State.RUNNING for account in self.accounts):
+            return [fault for fault in self.faults if fault.remedy is Remedy.SET_ASIDE]
+        return self.faults
+
     def add(self, other: "Findings") -> None:
+        self.accounts += other.accounts
+        self.start = min((time for time in (self.start, other.start) if time is not None), default=None)
         self.faults += other.faults
         self.events += other.events
-        self.losses += other.losses
         self.unmatched_begins += other.unmatched_begins
         self.unmatched_ends += other.unmatched_ends
 
 
 def inspect(folder: Folder) -> Findings:
+    # First, so that a running trace holds at least what its account says was written.
+    [account] = read_account([folder]).folders
     metadata, fault = usable_metadata(folder)
-    findings = Findings([fault] if fault else [])
+    findings = Findings([account], faults=[fault] if fault else [])
     if metadata is None:
         return findings
-    findings.faults += file_faults(folder)
+    files = folder.files()
+    findings.faults += file_faults(folder, files, account.state is State.RUNNING)
     faulty = {fault.file for fault in findings.faults}
-    streams = [file for file in folder.files() if file not in faulty]
+    streams = [file for file in files if file not in faulty]
     try:
         _read(folder, metadata, streams, findings)
     except DamagedTraceError:
@@ -48,6 +61,8 @@ def inspect(folder: Folder) -> Findings:
             Fault(file, "has packets that do not fit the metadata", Remedy.SALVAGE) for file in refused
         )
         _read(folder, metadata, [file for file in streams if file not in refused], findings)
+    uncounted = {domain_of(fault.file.name) for fault in findings.faults if fault.remedy is Remedy.SALVAGE}
+    account.compare({stream: findings.events[stream] for stream in account.written.keys() - uncounted})
     return findings
 
 
@@ -61,7 +76,7 @@ def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
 def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
     legend = Legend(lambda _, pid, rank: Process(folder.name, folder.hostname, pid, rank))
     with scratch_trace(metadata, streams) as scratch, open_source([scratch], examines=True) as source:
-        for batch in read_batches(source, legend, [*_PAIRED, Kind.STRAY_END, Kind.LOSS], progress=True):
+        for batch in read_batches(source, legend, [*_PAIRED, Kind.STRAY_END], progress=True):
             _count_loose_ends(batch, findings)
         for file, seen in source.statuses():
             if seen.error:
@@ -77,5 +92,3 @@ def _count_loose_ends(batch: Batch, findings: Findings) -> None:
         unfinished = records[kind].compress(records[kind]["finished"] == 0)[["domain", "name"]].tolist()
         findings.unmatched_begins.update((DOMAINS[domain], names[name]) for domain, name in unfinished)
     findings.unmatched_ends.update(DOMAINS[domain] for domain in records[Kind.STRAY_END]["domain"].tolist())
-    for reason, count in records[Kind.LOSS][["name", "value"]].tolist():
-        findings.losses[names[reason]] += count

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ctf_plugin.exporting.waves import ThreadTrace
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading import Trace
+from ctf_plugin.reading.account import read_account, sentences
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,7 @@ class Selection:
         warnings = []
         if self.trace.simulated:
             warnings.append("Simulated GPU: its times say nothing about hardware.")
-        if self.trace.timeline_folders and (losses := self.trace.losses()):
-            counts = ", ".join(f"{count:,} {reason}" for reason, count in losses.items())
-            warnings.append(f"Events were lost while recording: {counts}.")
-        return warnings
+        return warnings + sentences(read_account(self.trace.timeline_folders), self.origin)
 
     def empty(self) -> UserError:
         narrowed = (self.since, self.until, self.trace.ranks) != (None, None, None)

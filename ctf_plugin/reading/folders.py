@@ -1,11 +1,13 @@
 """Finds the trace folders under a directory, and says what each one is."""
 
+import contextlib
+import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.messages import UserError
+from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading.packets import REWRITTEN_LAYOUT, layout_of
 from ctf_plugin.version import FORMAT_VERSION
 
@@ -24,6 +26,9 @@ DOMAINS = (
 )
 FIXED_STREAMS = {"strings_association_stream": "strings_association", "metrics_stream": "metrics"}
 
+_TRACE_NAME = "CTF_trace"
+_RUN_MARKER = ".run_"
+_FRAGMENT_START = "\x1e"
 _STREAM_NAME = re.compile(r"\d+_([a-z][a-z0-9_]*?)(?:_\d+){1,2}")
 _ENV_BLOCK = re.compile(r"^env \{$(.*?)^\};", re.MULTILINE | re.DOTALL)
 _ENV_ENTRY = re.compile(r'(\w+) = (?:"((?:[^"\\]|\\.)*)"|(-?\d+));')
@@ -57,7 +62,7 @@ class Folder:
     @property
     def is_timeline(self) -> bool:
         """False for a thread trace or a memory trace, whose clock means something else."""
-        return self.path.name.startswith("CTF_trace") or any(
+        return self.path.name.startswith(_TRACE_NAME) or any(
             domain_of(file.name) in DOMAINS for file in self.files()
         )
 
@@ -77,39 +82,94 @@ def domain_of(file_name: str) -> str | None:
     return match[1] if match else FIXED_STREAMS.get(file_name)
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    """A folder that could not be looked into."""
+
+    path: Path
+    reason: str
+
+    @property
+    def is_trace(self) -> bool:
+        return self.path.name.startswith(_TRACE_NAME)
+
+    def __str__(self) -> str:
+        consequence = "so this trace is left out" if self.is_trace else "so any trace in it is left out"
+        return f"cannot read {self.path}: {self.reason}, {consequence}"
+
+
 def find_folders(directory: Path) -> list[Folder]:
     """Our traces at or below `directory`, damaged ones too. Other tracers' are passed over."""
+    folders, unreadable = search_folders(directory)
+    for each in unreadable:
+        say(str(each))
+    return folders
+
+
+def search_folders(directory: Path) -> tuple[list[Folder], list[Unreadable]]:
+    """As `find_folders`, for a caller that tells of the unreadable ones itself."""
     if not directory.is_dir():
         raise UserError(f"{directory} {'is not a folder' if directory.exists() else 'does not exist'}")
-    folders = []
+    top = directory.resolve()
+    folders, unreadable = [], []
     seen: set[Path] = set()
-    for parent, children, files in os.walk(directory.resolve(), onerror=_raise, followlinks=True):
+
+    def pass_over(path: Path, error: OSError) -> None:
+        # Only root may read a file system's lost+found, and nobody records there.
+        if path.name != "lost+found" or path == top:
+            unreadable.append(Unreadable(directory / path.relative_to(top), error.strerror or str(error)))
+
+    for parent, children, files in os.walk(
+        top, onerror=lambda error: pass_over(Path(error.filename), error), followlinks=True
+    ):
         path = Path(parent)
         if path.resolve() in seen:
             children.clear()
             continue
         seen.add(path.resolve())
-        env = _read_env(path / "metadata") if "metadata" in files else {}
-        if "ctf_plugin_format" in env or FIXED_STREAMS.keys() & files:
-            _refuse_newer_format(path, env)
-            name = str(path.relative_to(directory.resolve()))
-            folders.append(Folder(path, path.name if name == "." else name, env))
         # Shorter names first, so that CTF_trace_10 follows CTF_trace_9.
         children[:] = sorted((c for c in children if not c.startswith(".")), key=lambda c: (len(c), c))
+        try:
+            env = _read_env(path / "metadata") if "metadata" in files else {}
+        except OSError as error:
+            pass_over(path, error)
+            continue
+        if _is_ours(path, env, files):
+            _refuse_newer_format(path, env)
+            folders.append(Folder(path, path.name if path == top else str(path.relative_to(top)), env))
+    if not folders and unreadable:
+        raise UserError(f"cannot read {unreadable[0].path}: {unreadable[0].reason}", 1)
     if not folders:
         raise UserError(f"{directory} holds no ctf-plugin trace; `ctf-plugin convert` reads AMD's files")
-    return folders
+    return folders, unreadable
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _is_ours(path: Path, env: dict[str, str | int], files: list[str]) -> bool:
+    if "ctf_plugin_format" in env or FIXED_STREAMS.keys() & files:
+        return True
+    # What is left where the visible files were deleted, before or after some streams were made.
+    remains = (name.startswith(_RUN_MARKER) or domain_of(name) in (*DOMAINS, "lifecycle") for name in files)
+    return not env and path.name.startswith(_TRACE_NAME) and any(remains)
 
 
 def _read_env(metadata: Path) -> dict[str, str | int]:
     # Needed before libbabeltrace2 is: it decides which folders to open, and some cannot be opened.
-    block = _ENV_BLOCK.search(metadata.read_text(encoding="utf-8", errors="replace"))
+    if not metadata.is_file():
+        return {}  # Reading a pipe of that name would never end.
+    text = metadata.read_text(encoding="utf-8", errors="replace")
+    if text.startswith(_FRAGMENT_START):
+        return _ctf_2_environment(text)
+    block = _ENV_BLOCK.search(text)
     entries = _ENV_ENTRY.findall(block[1]) if block else []
     return {key: int(number) if number else _unescaped(text) for key, text, number in entries}
+
+
+def _ctf_2_environment(metadata: str) -> dict[str, str | int]:
+    """Babeltrace 2.1 writes its copies in CTF 2, whose metadata is a row of JSON objects."""
+    for fragment in metadata.split(_FRAGMENT_START):
+        with contextlib.suppress(ValueError, KeyError, TypeError):
+            return dict(json.loads(fragment)["environment"])
+    return {}
 
 
 def _unescaped(text: str) -> str:

@@ -87,10 +87,21 @@ def read_packets(file: Path, layout: PacketLayout | None = None) -> Iterator[Pac
                 yield packet
                 offset += packet.size
             else:
-                offset = next_header(descriptor, offset + 1, layout) or size
+                offset = _next_header(descriptor, offset + 1, layout) or size
 
 
-def next_header(descriptor: int, offset: int, layout: PacketLayout) -> int | None:
+def find_packets(file: Path, layout: PacketLayout) -> list[Packet]:
+    """As `read_packets`, and also those that a damaged size would have it step over."""
+    found = {packet.offset: packet for packet in read_packets(file, layout)}
+    with file.open("rb", buffering=0) as stream:
+        descriptor, offset = stream.fileno(), 0
+        while offset := _next_header(descriptor, offset + 1, layout) or 0:
+            if packet := layout.unpack(os.pread(descriptor, layout.header.size, offset), offset):
+                found[offset] = packet
+    return [found[offset] for offset in sorted(found)]
+
+
+def _next_header(descriptor: int, offset: int, layout: PacketLayout) -> int | None:
     """The first place from `offset` where the layout's writer could have begun a packet."""
     magic, step = _MAGIC.to_bytes(4, "little"), 16 * PAGE_BYTES
     while data := os.pread(descriptor, step + len(magic) - 1, offset):

@@ -83,7 +83,7 @@ def open_source(
         port = 0
         _allow_open_files(len(folders))  # The library keeps each folder's metadata open.
         for folder in folders:
-            _refuse_what_the_library_cannot_survive(folder)
+            _refuse_damaged_files(folder)
             if reason := native.ctf_source_add_folder(handle, os.fsencode(folder)):
                 raise DamagedTraceError(folder, reason)
             numbered = _files_by_stream_number(folder)
@@ -120,7 +120,7 @@ def _files_by_stream_number(folder: Path) -> dict[str, Path]:
     return {f"{first.stream_id} | {first.instance_id}": file for file, first in firsts.items() if first}
 
 
-def _refuse_what_the_library_cannot_survive(folder: Path) -> None:
+def _refuse_damaged_files(folder: Path) -> None:
     """Version 2.1 aborts on metadata of a few bytes, and loops on a packet header of zeros."""
     metadata = folder / "metadata"
     if not metadata.is_file() or metadata.stat().st_size < _SHORTEST_METADATA:
@@ -129,6 +129,9 @@ def _refuse_what_the_library_cannot_survive(folder: Path) -> None:
     for file in stream_files(folder):
         if problem := packet_problem(file, layout):
             raise DamagedTraceError(file, f"it {problem}")
+        if domain_of(file.name) is None and file.stat().st_size:
+            # We choose streams by name, so its events would be left out without a word.
+            raise DamagedTraceError(file, "no stream has such a name")
 
 
 def _domain_number(file: Path) -> int:

@@ -44,7 +44,7 @@ class Run:
 @contextlib.contextmanager
 def a_run(directory, **settings):
     env = {"lifecycle": 1, "launcher": 1}
-    with TraceWriter(directory, source="record", hostname="host", env=env, **settings) as trace:
+    with TraceWriter(directory, source="record", env=env, **{"hostname": "host", **settings}) as trace:
         yield Run(trace)
 
 

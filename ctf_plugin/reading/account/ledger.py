@@ -84,7 +84,7 @@ class FolderAccount:
             removed[loss.stream] += loss.events if loss.reason == "file_removed" else 0
         self.shortfalls = [
             Shortfall(stream, self.written[stream], count)
-            for stream, count in held.items()
+            for stream, count in sorted(held.items())
             if count + removed[stream] < self.written[stream]
         ]
 
