@@ -87,6 +87,16 @@ def test_log_that_cannot_be_written_is_reported_once(run, tmp_path):
     assert done.stderr.count("cannot write") == 1
 
 
+@pytest.mark.parametrize("folder", ["/sys/class/kfd/kfd", "/sys/devices/virtual/kfd/kfd"])
+def test_topology_is_found_through_open_stat_and_opendir(run, folder):
+    done = run(f"""
+        gpu_id = "{folder}/topology/nodes/1/gpu_id"
+        nodes = sorted(os.listdir("{folder}/topology/nodes"))
+        print(open(gpu_id).read().strip(), os.stat(gpu_id).st_size, *nodes)
+    """)
+    assert done.stdout == "1000 5 0 1\n"
+
+
 def test_library_comes_after_the_users_own():
     env = null_gpu.environment({"LD_PRELOAD": "mine.so", "OTHER": "kept"}, gpus=1)
     mine, ours = env["LD_PRELOAD"].split(":")
@@ -95,7 +105,12 @@ def test_library_comes_after_the_users_own():
 
 @pytest.mark.parametrize(
     ("base", "gpus", "cause"),
-    [({}, 0, "1 to 16"), ({}, 17, "1 to 16"), ({"NULLGPU_KERNEL_NS": "2ms"}, 1, "NULLGPU_KERNEL_NS")],
+    [
+        ({}, 0, "1 to 16"),
+        ({}, 17, "1 to 16"),
+        ({"NULLGPU_KERNEL_NS": "2ms"}, 1, "NULLGPU_KERNEL_NS"),
+        ({"NULLGPU_ARCH": "sm_90"}, 1, "one of gfx906, gfx90a, gfx942, not 'sm_90'"),
+    ],
 )
 def test_bad_settings_are_refused(base, gpus, cause):
     with pytest.raises(UserError, match=cause):

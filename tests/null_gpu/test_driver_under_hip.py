@@ -38,6 +38,14 @@ def test_kernels_take_the_chosen_time_one_after_another(workout):
     assert one.end <= two.start < two.end <= three.start
 
 
+@pytest.mark.parametrize("architecture", ["gfx906", "gfx90a", "gfx942"])
+def test_runtime_sees_the_chosen_architecture(rocm, record, architecture):
+    if architecture == "gfx942" and rocm.version < (6, 0):
+        pytest.skip("this ROCm is older than gfx942")
+    run = record.untraced([rocm.compile("gpu_architecture")], env={"NULLGPU_ARCH": architecture})
+    assert run.stdout.strip().split(":")[0] == architecture
+
+
 def test_copies_move_data(workout):
     assert workout("copy").stdout == "same\n"
 
