@@ -1,12 +1,23 @@
 """Reads traces with babeltrace2, which owes nothing to our own reader."""
 
+import json
+import os
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 import bt2
 
+from ctf_plugin.toolchain.cache import cached_folder
 
-@dataclass(frozen=True)
+_SINK = Path(__file__).with_name("json_sink.c")
+
+
+class UnreadableTrace(Exception):
+    """babeltrace2 refused the trace."""
+
+
+@dataclass(frozen=True, slots=True)
 class Event:
     name: str
     time: int  # the clock's raw value
@@ -20,11 +31,15 @@ class Event:
 
 def read_events(directory, *names):
     """The events of every trace under `directory` in time order, or only those with one of `names`."""
-    return [
-        _event(message)
-        for message in bt2.TraceCollectionMessageIterator(str(directory))
-        if isinstance(message, bt2._EventMessageConst) and (not names or message.event.name in names)
-    ]
+    sink = ["-c", "sink.tests.json", f"--params=names={json.dumps(names)}"]
+    command = ["babeltrace2", f"--plugin-path={_sink_folder()}", Path(directory).absolute(), *sink]
+    # Looking for plugins in Python would take longer than reading most traces.
+    environment = os.environ | {"LIBBABELTRACE2_DISABLE_PYTHON_PLUGINS": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True)
+    if done.returncode:
+        raise UnreadableTrace(done.stderr.decode(errors="backslashreplace")[-4000:])
+    rows = done.stdout.rstrip().replace(b"\n", b",").decode(errors="surrogateescape")
+    return [Event(*row) for row in json.loads(f"[{rows}]")]
 
 
 def read_environment(trace):
@@ -36,32 +51,9 @@ def read_environment(trace):
     }
 
 
-def _event(message):
-    event, clock = message.event, message.default_clock_snapshot
-    packet_context = event.packet.context_field if event.packet is not None else None
-    fields = {}
-    for scope in (
-        packet_context,
-        event.common_context_field,
-        event.specific_context_field,
-        event.payload_field,
-    ):
-        if scope is not None:
-            fields |= _plain(scope)
-    return Event(event.name, clock.value, clock.ns_from_origin, Path(event.stream.name).name, fields)
+def _sink_folder():
+    def build(folder):
+        command = ["cc", "-O2", "-shared", "-fPIC", _SINK, "-lbabeltrace2", "-o", folder / "json_sink.so"]
+        subprocess.run(command, check=True)
 
-
-def _plain(field):
-    match field:
-        case bt2._EnumerationFieldConst() if field.labels:
-            return field.labels[0]
-        case bt2._IntegerFieldConst():
-            return int(field)
-        case bt2._RealFieldConst():
-            return float(field)
-        case bt2._StructureFieldConst():
-            return {name: _plain(member) for name, member in field.items()}
-        case bt2._ArrayFieldConst():
-            return [_plain(element) for element in field]
-    # For an empty string, babeltrace 2.0 has the right length but the text of an earlier event.
-    return str(field) if len(field) else ""
+    return cached_folder("json-sink", [_SINK, bt2.__version__], build)
