@@ -7,8 +7,8 @@ usage() {
 ./build.sh                  install what is missing, and build into .venv
 ./build.sh demo             trace an example, and say where the trace is
 ./build.sh test             run every test on this machine's ROCm; more arguments go to pytest
-./build.sh test --all-rocm  the same, then the runtime's tests on ROCm 6.3 and 7.2
-./build.sh lint             run ruff, mypy and clang-tidy
+./build.sh test --all-rocm  the same, then the runtime's tests on ROCm 6.3 and 7.2, and real applications
+./build.sh lint             check the style, types and layers of the Python, and the style of the C
 ./build.sh bench [NAME...]  run the benchmarks in bench/
 END
 }
@@ -138,6 +138,9 @@ run_tests() {
   need "${TEST_PACKAGES[@]}"
   need_from_rocm "${TEST_ROCM_PACKAGES[@]}"
   set_up '.[test]'
+  export PYTHONPYCACHEPREFIX=${CTF_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ctf-plugin-tests}/bytecode
+  # One worker more than there are cores, as many tests wait.
+  set -- --numprocesses=$(($(nproc) + 1)) --maxprocesses=8 --dist=worksteal "$@"
   if [ ${#others[@]} = 0 ]; then exec pytest "$@"; fi
   for version in "of this machine" "${others[@]}"; do
     say "Testing on ROCm $version"
@@ -146,13 +149,21 @@ run_tests() {
     "${command[@]}" "$@" || status=$?
     case $status in
     0) outcomes+=("ROCm $version: passed") ;;
-    77) outcomes+=("ROCm $version: ******** SKIPPED, NOT TESTED ******** (the reason is above)") ;;
+    77)
+      outcomes+=("ROCm $version: ******** NOT TESTED ******** (the reason is above)")
+      [ "${CI:-}" != true ] || failed=1
+      ;;
     *) outcomes+=("ROCm $version: FAILED") failed=1 ;;
     esac
   done
   say "Outcome"
   printf '%s\n' "${outcomes[@]}"
   return $failed
+}
+
+check_c_format() {
+  find bench ctf_plugin examples tests tool_shims -regextype posix-extended -regex '.*\.(c|cpp|h|hip)' \
+    -exec clang-format --dry-run -Werror {} +
 }
 
 lint() {
@@ -163,6 +174,7 @@ lint() {
   show ruff format --check || failed=1
   show mypy || failed=1
   show lint-imports --no-cache || failed=1
+  show check_c_format || failed=1
   show .ci/tidy || failed=1
   return $failed
 }

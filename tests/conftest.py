@@ -4,12 +4,15 @@ import os
 import signal
 
 import hypothesis
+import hypothesis.configuration
 import pytest
 
 from support import CACHE, CHECKOUT
+from support.guard import RealRuntimeGuard
 from support.recording import Recorder
-from support.rocm import HAS_GPU, Rocm
+from support.rocm import Rocm
 
+hypothesis.configuration.set_hypothesis_home_dir(CACHE / "hypothesis")
 hypothesis.settings.register_profile(
     "seeded",
     derandomize=True,
@@ -26,13 +29,17 @@ def pytest_addoption(parser):
         "--hip-runtime", help="a folder of HIP libraries that programs load instead of the prefix's"
     )
     parser.addoption("--backend", default=os.environ.get("CTF_TEST_BACKEND"), help="passed on to `record`")
+    parser.addoption("--applications", help="the Python environment with CuPy; adds tests/applications")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "rocm: runs on AMD's real runtime; implied by the `rocm` fixture")
     config.addinivalue_line("markers", "stand_in: needs the stand-in driver or its logs, even beside a GPU")
+    config.addinivalue_line("markers", "application: traces a program that others wrote")
     os.environ.setdefault("CTF_PLUGIN_CACHE", str(CACHE / "builds"))
-    os.environ["CTF_PLUGIN_CFLAGS"] = f"{os.environ.get('CTF_PLUGIN_CFLAGS', '')} -Werror".strip()
+    # The flags name the builds in the cache, so a worker of xdist must not add to those that it inherits.
+    if "-Werror" not in (flags := os.environ.get("CTF_PLUGIN_CFLAGS", "").split()):
+        os.environ["CTF_PLUGIN_CFLAGS"] = " ".join([*flags, "-Werror"])
     if prefix := config.getoption("--rocm"):
         os.environ["ROCM_PATH"] = prefix
     # A shell starts background jobs with SIGINT ignored, and the programs under test would inherit that.
@@ -40,40 +47,15 @@ def pytest_configure(config):
     config.pluginmanager.register(RealRuntimeGuard())
 
 
+def pytest_ignore_collect(collection_path, config):
+    return (collection_path == CHECKOUT / "tests/applications" and not config.option.applications) or None
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:
         if "rocm" in item.fixturenames:
             item.add_marker("rocm")
-
-
-class RealRuntimeGuard:
-    """Fails a run of the whole suite in which nothing passed on AMD's runtime."""
-
-    def __init__(self):
-        self.passed = 0
-        self.runtime = "runtime"
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item):
-        result = yield
-        self.passed += item.get_closest_marker("rocm") is not None
-        if rocm := getattr(item, "funcargs", {}).get("rocm"):
-            self.runtime = "HIP {}.{}".format(*rocm.version)
-        return result
-
-    def pytest_sessionfinish(self, session):
-        config, chosen = session.config, session.config.option
-        whole_suite = config.args_source != config.ArgsSource.ARGS and chosen.markexpr in ("", "rocm")
-        narrowed = chosen.keyword or chosen.collectonly or getattr(chosen, "lf", False)
-        if whole_suite and not narrowed and not self.passed:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-
-    def pytest_terminal_summary(self, terminalreporter):
-        driver = "a GPU or the stand-in driver" if HAS_GPU else "the stand-in driver"
-        terminalreporter.write_line(
-            f"Tests that passed on AMD's {self.runtime}, over {driver}: {self.passed}"
-        )
 
 
 @pytest.fixture(scope="session")
