@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.capture.request import Request
+from ctf_plugin.capture.request import CaptureRequest
 from ctf_plugin.messages import UserError
 
 _SSH_FAILED = 255
@@ -50,7 +50,7 @@ class Remote:
     def __str__(self) -> str:
         return " on ".join(filter(None, [self.container, self.host]))
 
-    def capture(self, request: Request, folder: Path) -> int:
+    def capture(self, request: CaptureRequest, folder: Path) -> int:
         """Fill the empty `folder` with whatever the capture there made, and return its status."""
         scratch = f"ctf-plugin-{secrets.token_hex(8)}"
         arguments = [scratch, self.workdir, self.tool, *request.flags(), "--", *request.program]

@@ -7,7 +7,7 @@ FIRST_WARM_LAUNCH = 2
 
 
 @dataclass(frozen=True)
-class Request:
+class CaptureRequest:
     program: list[str]
     kernel: str | None  # a regex; None asks for a survey
     launch: int | None

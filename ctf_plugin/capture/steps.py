@@ -3,19 +3,18 @@
 import re
 import subprocess
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
 
-from ctf_plugin.capture.request import FIRST_WARM_LAUNCH, Request
+from ctf_plugin.capture.request import FIRST_WARM_LAUNCH, CaptureRequest
 from ctf_plugin.capture.summary import summarise
 from ctf_plugin.capture.survey import hottest, rank_kernels, ranking_table
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.text import counted, shorten
+from ctf_plugin.text import counted, print_lines, shorten
 
 
-def capture(request: Request, folder: Path) -> int:
+def capture(request: CaptureRequest, folder: Path) -> int:
     """Fill the empty `folder`, and return the status of the program's last run."""
     if request.kernel is None:
         regex, launch = _survey(request, folder / "survey")
@@ -26,11 +25,11 @@ def capture(request: Request, folder: Path) -> int:
     status = _record(request, result, "-i", str(job))
     if not (summary := list(summarise(result))):
         raise UserError(_why_empty(result, regex, launch), status or 1)
-    _show(summary)
+    print_lines(summary)
     return status
 
 
-def _record(request: Request, directory: Path, *flags: str) -> int:
+def _record(request: CaptureRequest, directory: Path, *flags: str) -> int:
     driver = ["--null-gpu"] if request.null_gpu else []
     # -P: the program's folder must not supply modules.
     command = [sys.executable, "-P", "-m", "ctf_plugin", "record", *driver, *flags, "-d", str(directory)]
@@ -43,12 +42,12 @@ def _record(request: Request, directory: Path, *flags: str) -> int:
     return status
 
 
-def _survey(request: Request, directory: Path) -> tuple[str, int]:
+def _survey(request: CaptureRequest, directory: Path) -> tuple[str, int]:
     say("running the program once, to find its hottest kernel")
     status = _record(request, directory, "--kernel-trace")
     if not (ranking := rank_kernels(directory)):
         raise UserError("the program launched no kernel", status or 1)
-    _show(ranking_table(ranking))
+    print_lines(ranking_table(ranking))
     kernel = hottest(ranking)
     launch = request.launch or min(FIRST_WARM_LAUNCH, kernel.last_launch)
     name = shorten(kernel.name, 80)
@@ -66,13 +65,9 @@ def _why_empty(result: Path, regex: str, launch: int) -> str:
     ranking = rank_kernels(result)
     matches = [kernel for kernel in ranking if re.search(regex, kernel.name)]
     if not matches:
-        _show(ranking_table(ranking))
+        print_lines(ranking_table(ranking))
         return f"no kernel of the {len(ranking):,} that ran matches {regex}"
     most = max(matches, key=lambda kernel: kernel.last_launch)
     if most.last_launch < launch:
         return _too_few_launches(shorten(most.name, 80), most.last_launch, launch)
     return f"{shorten(most.name, 80)} ran, but nothing was captured, for the reason above"
-
-
-def _show(lines: Iterable[str]) -> None:
-    print(*lines, sep="\n", flush=True)

@@ -6,7 +6,7 @@ import shlex
 from pathlib import Path
 
 from ctf_plugin.capture.remote import Remote
-from ctf_plugin.capture.request import Request
+from ctf_plugin.capture.request import CaptureRequest
 from ctf_plugin.capture.steps import capture
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.output import check_destination, new_folder
@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
     return status
 
 
-def _request(args: argparse.Namespace) -> Request:
+def _request(args: argparse.Namespace) -> CaptureRequest:
     program = args.program[1:] if args.program[:1] == ["--"] else args.program
     if not program:
         raise UserError("name a program to run, after --")
@@ -78,7 +78,7 @@ def _request(args: argparse.Namespace) -> Request:
     if settings and args.pmc:
         raise UserError("a capture holds counters or a thread trace: leave out --pmc or the --att options")
     counter_sets = [" ".join(names).replace(",", " ").split() for names in args.pmc]
-    return Request(program, args.kernel, args.launch, counter_sets, settings, args.null_gpu)
+    return CaptureRequest(program, args.kernel, args.launch, counter_sets, settings, args.null_gpu)
 
 
 def _results_folder(directory: Path) -> Path:

@@ -7,12 +7,13 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from ctf_plugin.memory_trace.debugger import Job, debug
+from ctf_plugin.memory_trace.debugger import DebuggerJob, debug
 from ctf_plugin.memory_trace.instructions import Instruction
 from ctf_plugin.memory_trace.listing import loads_and_stores
 from ctf_plugin.memory_trace.matrix import Matrix
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.output import check_destination
+from ctf_plugin.text import print_lines
 
 MAX_HITS = 100_000
 
@@ -70,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     if args.access:
         _trace(args, program)
         return 0
-    session = debug(args.debugger, program, Job(args.kernel), interactive=args.interactive)
+    session = debug(args.debugger, program, DebuggerJob(args.kernel), interactive=args.interactive)
     if args.list:
         _print_accesses(args.kernel, session.listing)
     return 0
@@ -82,7 +83,7 @@ def _print_accesses(kernel: str, listing: str) -> None:
         raise UserError(f"{kernel} has no buffer, global or flat load or store; see it with --interactive", 1)
     for text, access in found:
         option = f"--access {shlex.quote(access)}" if access else "(cannot be watched)"
-        print(f"{option:44} # {text}")
+        print_lines([f"{option:44} # {text}"])
 
 
 def _trace(args: argparse.Namespace, program: list[str]) -> None:
@@ -100,7 +101,7 @@ def _trace(args: argparse.Namespace, program: list[str]) -> None:
     leading_dimension = args.leading_dimension or (rows if args.column_major else columns)
     matrix = Matrix(rows, columns, args.element_size, leading_dimension, args.column_major)
     instructions = [Instruction.parse(text) for text in dict.fromkeys(args.access)]
-    job = Job(args.kernel, instructions, args.workgroup, args.hits, args.base)
+    job = DebuggerJob(args.kernel, instructions, args.workgroup, args.hits, args.base)
     args.directory.mkdir(parents=True, exist_ok=True)
     if not os.access(args.directory, os.W_OK):
         raise UserError(f"cannot write to {args.directory}")

@@ -10,22 +10,25 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from ctf_plugin.converting.discovery import find_inputs
 from ctf_plugin.converting.drafts import Drafts, drafts_in
 from ctf_plugin.converting.events import EventWriter
-from ctf_plugin.converting.inputs import READ_ERRORS, Inputs, TraceFile, describe, find_inputs
-from ctf_plugin.converting.processes import Process, find_processes, share_out
-from ctf_plugin.converting.records import Parsed
+from ctf_plugin.converting.parsing.input_file import READ_ERRORS, BadFile, describe
+from ctf_plugin.converting.parsing.inputs import Inputs, TraceFile
+from ctf_plugin.converting.parsing.records import Parsed
+from ctf_plugin.converting.processes import JoinedProcess, find_processes, share_out
 from ctf_plugin.converting.spool import Spool
-from ctf_plugin.converting.thread_trace.conversion import convert_thread_traces
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.text import counted
 from ctf_plugin.writing import TraceWriter
 
 T = TypeVar("T")
+_PLURALS = {"copy": "copies"}
 
 
 def convert(paths: Sequence[Path], directory: Path, *, decoder: Path | None = None) -> list[Path]:
     """Convert files and folders, and return the new trace folders in `directory`."""
-    inputs = find_inputs(paths)
+    inputs = find_inputs(paths, decoder)
     with drafts_in(directory) as drafts:
         try:
             with contextlib.closing(Spool()) as spool:
@@ -39,10 +42,10 @@ def convert(paths: Sequence[Path], directory: Path, *, decoder: Path | None = No
             raise UserError(
                 f"cannot sort the records: {error}; set TMPDIR to a folder with room", 1
             ) from error
-        contents += convert_thread_traces(inputs, decoder, drafts)
+        contents += _write_separate_traces(inputs, drafts)
         _name_skipped(inputs, paths, anything_converted=bool(contents))
     if spool.duplicates:
-        say(f"{_count(spool.duplicates, 'record')} came more than once, and each was written once")
+        say(f"{counted(spool.duplicates, 'record')} came more than once, and each was written once")
     for path, content in zip(drafts.published, contents, strict=True):
         say(f"wrote {path}: {content}")
     return drafts.published
@@ -69,10 +72,10 @@ def _read(file: TraceFile, spool: Spool, inputs: Inputs) -> None:
         return
     source.report_faults()
     if stopped_by:
-        source.note(f"{stopped_by}; kept the {_count(count, 'record')} before that")
+        source.note(f"{stopped_by}; kept the {counted(count, 'record')} before that")
 
 
-def _write(processes: list[Process], spool: Spool, drafts: Drafts) -> str:
+def _write(processes: list[JoinedProcess], spool: Spool, drafts: Drafts) -> str:
     start = min((part.first for each in processes for part in each.parts if part.last >= 0), default=0)
     counts: Counter[str] = Counter()
     counters: set[str] = set()
@@ -98,9 +101,21 @@ def _write(processes: list[Process], spool: Spool, drafts: Drafts) -> str:
             counts += events.counts
     drafts.finish(trace)
     if untimed := counts.pop("untimed", 0):
-        say(f"no timestamps for {_count(untimed, 'kernel')}: they stand at the start, with no length")
-    totals = ", ".join(_count(count, noun) for noun, count in counts.most_common())
-    return f"{totals} from {_count(len(processes), 'process')}"
+        say(f"no timestamps for {counted(untimed, 'kernel')}: they stand at the start, with no length")
+    totals = ", ".join(counted(count, noun, _PLURALS.get(noun, "")) for noun, count in counts.most_common())
+    return f"{totals} from {counted(len(processes), 'process', 'processes')}"
+
+
+def _write_separate_traces(inputs: Inputs, drafts: Drafts) -> Iterator[str]:
+    for each in inputs.separate_traces.values():
+        try:
+            written = each.write(drafts.new_parent())
+        except BadFile as error:
+            inputs.skipped.append((each.path, str(error)))
+            continue
+        if written:
+            drafts.finish(written.writer)
+            yield written.summary
 
 
 def _name_skipped(inputs: Inputs, paths: Sequence[Path], *, anything_converted: bool) -> None:
@@ -110,8 +125,3 @@ def _name_skipped(inputs: Inputs, paths: Sequence[Path], *, anything_converted: 
         say(f"skipped {path}: {reason}")
     if not anything_converted:
         raise UserError(f"no calls, kernels, copies or thread traces in {' '.join(map(str, paths))}")
-
-
-def _count(number: int, noun: str) -> str:
-    plural = {"copy": "copies", "process": "processes"}.get(noun, f"{noun}s")
-    return f"{number:,} {noun if number == 1 else plural}"

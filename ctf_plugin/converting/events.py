@@ -5,17 +5,17 @@ from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ctf_plugin.converting.records import (
+from ctf_plugin.converting.parsing.records import (
     HOST,
-    Call,
-    Copy,
+    CallRecord,
+    CopyRecord,
     Dispatch,
     HipOperation,
     MemoryOperation,
-    Range,
+    RangeRecord,
     Record,
 )
-from ctf_plugin.converting.vocabulary import hip_operation_fields
+from ctf_plugin.converting.parsing.vocabulary import hip_operation_fields
 from ctf_plugin.writing import ProcessWriter
 
 _REMEMBERED_LAUNCHES = 100_000
@@ -58,7 +58,7 @@ class EventWriter:
         self._ids = itertools.count(1)
         self._small_agent, self._queue = _SmallNumbers(1024), _SmallNumbers(2**31)
         self._kernel_names: OrderedDict[int, str] = OrderedDict()  # By the id of their launch.
-        self._hip_calls: dict[int, Call] = {}  # Each thread's latest outermost one.
+        self._hip_calls: dict[int, CallRecord] = {}  # Each thread's latest outermost one.
         self._launches: OrderedDict[int, int] = OrderedDict()  # From an HSA call's id to its HIP call's.
         self._pushed: defaultdict[int, list[int]] = defaultdict(
             list
@@ -66,13 +66,13 @@ class EventWriter:
 
     def write(self, record: Record) -> None:
         match record:
-            case Call():
+            case CallRecord():
                 self._call(record)
-            case Range():
+            case RangeRecord():
                 self._range(record)
             case Dispatch():
                 self._dispatch(record)
-            case Copy():
+            case CopyRecord():
                 self._copy(record)
             case HipOperation():
                 fields = hip_operation_fields(record.name)
@@ -93,7 +93,7 @@ class EventWriter:
         names = f"{event}_begin", f"{event}_end"
         self._process.span(*names, record.begin, record.end, correlation_id=launch, **fields)
 
-    def _call(self, call: Call) -> None:
+    def _call(self, call: CallRecord) -> None:
         self.counts["call"] += 1
         outer = self._hip_calls.get(call.thread_id)
         if outer is None or outer.end < call.end:
@@ -117,7 +117,7 @@ class EventWriter:
             kernel_name=call.kernel_name,
         )
 
-    def _range(self, record: Range) -> None:
+    def _range(self, record: RangeRecord) -> None:
         fields: dict[str, Any] = {"thread_id": record.thread_id, "message": record.name}
         if record.begin == record.end and not record.style:
             self.counts["mark"] += 1
@@ -135,7 +135,7 @@ class EventWriter:
             thread_id = record.stop_thread_id or record.thread_id
             self._process.instant("roctx_stop", record.end, range_id=range_id, thread_id=thread_id)
 
-    def _nests(self, record: Range) -> bool:
+    def _nests(self, record: RangeRecord) -> bool:
         ends = self._pushed[record.thread_id]
         while ends and ends[-1] <= record.begin:
             ends.pop()
@@ -167,7 +167,7 @@ class EventWriter:
             event = "counter_float" if self._fractional[name] or value >= 2**64 else "counter"
             self._process.instant(event, kernel.begin, name=name, value=value, **ids)
 
-    def _copy(self, copy: Copy) -> None:
+    def _copy(self, copy: CopyRecord) -> None:
         source, target = self._agent(copy.src_agent_id, HOST), self._agent(copy.dst_agent_id, HOST)
         fields = {"kind": copy.name, "bytes": copy.bytes}
         self._span("hsa_op", copy, op_id=next(self._ids), src_agent_id=source, dst_agent_id=target, **fields)

@@ -6,14 +6,14 @@ rocprofv3's CSV files of kernels and copies name no process, and runs in contain
 import re
 from dataclasses import dataclass
 
-from ctf_plugin.converting.records import ProcessInfo
+from ctf_plugin.converting.parsing.records import ProcessInfo
 from ctf_plugin.converting.spool import Part, Spool
 
 _NEAR_NS = 60 * 10**9
 
 
 @dataclass
-class Process:
+class JoinedProcess:
     parts: list[Part]
 
     @property
@@ -44,14 +44,14 @@ def _evidence(part: Part, other: Part) -> tuple[bool, ...]:
     return (same_thread and gap <= 0, named_alike, siblings, gap <= 0, same_thread) if belongs else ()
 
 
-def _may_join(part: Part, process: Process) -> bool:
+def _may_join(part: Part, process: JoinedProcess) -> bool:
     leader = process.parts[0].info
     hosts = {each.info.hostname for each in (part, *process.parts)} - {""}
     return part.info.pid in (0, leader.pid) and len(hosts) < 2
 
 
-def find_processes(spool: Spool) -> list[Process]:
-    processes: list[Process] = []
+def find_processes(spool: Spool) -> list[JoinedProcess]:
+    processes: list[JoinedProcess] = []
     # Those that say most about themselves go first, for the rest to join.
     for part in sorted(spool.parts, key=lambda part: (not part.info.pid, not part.thread_ids)):
         scored = [
@@ -64,13 +64,13 @@ def find_processes(spool: Spool) -> list[Process]:
                 process.parts.append(part)
                 break
         else:
-            processes.append(Process([part]))
+            processes.append(JoinedProcess([part]))
     return processes
 
 
-def share_out(processes: list[Process]) -> list[list[Process]]:
+def share_out(processes: list[JoinedProcess]) -> list[list[JoinedProcess]]:
     """One trace for each host, and a further one wherever a pid is taken. Earlier runs come first."""
-    traces: list[tuple[str, dict[int, Process]]] = []
+    traces: list[tuple[str, dict[int, JoinedProcess]]] = []
     for process in sorted(processes, key=lambda process: min(part.first for part in process.parts)):
         info = process.info
         by_pid = next(

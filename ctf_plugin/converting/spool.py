@@ -8,20 +8,27 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ctf_plugin.converting.inputs import Family, TraceFile, family_of
-from ctf_plugin.converting.records import (
-    Call,
-    Copy,
+from ctf_plugin.converting.parsing.inputs import Family, TraceFile, family_of
+from ctf_plugin.converting.parsing.records import (
+    CallRecord,
+    CopyRecord,
     Dispatch,
     HipOperation,
     MemoryOperation,
     Parsed,
     ProcessInfo,
-    Range,
+    RangeRecord,
     Record,
 )
 
-_KINDS: tuple[type[Record], ...] = (Range, Call, Dispatch, Copy, HipOperation, MemoryOperation)
+_KINDS: tuple[type[Record], ...] = (
+    RangeRecord,
+    CallRecord,
+    Dispatch,
+    CopyRecord,
+    HipOperation,
+    MemoryOperation,
+)
 _FIELDS = {kind: [each.name for each in dataclasses.fields(kind)] for kind in _KINDS}
 _VALUES = {kind: operator.attrgetter(*names) for kind, names in _FIELDS.items()}
 

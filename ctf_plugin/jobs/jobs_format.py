@@ -9,7 +9,7 @@ from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.jobs import values
 from ctf_plugin.jobs.model import Job, JobFile, blaming
 from ctf_plugin.messages import UserError
-from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
+from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
 
 _Value = TypeVar("_Value")
 
@@ -52,14 +52,14 @@ def _domains(keys: _Keys) -> tuple[Domain, ...]:
     return tuple(chosen)
 
 
-def _thread_trace(keys: _Keys) -> ThreadTrace | None:
+def _thread_trace(keys: _Keys) -> ThreadTraceSettings | None:
     if not keys.take("advanced_thread_trace", values.switch):
         return None
     settings = {
         name: keys.take(f"att_{name}", partial(values.number, allowed=allowed))
         for name, allowed in _THREAD_TRACE_SETTINGS.items()
     }
-    return ThreadTrace(**{name: value for name, value in settings.items() if value is not None})
+    return ThreadTraceSettings(**{name: value for name, value in settings.items() if value is not None})
 
 
 def _groups(value: object) -> list[tuple[str, ...]]:

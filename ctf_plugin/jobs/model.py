@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ctf_plugin.format.domains import Domain
 from ctf_plugin.messages import UserError
-from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
+from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Job:
 
     origin: str  # For messages: "input.txt, line 3".
     counters: tuple[str, ...] = ()
-    thread_trace: ThreadTrace | None = None
+    thread_trace: ThreadTraceSettings | None = None
     kernel_filter: KernelFilter = field(default_factory=KernelFilter)
     domains: tuple[Domain, ...] = ()
     functions: dict[str, list[str]] = field(default_factory=dict)  # The only calls to record, by stream.

@@ -3,6 +3,7 @@
 import re
 
 from ctf_plugin.messages import UserError
+from ctf_plugin.text import printable
 
 OPEN_END = 2**63
 _LONGEST_SHOWN = 80
@@ -15,7 +16,7 @@ _TRUTH = dict.fromkeys(("y", "yes", "t", "true", "on", "1"), True) | dict.fromke
 
 def shown(value: object) -> str:
     """On one line, however odd the value."""
-    text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
+    text = printable(str(value))
     return f"`{text[:_LONGEST_SHOWN]}{'...' if len(text) > _LONGEST_SHOWN else ''}`"
 
 

@@ -19,7 +19,7 @@ _SCRIPT = Path(__file__).with_name("in_gdb.py")
 
 
 @dataclass(frozen=True)
-class Job:
+class DebuggerJob:
     kernel: str
     instructions: Sequence[Instruction] = ()
     workgroup: tuple[int, ...] = (0, 0, 0)
@@ -44,7 +44,7 @@ class Session:
     hits: list[Hit] = field(default_factory=list)
 
 
-def debug(debugger: str, program: Sequence[str], job: Job, *, interactive: bool = False) -> Session:
+def debug(debugger: str, program: Sequence[str], job: DebuggerJob, *, interactive: bool = False) -> Session:
     command = shlex.split(debugger)
     if not command or not shutil.which(command[0]):
         raise UserError(f"no debugger `{debugger}`: install rocGDB, or name it with --debugger")
@@ -73,7 +73,7 @@ def _leaving_ctrl_c_to_gdb() -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-def _for_gdb(job: Job) -> dict[str, Any]:
+def _for_gdb(job: DebuggerJob) -> dict[str, Any]:
     return {
         "kernel": job.kernel,
         "workgroup": job.workgroup,
@@ -86,7 +86,7 @@ def _for_gdb(job: Job) -> dict[str, Any]:
     }
 
 
-def _read_session(job: Job, messages: Iterator[dict[str, Any]]) -> Session:
+def _read_session(job: DebuggerJob, messages: Iterator[dict[str, Any]]) -> Session:
     session, offsets = Session(), []
     for message in messages:
         match message:

@@ -7,17 +7,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ctf_plugin.memory_trace.debugger import Job, Session
+from ctf_plugin.memory_trace.debugger import DebuggerJob, Session
 from ctf_plugin.memory_trace.matrix import Element, Matrix
 from ctf_plugin.memory_trace.picture import draw
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.output import free_name, whole_file
+from ctf_plugin.text import counted
 from ctf_plugin.writing import TraceWriter
 
 _COLUMNS = ("hit", "instruction_offset", "wave", "lane", "address", "bytes", "target", "row", "column")
 
 
-def write_results(directory: Path, job: Job, matrix: Matrix, session: Session) -> None:
+def write_results(directory: Path, job: DebuggerJob, matrix: Matrix, session: Session) -> None:
     trace = _write_trace(directory, job, matrix, session)
     targets: Counter[str] = Counter()
     first_hits: dict[Element, int] = {}
@@ -35,7 +36,8 @@ def write_results(directory: Path, job: Job, matrix: Matrix, session: Session) -
 
     say(f"wrote {trace}, {trace.name}.csv and {trace.name}.png")
     say(
-        f"{len(session.hits):,} hits touched {len(first_hits):,} of {matrix.rows * matrix.columns:,} elements"
+        f"{counted(len(session.hits), 'hit')} touched {len(first_hits):,} "
+        f"of {matrix.rows * matrix.columns:,} elements"
         f"; lanes: {targets['matrix']:,} in the matrix, {targets['elsewhere']:,} elsewhere, "
         f"{targets['out_of_range']:,} out of their buffer's range"
     )
@@ -55,7 +57,7 @@ def _accesses(matrix: Matrix, session: Session) -> Iterator[tuple[int, dict[str,
             yield hit.time, dict(zip(_COLUMNS, values + place, strict=True)), elements
 
 
-def _write_trace(directory: Path, job: Job, matrix: Matrix, session: Session) -> Path:
+def _write_trace(directory: Path, job: DebuggerJob, matrix: Matrix, session: Session) -> Path:
     start = session.hits[0].time
     with TraceWriter(
         directory,

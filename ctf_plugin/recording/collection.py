@@ -19,7 +19,7 @@ class KernelFilter:
 
 
 @dataclass(frozen=True)
-class ThreadTrace:
+class ThreadTraceSettings:
     """The defaults are rocprofv3's."""
 
     target_cu: int = 1

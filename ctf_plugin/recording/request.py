@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ctf_plugin import quantities
 from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.messages import UserError
-from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
+from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
 from ctf_plugin.recording.counter_flag import CounterSet
 from ctf_plugin.text import listed
 
@@ -38,7 +38,7 @@ class Request:
     stats: bool = False
     backend: str = "auto"
     counters: tuple[str, ...] = ()  # One hardware pass.
-    thread_trace: ThreadTrace | None = None
+    thread_trace: ThreadTraceSettings | None = None
     kernel_filter: KernelFilter = field(default_factory=KernelFilter)
 
     @property

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from planned import plan_file, plan_of, requests
 
 from ctf_plugin.messages import UserError
-from ctf_plugin.recording.collection import KernelFilter, ThreadTrace
+from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
 from ctf_plugin.recording.request import COPIES, HIP, HSA, KERNELS, ROCTX
 
 
@@ -36,7 +36,7 @@ def test_each_job_is_a_run_with_its_own_settings(planned):
     assert (first.directory, first.counters, first.thread_trace) == ("out/pass_1", ("A", "B"), None)
     assert (first.kernel_filter, first.basenames, first.stats) == (KernelFilter(r"gemm_\d+"), True, False)
     assert (second.directory, second.counters, second.kernel_filter) == ("out/pass_2", (), KernelFilter())
-    assert (second.thread_trace, second.stats) == (ThreadTrace(0, 0x1, 3, 0x18000000), True)
+    assert (second.thread_trace, second.stats) == (ThreadTraceSettings(0, 0x1, 3, 0x18000000), True)
     assert plan.warnings == []
 
 

@@ -9,10 +9,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from ctf_plugin.converting import rows
-from ctf_plugin.converting.cells import Row, column_key
-from ctf_plugin.converting.records import HOST, Dispatch, Parsed, Record
-from ctf_plugin.converting.source import BadFile, BadRecord, Source
+from ctf_plugin.converting.parsing import rows
+from ctf_plugin.converting.parsing.cells import InputRow, column_key
+from ctf_plugin.converting.parsing.input_file import BadFile, BadRecord, InputFile
+from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile, family_of
+from ctf_plugin.converting.parsing.records import HOST, Dispatch, Parsed, Record
 
 _LINES_ABOVE_HEADER = 30
 _LINES_IN_A_CELL = 20
@@ -37,7 +38,7 @@ class Table(enum.Enum):
 
 
 @dataclass
-class Header:
+class TableHeader:
     table: Table
     line: int
     separator: str
@@ -54,18 +55,18 @@ def _split(line: str, separator: str) -> list[str]:
     return [line]
 
 
-def find_header(lines: Iterable[str]) -> Header | None:
+def _find_header(lines: Iterable[str]) -> TableHeader | None:
     for number, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), 1):
         for separator in ",;\t|":
             names = [name.strip() for name in _split(line, separator)]
             keys = set(map(column_key, names))
             for table in Table:
                 if keys.issuperset(map(column_key, table.value)):
-                    return Header(table, number, separator, names, line.startswith('"'))
+                    return TableHeader(table, number, separator, names, line.startswith('"'))
     return None
 
 
-def _rows(source: Source, header: Header) -> Iterator[tuple[int, Row]]:
+def _rows(source: InputFile, header: TableHeader) -> Iterator[tuple[int, InputRow]]:
     keys = [column_key(name) for name in header.names]
     while not keys[-1]:
         keys.pop()
@@ -74,11 +75,11 @@ def _rows(source: Source, header: Header) -> Iterator[tuple[int, Row]]:
             if cells[0].strip(" :").lower() in ("total", "totals", "grand total"):
                 source.fault(f"line {number}", "it is a row of totals")
             elif cells[0].strip() != header.names[0] or [c.strip() for c in cells] != header.names:
-                yield number, Row(dict(zip(keys, cells, strict=False)), header.separator)
+                yield number, InputRow(dict(zip(keys, cells, strict=False)), header.separator)
 
 
 def _cells(
-    source: Source, lines: Iterable[tuple[int, str]], header: Header
+    source: InputFile, lines: Iterable[tuple[int, str]], header: TableHeader
 ) -> Iterator[tuple[int, list[str]]]:
     """Each line is tried alone first, so that one cut inside its quotes cannot swallow the next."""
     width = max(index for index, name in enumerate(header.names, 1) if name)
@@ -111,7 +112,7 @@ def _cells(
     give_up(len(held))
 
 
-def read_agents(source: Source, header: Header) -> dict[int, int]:
+def _read_agents(source: InputFile, header: TableHeader) -> dict[int, int]:
     """From the numbers in a run's other files to a GPU's index."""
     is_gpu = {}
     for number, row in _rows(source, header):
@@ -124,7 +125,7 @@ def read_agents(source: Source, header: Header) -> dict[int, int]:
     return {node: next(indices) if is_gpu[node] else HOST for node in sorted(is_gpu)}
 
 
-def read(source: Source, header: Header) -> Iterator[Parsed]:
+def _read(source: InputFile, header: TableHeader) -> Iterator[Parsed]:
     _require_columns(header)
     counters = rows.counter_columns(header.names) if header.table is Table.DISPATCHES else {}
     long_times = rounded_times = 0
@@ -150,7 +151,7 @@ def read(source: Source, header: Header) -> Iterator[Parsed]:
         source.note("every timestamp ends in 0: a spreadsheet keeps 15 digits, so durations may be 10 ns out")
 
 
-def _require_columns(header: Header) -> None:
+def _require_columns(header: TableHeader) -> None:
     if header.table is Table.UNKNOWN:
         raise BadFile(
             "it has timestamps, but not the columns of calls (Domain, Function), kernels (Kernel_Name, "
@@ -170,7 +171,7 @@ def _require_columns(header: Header) -> None:
             raise BadFile(f"it has two {column} columns")
 
 
-def _record(row: Row, table: Table, gpus: dict[int, int]) -> Record:
+def _record(row: InputRow, table: Table, gpus: dict[int, int]) -> Record:
     if table is Table.CALLS:
         return rows.call(row, row.text("Domain"), row.text("Function"))
     if table is Table.COPIES:
@@ -178,3 +179,18 @@ def _record(row: Row, table: Table, gpus: dict[int, int]) -> Record:
     if table is Table.MEMORY:
         return rows.memory_operation(row, gpus)
     return rows.dispatch(row, gpus)
+
+
+def claim(candidate: Candidate, inputs: Inputs) -> bool:
+    if not (header := _find_header(candidate.text.split("\n"))):
+        return False
+    file = candidate.file
+    if header.table is Table.STATISTICS:
+        raise BadFile("it holds statistics, which `ctf-plugin report` computes from the trace")
+    if header.table is Table.AGENTS:
+        inputs.agents[family_of(file.path)] = _read_agents(file, header)
+        file.report_faults()
+    else:
+        priority = 2 if header.table is Table.COUNTERS else 1
+        inputs.trace_files.append(TraceFile(file, functools.partial(_read, header=header), priority))
+    return True

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from ctf_plugin.converting import rows
-from ctf_plugin.converting.cells import Row, counter_value
-from ctf_plugin.converting.records import HOST, Call, Parsed, ProcessInfo, Record
-from ctf_plugin.converting.source import BadRecord, Source
+from ctf_plugin.converting.parsing import rows
+from ctf_plugin.converting.parsing.cells import InputRow, counter_value
+from ctf_plugin.converting.parsing.database import open_database, table_names
+from ctf_plugin.converting.parsing.input_file import BadRecord, InputFile
+from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
+from ctf_plugin.converting.parsing.records import HOST, CallRecord, Parsed, ProcessInfo, Record
 
 _ANCHOR = "rocpd_kernel_dispatch"
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "RANK", "SLURM_PROCID")
@@ -55,7 +57,7 @@ _ALLOCATIONS = f"""SELECT {_COMMON}, {_TIMES}, x.agent_id, x.size AS Allocation_
     FROM "rocpd_memory_allocate@" x {_JOINS}"""
 
 
-def suffixes(tables: list[str]) -> list[str]:
+def _suffixes(tables: list[str]) -> list[str]:
     """One for each process that wrote its own set of tables."""
     return [table.removeprefix(_ANCHOR) for table in tables if table.startswith(_ANCHOR)]
 
@@ -89,21 +91,21 @@ def _process(row: sqlite3.Row) -> ProcessInfo:
     return ProcessInfo(row["pid"], str(row["hostname"] or ""), PurePosixPath(program).name, [*ranks, -1][0])
 
 
-def read(source: Source, database: sqlite3.Connection, suffix: str) -> Iterator[Parsed]:
+def _read_process(source: InputFile, database: sqlite3.Connection, suffix: str) -> Iterator[Parsed]:
     def query(sql: str) -> sqlite3.Cursor:
         return database.execute(sql.replace("@", suffix.replace('"', '""')))
 
-    def region(row: Row) -> Record:
+    def region(row: InputRow) -> Record:
         message = _json_object(row.text("extdata")).get("message")
         named = arguments.take(row.integer("event_id"))
         if row.text("Function") == row.text("Domain") and message is None:  # AMD keeps no name for a sample.
             return rows.call(row, "", row.text("Domain"))
         record = rows.call(row, row.text("Domain"), row.text("Function") if message is None else str(message))
-        if isinstance(record, Call):
+        if isinstance(record, CallRecord):
             record.args = ", ".join(f"{name}={value}" for name, value in named) or None
         return record
 
-    def dispatch(row: Row) -> Record:
+    def dispatch(row: InputRow) -> Record:
         record = rows.dispatch(row, gpus)
         record.counters = {
             name: counter_value(value) for name, value in counters.take(row.integer("event_id"))
@@ -115,7 +117,7 @@ def read(source: Source, database: sqlite3.Connection, suffix: str) -> Iterator[
     agents = query('SELECT id, type, type_index FROM "rocpd_info_agent@"')
     gpus = {agent: (index or 0) if kind == "GPU" else HOST for agent, kind, index in agents}
     arguments, counters = _ByEvent(query(_ARGUMENTS)), _ByEvent(query(_COUNTERS))
-    tables: list[tuple[str, str, Callable[[Row], Record]]] = [
+    tables: list[tuple[str, str, Callable[[InputRow], Record]]] = [
         ("region", _REGIONS, region),
         ("kernel dispatch", _DISPATCHES, dispatch),
         ("memory copy", _COPIES, lambda row: rows.copy(row, gpus)),
@@ -124,8 +126,21 @@ def read(source: Source, database: sqlite3.Connection, suffix: str) -> Iterator[
     for label, sql, parse in tables:
         for values in query(sql):
             try:
-                record = parse(Row.of(dict(values)))
+                record = parse(InputRow.of(dict(values)))
                 record.check_times()
                 yield record
             except BadRecord as error:
                 source.fault(f"{label} {values['id']}", error)
+
+
+def _read(source: InputFile) -> Iterator[Parsed]:
+    with open_database(source.path) as database:
+        for suffix in _suffixes(table_names(database)):
+            yield from _read_process(source, database, suffix)
+
+
+def claim(candidate: Candidate, inputs: Inputs) -> bool:
+    if not _suffixes(candidate.tables):
+        return False
+    inputs.trace_files.append(TraceFile(candidate.file, _read, priority=0))
+    return True

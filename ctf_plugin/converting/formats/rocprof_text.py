@@ -4,11 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ctf_plugin.converting import rows
-from ctf_plugin.converting.cells import Row
-from ctf_plugin.converting.records import Call, Copy, Dispatch, HipOperation, Parsed, Range, Record
-from ctf_plugin.converting.source import BadRecord, Source
-from ctf_plugin.converting.vocabulary import api_of, host_record
+from ctf_plugin.converting.parsing import rows
+from ctf_plugin.converting.parsing.cells import InputRow
+from ctf_plugin.converting.parsing.input_file import BadRecord, InputFile
+from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
+from ctf_plugin.converting.parsing.records import (
+    CallRecord,
+    CopyRecord,
+    Dispatch,
+    HipOperation,
+    Parsed,
+    RangeRecord,
+    Record,
+)
+from ctf_plugin.converting.parsing.vocabulary import api_of, host_record
 
 # A line that starts like a record and is none was damaged. Any other line is the program's own.
 _RECORD_START = re.compile(
@@ -39,12 +48,12 @@ class _Ranges:
     """Pairs rocTX lines."""
 
     def __init__(self) -> None:
-        self._open: defaultdict[tuple[int, str], list[Range]] = defaultdict(list)
+        self._open: defaultdict[tuple[int, str], list[RangeRecord]] = defaultdict(list)
         self._starts: Counter[int] = Counter()
 
-    def add(self, match: re.Match[str]) -> Range | None:
+    def add(self, match: re.Match[str]) -> RangeRecord | None:
         time, pid, thread_id, action, range_id = map(int, match.groups()[:5])
-        record = Range(time, time, match[6], pid, thread_id)
+        record = RangeRecord(time, time, match[6], pid, thread_id)
         record.check_times()
         if action == _MARK:
             return record
@@ -65,7 +74,7 @@ class _Ranges:
         record.end, record.stop_thread_id, record.unfinished = time, thread_id, False
         return record
 
-    def unfinished(self) -> Iterator[Range]:
+    def unfinished(self) -> Iterator[RangeRecord]:
         return (record for stack in self._open.values() for record in stack)
 
 
@@ -78,7 +87,7 @@ def _call(match: re.Match[str]) -> Record:
     api = api_of(name) or "hip"
     # Some releases print a few ids in hexadecimal, with no sign of it.
     record = host_record(api, name, begin, end, pid, thread_id, int(serial) if serial.isdecimal() else 0)
-    if isinstance(record, Call) and tail:
+    if isinstance(record, CallRecord) and tail:
         record.args, record.kernel_name = tail[1] or None, tail[2] or ""
         # Other HSA functions return a signal's value or a queue's index.
         is_status = not re.search(r"signal_(?!create|destroy|group|async)|_index_|signal_wait", name)
@@ -90,7 +99,7 @@ def _dispatch(match: re.Match[str]) -> Dispatch:
     values = dict(re.findall(r"([\w-]+)\((\w+)\)", match[2])) | {"Index": match[1], "KernelName": match[3]}
     if match[4]:
         values |= {"DispatchNs": match[4], "BeginNs": match[5], "EndNs": match[6]}
-    return rows.dispatch(Row.of(values), {})
+    return rows.dispatch(InputRow.of(values), {})
 
 
 def _record(line: str, ranges: _Ranges, last_pid: int) -> Record | None:
@@ -102,7 +111,7 @@ def _record(line: str, ranges: _Ranges, last_pid: int) -> Record | None:
     if match := _ROCTX.fullmatch(line):
         return ranges.add(match)
     if match := _ASYNC_COPY.fullmatch(line):
-        return Copy(int(match[1]), int(match[2]), "Other", int(match[4]), 0, int(match[3]))
+        return CopyRecord(int(match[1]), int(match[2]), "Other", int(match[4]), 0, int(match[3]))
     if match := _DISPATCH.fullmatch(line):
         return _dispatch(match)
     if match := _SAMPLE_OPERATION.fullmatch(line):
@@ -112,7 +121,7 @@ def _record(line: str, ranges: _Ranges, last_pid: int) -> Record | None:
     raise BadRecord("it is cut short or damaged")
 
 
-def read(source: Source) -> Iterator[Parsed]:
+def _read(source: InputFile) -> Iterator[Parsed]:
     ranges = _Ranges()
     last_pid = 0
     dispatch = None  # Its counters follow it, one to a line.
@@ -121,7 +130,7 @@ def read(source: Source) -> Iterator[Parsed]:
             try:
                 if not _RECORD_START.match(line):
                     if dispatch and (counter := _COUNTER.fullmatch(line)):
-                        dispatch.counters[counter[1]] = Row.of({"value": counter[2]}).number("value")
+                        dispatch.counters[counter[1]] = InputRow.of({"value": counter[2]}).number("value")
                     elif named := _SAMPLE_PID.search(line):
                         last_pid = int(named[1])
                     continue
@@ -141,9 +150,16 @@ def read(source: Source) -> Iterator[Parsed]:
     yield from ranges.unfinished()
 
 
-def recognises(head: str) -> bool:
+def _recognises(head: str) -> bool:
     patterns = (_OPERATION, _CALL, _ROCTX, _ASYNC_COPY, _DISPATCH, _SAMPLE_OPERATION)
     lines = (line.strip() for line in head.split("\n") if _RECORD_START.match(line))
     return bool(_BANNER.search(head)) or any(
         pattern.fullmatch(line) for line in lines for pattern in patterns
     )
+
+
+def claim(candidate: Candidate, inputs: Inputs) -> bool:
+    if not _recognises(candidate.text):
+        return False
+    inputs.trace_files.append(TraceFile(candidate.file, _read, priority=0))
+    return True

@@ -5,13 +5,22 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from ctf_plugin.converting.cells import counter_value
-from ctf_plugin.converting.formats.json_stream import Cursor, walk
-from ctf_plugin.converting.records import HOST, Call, Dispatch, MemoryOperation, Parsed, ProcessInfo, Record
-from ctf_plugin.converting.source import BadFile, BadRecord, Source
-from ctf_plugin.converting.vocabulary import directed_copy, host_record
+from ctf_plugin.converting.parsing.cells import counter_value
+from ctf_plugin.converting.parsing.input_file import BadFile, BadRecord, InputFile
+from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
+from ctf_plugin.converting.parsing.json_stream import Cursor, walk
+from ctf_plugin.converting.parsing.records import (
+    HOST,
+    CallRecord,
+    Dispatch,
+    MemoryOperation,
+    Parsed,
+    ProcessInfo,
+    Record,
+)
+from ctf_plugin.converting.parsing.vocabulary import directed_copy, host_record
 
-ROOT_KEY = "rocprofiler-sdk-tool"
+_ROOT_KEY = "rocprofiler-sdk-tool"
 _TABLES = {"metadata", "agents", "counters", "strings", "kernel_symbols"}
 _GPU = 2
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError)
@@ -79,7 +88,7 @@ class _Run:
         if array == "marker_api":
             name = self._messages.get(entry["correlation_id"]["internal"], name)
         record = host_record(kind["kind"], name, *times, 0, 0, 0)
-        if isinstance(record, Call):
+        if isinstance(record, CallRecord):
             record.args = (
                 ", ".join(f"{arg['name']}={arg['value']}" for arg in entry.get("args") or []) or None
             )
@@ -130,13 +139,13 @@ def _returns_status(function: str) -> bool:
 
 def _processes(cursor: Cursor) -> Iterator[int]:
     for key in cursor.keys():  # noqa: SIM118
-        if key == ROOT_KEY:
+        if key == _ROOT_KEY:
             yield from cursor.items()
         else:
             cursor.skip()
 
 
-def _runs(source: Source) -> Iterator[_Run]:
+def _runs(source: InputFile) -> Iterator[_Run]:
     """Reads ahead for the tables. They normally come first, so this stops early."""
     with walk(source) as cursor:
         for _ in _processes(cursor):
@@ -168,7 +177,7 @@ def _entries(cursor: Cursor) -> Iterator[tuple[str, int, Any]]:
                 yield array, number, cursor.value()
 
 
-def read(source: Source) -> Iterator[Parsed]:
+def _read(source: InputFile) -> Iterator[Parsed]:
     converted = (
         "kernel_dispatch",
         "counter_collection",
@@ -192,3 +201,10 @@ def read(source: Source) -> Iterator[Parsed]:
                     source.fault(f"{array} record {number}", f"it is not as rocprofv3 writes it ({error!r})")
     for array, count in others.items():
         source.note(f"{count:,} {array} records were left out: the trace format has no event for them")
+
+
+def claim(candidate: Candidate, inputs: Inputs) -> bool:
+    if f'"{_ROOT_KEY}"' not in candidate.text:
+        return False
+    inputs.trace_files.append(TraceFile(candidate.file, _read, priority=0))
+    return True

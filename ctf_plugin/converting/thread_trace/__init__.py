@@ -1,4 +1,4 @@
 """Thread traces: what the waves of a kernel did, instruction by instruction.
 
-ui_folder and decoding each build a model.ThreadTrace, and events writes it.
+A format fills a model.DecodedThreadTrace, from raw data through decoding, and events writes it.
 """

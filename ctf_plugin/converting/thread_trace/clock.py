@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ctf_plugin.converting.thread_trace.model import ThreadTrace
+from ctf_plugin.converting.thread_trace.model import DecodedThreadTrace
 
 _NS = 10**9
 
@@ -21,7 +21,7 @@ class Clock:
         return self.hz or _NS
 
 
-def fit_clock(trace: ThreadTrace) -> Clock:
+def fit_clock(trace: DecodedThreadTrace) -> Clock:
     readings = defaultdict(list)  # Of the GPU's constant-rate counter, and of an engine's cycles.
     for sample in trace.samples:
         if sample.event == "att_realtime" and trace.realtime_hz:

@@ -9,13 +9,13 @@ from ctypes import CFUNCTYPE, POINTER, c_int, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-from ctf_plugin.converting.source import BadFile
+from ctf_plugin.converting.parsing.input_file import BadFile
 
 LIBRARY = "librocprof-trace-decoder.so"
 _SUCCESS, _ERROR, _OUT_OF_RESOURCES, _INVALID_ARGUMENT = range(4)
 
 
-class Kind(enum.IntEnum):
+class DecodedKind(enum.IntEnum):
     GFXIP = 0
     OCCUPANCY = 1
     PERF_EVENT = 2
@@ -28,14 +28,18 @@ class Kind(enum.IntEnum):
 
 
 _LAYOUTS = {
-    Kind.OCCUPANCY: struct.Struct("<QQQxBBBI"),  # pc, code object, time, cu, simd, slot, start in bit 0
-    Kind.PERF_EVENT: struct.Struct("<q4HBB6x"),  # time, events, cu, bank
-    Kind.WAVE: struct.Struct("<4B12xqq4Q"),  # cu, simd, slot, contexts, begin, end, two sizes, two arrays
-    Kind.INFO: struct.Struct("<i"),
-    Kind.SHADER_DATA: struct.Struct("<qQ4B4x"),  # time, value, cu, simd, slot, flags
-    Kind.REALTIME: struct.Struct("<qQ8x"),  # cycle, realtime
-    Kind.REALTIME_HZ: struct.Struct("<Q"),
-    Kind.OTHER_SIMD: struct.Struct("<8xqHBB4x"),  # time, cycles, cu, category
+    DecodedKind.OCCUPANCY: struct.Struct(
+        "<QQQxBBBI"
+    ),  # pc, code object, time, cu, simd, slot, start in bit 0
+    DecodedKind.PERF_EVENT: struct.Struct("<q4HBB6x"),  # time, events, cu, bank
+    DecodedKind.WAVE: struct.Struct(
+        "<4B12xqq4Q"
+    ),  # cu, simd, slot, contexts, begin, end, two sizes, two arrays
+    DecodedKind.INFO: struct.Struct("<i"),
+    DecodedKind.SHADER_DATA: struct.Struct("<qQ4B4x"),  # time, value, cu, simd, slot, flags
+    DecodedKind.REALTIME: struct.Struct("<qQ8x"),  # cycle, realtime
+    DecodedKind.REALTIME_HZ: struct.Struct("<Q"),
+    DecodedKind.OTHER_SIMD: struct.Struct("<8xqHBB4x"),  # time, cycles, cu, category
 }
 STATE = struct.Struct("<ii")  # type, duration
 INSTRUCTION = struct.Struct("<IiqQQ")  # category in 8 bits below stall, duration, time, pc, code object
@@ -82,7 +86,7 @@ class Decoder:
     def parse(
         self,
         data: bytes,
-        on_record: Callable[[Kind, tuple[int, ...]], None],
+        on_record: Callable[[DecodedKind, tuple[int, ...]], None],
         instruction_at: Callable[[int, int], tuple[str, int] | None],
     ) -> str:
         """Decode one shader engine's data. Return the decoder's complaint, or "".
@@ -112,11 +116,11 @@ class Decoder:
             return int(size[0])
 
         def take_records(kind: int, address: int | None, count: int, _: object) -> int:
-            if kind == Kind.GFXIP:  # The pointer is the value.
-                on_record(Kind.GFXIP, (address or 0,))
+            if kind == DecodedKind.GFXIP:  # The pointer is the value.
+                on_record(DecodedKind.GFXIP, (address or 0,))
             elif kind in _LAYOUTS:
-                for values in array(_LAYOUTS[Kind(kind)], address, count):
-                    on_record(Kind(kind), values)
+                for values in array(_LAYOUTS[DecodedKind(kind)], address, count):
+                    on_record(DecodedKind(kind), values)
             return _SUCCESS
 
         def give_instruction(text: int, length: Any, capacity: Any, pc: _Pc, _: object) -> int:

@@ -3,10 +3,10 @@
 import functools
 from pathlib import Path
 
-from ctf_plugin.converting.source import BadFile, BadRecord
-from ctf_plugin.converting.thread_trace.decoder import INSTRUCTION, STATE, Decoder, Kind, array
+from ctf_plugin.converting.parsing.input_file import BadFile, BadRecord
+from ctf_plugin.converting.thread_trace.decoder import INSTRUCTION, STATE, DecodedKind, Decoder, array
 from ctf_plugin.converting.thread_trace.disassembly import Disassembly
-from ctf_plugin.converting.thread_trace.model import Instruction, Sample, Slot, ThreadTrace
+from ctf_plugin.converting.thread_trace.model import DecodedThreadTrace, EngineSample, Instruction, WaveSlot
 from ctf_plugin.converting.thread_trace.raw_files import RawDispatch
 from ctf_plugin.messages import say
 
@@ -14,15 +14,15 @@ MAX_RAW_BYTES = 2 << 30
 
 _NOTICES = {1: "data_lost", 2: "stitch_incomplete", 3: "wave_incomplete"}
 _SAMPLES = {
-    Kind.PERF_EVENT: ("att_perf_event", ("events0", "events1", "events2", "events3", "cu", "bank")),
-    Kind.REALTIME: ("att_realtime", ("realtime",)),
-    Kind.SHADER_DATA: ("att_shader_data", ("value", "cu", "simd", "slot", "flags")),
-    Kind.OTHER_SIMD: ("att_other_simd", ("duration", "cu", "category")),
+    DecodedKind.PERF_EVENT: ("att_perf_event", ("events0", "events1", "events2", "events3", "cu", "bank")),
+    DecodedKind.REALTIME: ("att_realtime", ("realtime",)),
+    DecodedKind.SHADER_DATA: ("att_shader_data", ("value", "cu", "simd", "slot", "flags")),
+    DecodedKind.OTHER_SIMD: ("att_other_simd", ("duration", "cu", "category")),
 }
 
 
 class _Collector:
-    def __init__(self, trace: ThreadTrace, code: Disassembly) -> None:
+    def __init__(self, trace: DecodedThreadTrace, code: Disassembly) -> None:
         self._trace = trace
         self._locate = functools.cache(code.locate)
         self._function_at = functools.cache(code.function_at)
@@ -32,23 +32,25 @@ class _Collector:
         found = self._line_at(*self._locate(code_object_id, pc))
         return (found[0].instruction, found[1]) if found else None
 
-    def take(self, engine: int, kind: Kind, values: tuple[int, ...]) -> None:
+    def take(self, engine: int, kind: DecodedKind, values: tuple[int, ...]) -> None:
         trace = self._trace
-        if kind is Kind.GFXIP:
+        if kind is DecodedKind.GFXIP:
             trace.gpu_generation = values[0]
-        elif kind is Kind.REALTIME_HZ:
+        elif kind is DecodedKind.REALTIME_HZ:
             trace.realtime_hz = values[0]
-        elif kind is Kind.INFO:
+        elif kind is DecodedKind.INFO:
             trace.notices.add((engine, _NOTICES.get(values[0], "unknown")))
-        elif kind is Kind.OCCUPANCY:
+        elif kind is DecodedKind.OCCUPANCY:
             pc, code_object_id, cycle, cu, simd, slot, bits = values
             kernel_name = self._function_at(*self._locate(code_object_id, pc))[1]
-            trace.add_occupancy(Slot(engine, cu, simd, slot), cycle, bool(bits & 1), kernel_name)
-        elif kind is Kind.WAVE:
+            trace.add_occupancy(WaveSlot(engine, cu, simd, slot), cycle, bool(bits & 1), kernel_name)
+        elif kind is DecodedKind.WAVE:
             self._take_wave(engine, values)
         else:
             event, names = _SAMPLES[kind]
-            trace.samples.append(Sample(values[0], engine, event, dict(zip(names, values[1:], strict=True))))
+            trace.samples.append(
+                EngineSample(values[0], engine, event, dict(zip(names, values[1:], strict=True)))
+            )
 
     def _take_wave(self, engine: int, values: tuple[int, ...]) -> None:
         cu, simd, slot, contexts, begin, end, state_count, count, states_at, instructions_at = values
@@ -58,7 +60,9 @@ class _Collector:
             for bits, duration, cycle, pc, code_object_id in array(INSTRUCTION, instructions_at, count)
         ]
         try:
-            self._trace.waves.add(Slot(engine, cu, simd, slot), begin, end, states, instructions, contexts)
+            self._trace.waves.add(
+                WaveSlot(engine, cu, simd, slot), begin, end, states, instructions, contexts
+            )
         except BadRecord:
             self._trace.notices.add((engine, "wave_incomplete"))
             return
@@ -76,7 +80,9 @@ class _Collector:
                 self._trace.notices.add((engine, "stitch_incomplete"))
 
 
-def decode(dispatch: RawDispatch, engines: dict[int, Path], library: Path | None, trace: ThreadTrace) -> None:
+def decode(
+    dispatch: RawDispatch, engines: dict[int, Path], library: Path | None, trace: DecodedThreadTrace
+) -> None:
     for path in engines.values():
         if path.stat().st_size > MAX_RAW_BYTES:
             raise BadFile(

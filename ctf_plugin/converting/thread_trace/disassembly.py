@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from ctf_plugin.converting.source import BadFile
+from ctf_plugin.converting.parsing.input_file import BadFile
 from ctf_plugin.converting.thread_trace.decoder import rocm_folders
 from ctf_plugin.converting.thread_trace.model import CodeLine
 from ctf_plugin.messages import say

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from ctf_plugin.converting.thread_trace.clock import Clock, fit_clock
-from ctf_plugin.converting.thread_trace.model import ThreadTrace, Wave
+from ctf_plugin.converting.thread_trace.model import DecodedThreadTrace, Wave
 from ctf_plugin.format.thread_trace import UNKNOWN
 from ctf_plugin.writing import ProcessWriter, TraceWriter
 
 _Event = tuple[int, str, dict[str, Any]]  # cycle, name, fields
 
 
-def write_thread_trace(trace: ThreadTrace, parent: Path) -> TraceWriter:
+def write_thread_trace(trace: DecodedThreadTrace, parent: Path) -> TraceWriter:
     """Return the closed writer, which knows the folder and any loss."""
     clock = fit_clock(trace)
     env: dict[str, str | int] = {"thread_trace": 1, "shader_clock_hz": clock.hz, "clock_anchor": clock.anchor}
@@ -39,7 +39,7 @@ def write_thread_trace(trace: ThreadTrace, parent: Path) -> TraceWriter:
     return writer
 
 
-def _write_summary(trace: ThreadTrace, process: ProcessWriter, time: int) -> None:
+def _write_summary(trace: DecodedThreadTrace, process: ProcessWriter, time: int) -> None:
     about = {"kernel_name": trace.kernel_name, "gpu_generation": trace.gpu_generation}
     process.instant("att_dispatch", time, wave_count=len(trace.waves.all), **about)
     for engine, notice in sorted(trace.notices):
@@ -56,7 +56,7 @@ def _write_summary(trace: ThreadTrace, process: ProcessWriter, time: int) -> Non
         process.instant("att_state_total", time, state=state, duration=duration)
 
 
-def _wave_events(trace: ThreadTrace, wave: Wave, wave_id: int, shift: int) -> Iterator[_Event]:
+def _wave_events(trace: DecodedThreadTrace, wave: Wave, wave_id: int, shift: int) -> Iterator[_Event]:
     states, instructions = trace.waves.load(wave)
     begins = itertools.accumulate((max(duration, 0) for _, duration in states), initial=wave.begin)
     about = {"instruction_count": len(instructions), "context_switches": wave.context_switches}
@@ -88,7 +88,7 @@ def _wave_events(trace: ThreadTrace, wave: Wave, wave_id: int, shift: int) -> It
         yield min(max(cycle, wave.begin), wave.end) + shift, name, {"cycle": cycle, **context, **fields}
 
 
-def _merged_waves(trace: ThreadTrace, clock: Clock) -> Iterator[_Event]:
+def _merged_waves(trace: DecodedThreadTrace, clock: Clock) -> Iterator[_Event]:
     """In time order, with only the waves that are running in memory."""
     shifted = [(wave.begin + clock.shifts[wave.slot.shader_engine], wave) for wave in trace.waves.all]
     running: list[tuple[int, int, _Event, Iterator[_Event]]] = []

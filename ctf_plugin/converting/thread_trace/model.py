@@ -6,13 +6,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ctf_plugin.converting.source import BadRecord
+from ctf_plugin.converting.parsing.input_file import BadRecord
 from ctf_plugin.format.thread_trace import UNKNOWN
 
 Instruction = tuple[int, int, int, int, int, int]  # cycle, category, stall, duration, code object, pc
 
 
-class Slot(NamedTuple):
+class WaveSlot(NamedTuple):
     shader_engine: int
     cu: int
     simd: int
@@ -34,14 +34,14 @@ class CodeLine:
 
 @dataclass
 class Wave:
-    slot: Slot
+    slot: WaveSlot
     begin: int
     end: int
     context_switches: int
-    position: int  # Of its states and instructions, in the file of `Waves`.
+    position: int  # Of its states and instructions, in the file of `WaveStore`.
 
 
-class Waves:
+class WaveStore:
     """Keeps states and instructions on disk, where they wait to be written in time order."""
 
     def __init__(self) -> None:
@@ -56,7 +56,7 @@ class Waves:
 
     def add(
         self,
-        slot: Slot,
+        slot: WaveSlot,
         begin: int,
         end: int,
         states: list[tuple[int, int]],
@@ -84,7 +84,7 @@ class Waves:
         return states, instructions
 
 
-class Sample(NamedTuple):
+class EngineSample(NamedTuple):
     """An event that belongs to no traced wave."""
 
     cycle: int
@@ -94,7 +94,7 @@ class Sample(NamedTuple):
 
 
 @dataclass
-class ThreadTrace:
+class DecodedThreadTrace:
     name: str  # Of the folder to write.
     pid: int = 0
     kernel_name: str = ""
@@ -103,19 +103,19 @@ class ThreadTrace:
     host_time_ns: int | None = None  # When the trace began, if the recorder said.
     counter_names: list[str] = field(default_factory=list)
     code: list[CodeLine] = field(default_factory=list)
-    waves: Waves = field(default_factory=Waves)
-    samples: list[Sample] = field(default_factory=list)
+    waves: WaveStore = field(default_factory=WaveStore)
+    samples: list[EngineSample] = field(default_factory=list)
     notices: set[tuple[int, str]] = field(default_factory=set)  # shader engine, key of ADVICE
 
-    def add_occupancy(self, slot: Slot, cycle: int, starts: bool, kernel_name: str) -> None:
+    def add_occupancy(self, slot: WaveSlot, cycle: int, starts: bool, kernel_name: str) -> None:
         fields: dict[str, Any] = {"cu": slot.cu, "simd": slot.simd, "slot": slot.slot}
         if starts:
             fields["kernel_name"] = kernel_name or UNKNOWN
         event = "att_occupancy_begin" if starts else "att_occupancy_end"
-        self.samples.append(Sample(cycle, slot.shader_engine, event, fields))
+        self.samples.append(EngineSample(cycle, slot.shader_engine, event, fields))
 
     def add_realtime(self, shader_engine: int, cycle: int, realtime: int) -> None:
-        self.samples.append(Sample(cycle, shader_engine, "att_realtime", {"realtime": realtime}))
+        self.samples.append(EngineSample(cycle, shader_engine, "att_realtime", {"realtime": realtime}))
 
     def busiest_kernel(self) -> str:
         hits: Counter[str] = Counter()

@@ -2,21 +2,15 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.converting.source import BadFile
+from ctf_plugin.converting.parsing.input_file import BadFile
 
 # Raw data has no signature, and only its name gives its shader engine.
 _DATA = re.compile(r"(?:(.*)_)?(\d+)_shader_engine_(\d{1,2})_(\d+)\.att")
 _CODE_OBJECT = re.compile(r".*_code_object_id_(\d+)\.out")
 _NOTES = re.compile(r"\d+_\d+_dispatch_\d+\.json")
-
-
-def is_trace_data(path: Path) -> bool:
-    return bool(_DATA.fullmatch(path.name))
 
 
 def is_companion(path: Path) -> bool:
@@ -73,10 +67,7 @@ class RawDispatch:
             raise BadFile(f"{path.name} is damaged ({error}); remove it to decode without it") from error
 
 
-def by_dispatch(paths: Iterable[Path]) -> dict[RawDispatch, dict[int, Path]]:
-    """Each dispatch's data, by shader engine."""
-    dispatches: defaultdict[RawDispatch, dict[int, Path]] = defaultdict(dict)
-    for path in paths:
-        if match := _DATA.fullmatch(path.name):
-            dispatches[RawDispatch(path.parent, match[1] or "", match[2], match[4])][int(match[3])] = path
-    return dispatches
+def dispatch_and_engine(path: Path) -> tuple[RawDispatch, int] | None:
+    """None unless the file holds raw data."""
+    match = _DATA.fullmatch(path.name)
+    return (RawDispatch(path.parent, match[1] or "", match[2], match[4]), int(match[3])) if match else None

@@ -5,7 +5,7 @@ Other fields are 0, "" or None when unknown, so that a second file of the same r
 
 from dataclasses import dataclass, field
 
-from ctf_plugin.converting.source import BadRecord
+from ctf_plugin.converting.parsing.input_file import BadRecord
 
 HOST = -1  # The agent id of a CPU.
 
@@ -31,15 +31,15 @@ class Record:
         """A GPU can report an end just before its begin. Anything worse is damage."""
         if not (0 <= self.begin < 2**62 and 0 <= self.end < 2**62):  # Readers overflow just under 2**63.
             raise BadRecord("a timestamp is out of range")
-        if self.begin - self.end > (0 if isinstance(self, Call | Range) else 10**9):
+        if self.begin - self.end > (0 if isinstance(self, CallRecord | RangeRecord) else 10**9):
             raise BadRecord(f"it ends at {self.end}, before it begins at {self.begin}; was it cut short?")
         if self.begin == 0 and self.end > 10**11:
             raise BadRecord("it has an end but no begin")
 
 
 @dataclass(slots=True)
-class Call(Record):
-    api: str = ""  # The stream: hip_api, hsa_api or kfd_api.
+class CallRecord(Record):
+    api: str = ""  # The stream, such as hip_api.
     args: str | None = None
     result: int | None = None
     kernel_name: str = ""
@@ -52,7 +52,7 @@ class Call(Record):
 
 
 @dataclass(slots=True)
-class Range(Record):
+class RangeRecord(Record):
     """A rocTX range, or a mark if it has no length."""
 
     style: str = ""  # "push" or "start", where the file says.
@@ -81,7 +81,7 @@ class Dispatch(Record):
 
 
 @dataclass(slots=True)
-class Copy(Record):
+class CopyRecord(Record):
     """A copy that HSA saw. Its name is a label of `operation_kind`."""
 
     bytes: int = 0

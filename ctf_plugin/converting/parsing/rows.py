@@ -3,10 +3,17 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from ctf_plugin.converting.cells import Row, column_key
-from ctf_plugin.converting.records import HOST, Call, Copy, Dispatch, MemoryOperation, Range
-from ctf_plugin.converting.source import BadRecord
-from ctf_plugin.converting.vocabulary import directed_copy, host_record
+from ctf_plugin.converting.parsing.cells import InputRow, column_key
+from ctf_plugin.converting.parsing.input_file import BadRecord
+from ctf_plugin.converting.parsing.records import (
+    HOST,
+    CallRecord,
+    CopyRecord,
+    Dispatch,
+    MemoryOperation,
+    RangeRecord,
+)
+from ctf_plugin.converting.parsing.vocabulary import directed_copy, host_record
 
 # Fields of kernel_event_begin, with their column and width.
 _DETAILS = {
@@ -39,7 +46,7 @@ def counter_columns(columns: Iterable[str]) -> dict[str, str]:
 
 
 def counters(
-    row: Row, columns: Mapping[str, str], complain: Callable[[BadRecord], None]
+    row: InputRow, columns: Mapping[str, str], complain: Callable[[BadRecord], None]
 ) -> dict[str, int | float]:
     """A bad value costs only itself, and not its kernel."""
     values = {}
@@ -53,14 +60,14 @@ def counters(
     return values
 
 
-def times(row: Row) -> tuple[int, int]:
+def times(row: InputRow) -> tuple[int, int]:
     for column in ("Start_Timestamp", "End_Timestamp"):
         if not row.text(column):
             raise BadRecord(f"{column} is empty")
     return row.integer("Start_Timestamp"), row.integer("End_Timestamp")
 
 
-def agent(row: Row, column: str, gpus: Mapping[int, int]) -> int | None:
+def agent(row: InputRow, column: str, gpus: Mapping[int, int]) -> int | None:
     """rocprofv3 writes 4, "Agent 4" or "GPU 0". Only the last is a GPU's index."""
     match = re.fullmatch(r"(?:(agent|gpu|cpu) *)?(\d{1,19})(?:[.,]0*)?", row.text(column).lower())
     if match is None:
@@ -71,12 +78,12 @@ def agent(row: Row, column: str, gpus: Mapping[int, int]) -> int | None:
     return HOST if match[1] == "cpu" else number if match[1] == "gpu" else gpus.get(number, number)
 
 
-def call(row: Row, domain: str, name: str) -> Call | Range:
+def call(row: InputRow, domain: str, name: str) -> CallRecord | RangeRecord:
     ids = row.integer("Process_Id", 31), row.integer("Thread_Id", 32), row.integer("Correlation_Id")
     return host_record(domain, name, *times(row), *ids)
 
 
-def dispatch(row: Row, gpus: Mapping[int, int]) -> Dispatch:
+def dispatch(row: InputRow, gpus: Mapping[int, int]) -> Dispatch:
     begin, end = times(row) if "Start_Timestamp" in row or "End_Timestamp" in row else (0, 0)
     details = {name: row.integer(column, bits) for name, (column, bits) in _DETAILS.items() if column in row}
     return Dispatch(
@@ -93,7 +100,7 @@ def dispatch(row: Row, gpus: Mapping[int, int]) -> Dispatch:
     )
 
 
-def copy(row: Row, gpus: Mapping[int, int]) -> Copy:
+def copy(row: InputRow, gpus: Mapping[int, int]) -> CopyRecord:
     ends = agent(row, "Source_Agent_Id", gpus), agent(row, "Destination_Agent_Id", gpus)
     record = directed_copy(row.text("Direction"), *times(row), *ends)
     record.pid, record.thread_id = row.integer("Process_Id", 31), row.integer("Thread_Id", 32)
@@ -102,7 +109,7 @@ def copy(row: Row, gpus: Mapping[int, int]) -> Copy:
     return record
 
 
-def memory_operation(row: Row, gpus: Mapping[int, int]) -> MemoryOperation:
+def memory_operation(row: InputRow, gpus: Mapping[int, int]) -> MemoryOperation:
     return MemoryOperation(
         *times(row),
         row.text("Operation").upper(),

@@ -1,14 +1,18 @@
 """Reads a ui_output_agent_<A>_dispatch_<N> folder, which rocprofv3 decodes a thread trace into."""
 
 import contextlib
+import functools
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctf_plugin.converting.source import BadFile, BadRecord, Source
-from ctf_plugin.converting.thread_trace.model import CodeLine, Sample, Slot, ThreadTrace
+from ctf_plugin.converting.parsing.input_file import BadFile, BadRecord, InputFile
+from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, WrittenTrace
+from ctf_plugin.converting.thread_trace.dispatch import convert_dispatch
+from ctf_plugin.converting.thread_trace.model import CodeLine, DecodedThreadTrace, EngineSample, WaveSlot
 from ctf_plugin.messages import say
 
 MAX_JSON_BYTES = 256 << 20
@@ -21,14 +25,10 @@ _CODE_COLUMNS = "ISA, _, LineNumber, Source, Codeobj, Vaddr, Hit, Latency, Stall
 _DAMAGE = (BadRecord, LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
-def is_ui_folder(folder: Path) -> bool:
+def _is_ui_folder(folder: Path) -> bool:
     names = [path.name for path in folder.iterdir()]
     decoded = "filenames.json" in names or any(map(_WAVE_FILE.fullmatch, names))
     return decoded or ("code.json" in names and (len(names) == 1 or folder.name.startswith("ui_output")))
-
-
-def trace_name(folder: Path) -> str:
-    return "thread_trace_" + folder.resolve().name.removeprefix("ui_output_")
 
 
 def check_sizes(folder: Path) -> None:
@@ -39,7 +39,7 @@ def check_sizes(folder: Path) -> None:
             )
 
 
-def read_ui_folder(folder: Path, trace: ThreadTrace) -> None:
+def _read_folder(folder: Path, trace: DecodedThreadTrace) -> None:
     check_sizes(folder)
     try:
         lines = _read_code(folder / "code.json", trace)
@@ -63,7 +63,7 @@ def read_ui_folder(folder: Path, trace: ThreadTrace) -> None:
 
 
 def _load(path: Path) -> Any:
-    with Source(path).text("replace") as file:
+    with InputFile(path).text("replace") as file:
         return json.load(file)
 
 
@@ -87,7 +87,7 @@ def _whole(value: Any, bits: int = 62) -> int:
     return int(value)
 
 
-def _read_code(path: Path, trace: ThreadTrace) -> dict[int, tuple[int, int]]:
+def _read_code(path: Path, trace: DecodedThreadTrace) -> dict[int, tuple[int, int]]:
     """Return the code object and address of each line, by the number that waves give it."""
     listing = _load(path)
     header = listing.get("header") or _CODE_COLUMNS
@@ -107,8 +107,8 @@ def _read_code(path: Path, trace: ThreadTrace) -> dict[int, tuple[int, int]]:
     return addresses
 
 
-def _read_wave(wave: Any, engine: int, lines: dict[int, tuple[int, int]], trace: ThreadTrace) -> None:
-    slot = Slot(engine, _whole(wave["cu"], 8), _whole(wave["simd"], 8), _whole(wave["slot"], 8))
+def _read_wave(wave: Any, engine: int, lines: dict[int, tuple[int, int]], trace: DecodedThreadTrace) -> None:
+    slot = WaveSlot(engine, _whole(wave["cu"], 8), _whole(wave["simd"], 8), _whole(wave["slot"], 8))
     states = [(_whole(state, 8), _cycles(duration)) for state, duration, *_ in wave["timeline"] or []]
     instructions = [
         (_whole(cycle), _whole(category, 8), _whole(stall, 32), _cycles(duration), *lines.get(line, (0, 0)))
@@ -124,20 +124,20 @@ def _cycles(duration: Any) -> int:
     return -_whole(-duration, 31) if duration < 0 else _whole(duration, 31)
 
 
-def _read_perf_events(rows: Any, engine: int, trace: ThreadTrace) -> None:
+def _read_perf_events(rows: Any, engine: int, trace: DecodedThreadTrace) -> None:
     for cycle, *values in rows:
         fields = {
             name: _whole(value, _PERF_FIELDS[name]) for name, value in zip(_PERF_FIELDS, values, strict=False)
         }
-        trace.samples.append(Sample(_whole(cycle), engine, "att_perf_event", fields))
+        trace.samples.append(EngineSample(_whole(cycle), engine, "att_perf_event", fields))
 
 
-def _read_occupancy(engines: Any, trace: ThreadTrace) -> None:
+def _read_occupancy(engines: Any, trace: DecodedThreadTrace) -> None:
     kernels = engines.get("dispatches") or {}
     for engine in filter(str.isdecimal, engines):
         for row in engines[engine] or []:
             cycle, cu, simd, slot, starts, kernel = _unpacked(row) if isinstance(row, int) else row[:6]
-            place = Slot(*(_whole(number, 8) for number in (int(engine), cu, simd, slot)))
+            place = WaveSlot(*(_whole(number, 8) for number in (int(engine), cu, simd, slot)))
             trace.add_occupancy(place, _whole(cycle), bool(starts), str(kernels.get(str(kernel), "")))
 
 
@@ -146,7 +146,7 @@ def _unpacked(bits: int) -> tuple[int, ...]:
     return (bits >> 23) * 8, bits >> 19 & 0xF, bits >> 12 & 3, bits >> 14 & 0xF, bits >> 18 & 1, bits & 0xFFF
 
 
-def _read_realtime(engines: Any, trace: ThreadTrace) -> None:
+def _read_realtime(engines: Any, trace: DecodedThreadTrace) -> None:
     trace.realtime_hz = _whole(engines["metadata"]["frequency"])
     for key, readings in engines.items():
         if match := re.fullmatch(r"SE(\d{1,2})", key):
@@ -154,9 +154,25 @@ def _read_realtime(engines: Any, trace: ThreadTrace) -> None:
                 trace.add_realtime(int(match[1]), _whole(cycle), _whole(realtime))
 
 
-def _read_index(index: Any, folder: Path, trace: ThreadTrace) -> None:
+def _read_index(index: Any, folder: Path, trace: DecodedThreadTrace) -> None:
     trace.gpu_generation = _whole(index.get("gfxip", 0), 16)
     trace.counter_names = [str(name) for name in index.get("counter_names") or []]
     listed = {match[0] for match in _WAVE_FILE.finditer(json.dumps(index.get("wave_filenames")))}
     if missing := sum(not (folder / name).exists() for name in listed):
         say(f"{folder}: {missing:,} of its {len(listed):,} wave files are missing")
+
+
+@dataclass
+class _UiFolder:
+    path: Path
+
+    def write(self, parent: Path) -> WrittenTrace:
+        name = "thread_trace_" + self.path.resolve().name.removeprefix("ui_output_")
+        return convert_dispatch(name, functools.partial(_read_folder, self.path), parent)
+
+
+def claim(candidate: Candidate, inputs: Inputs) -> bool:
+    if not (candidate.is_folder and _is_ui_folder(candidate.path)):
+        return False
+    inputs.separate_traces[candidate.path] = _UiFolder(candidate.path)
+    return True

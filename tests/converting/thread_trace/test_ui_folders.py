@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from ctf_plugin.converting.thread_trace import ui_folder
+from ctf_plugin.converting.formats import thread_trace_folder
 from ctf_plugin.reporting.thread_traces import traced_dispatches
 from support.converting import KERNEL_HEADER, command, convert, kernel_row, write_lines
 from support.events import read_environment
@@ -169,7 +169,7 @@ def test_bad_listing_gets_one_line(tmp_path, code, cause):
 def test_file_over_the_limit_is_refused(tmp_path):
     folder = write_folder(tmp_path)
     with (folder / "se1_sm2_sl0_wv0.json").open("ab") as file:
-        file.truncate(ui_folder.MAX_JSON_BYTES + 1)
+        file.truncate(thread_trace_folder.MAX_JSON_BYTES + 1)
     result = convert(tmp_path / "out", folder)
     assert result.status == 2
     assert "over the limit of 256 MiB" in result.stderr

@@ -2,8 +2,8 @@
 
 import re
 
-from ctf_plugin.converting.records import HOST, Call, Copy, Range
-from ctf_plugin.converting.source import BadRecord
+from ctf_plugin.converting.parsing.input_file import BadRecord
+from ctf_plugin.converting.parsing.records import HOST, CallRecord, CopyRecord, RangeRecord
 
 _FUNCTION = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 
@@ -20,14 +20,14 @@ def api_of(function: str, domain: str = "") -> str | None:
 
 def host_record(
     domain: str, name: str, begin: int, end: int, pid: int, thread_id: int, correlation_id: int
-) -> Call | Range:
+) -> CallRecord | RangeRecord:
     """A call, or else a range: a marker, or a call of a library that has no stream, such as RCCL."""
     api = api_of(name, domain) if api_of("", domain) else None
     if api is None:
-        return Range(begin, end, name, pid, thread_id, correlation_id)
+        return RangeRecord(begin, end, name, pid, thread_id, correlation_id)
     if not _FUNCTION.fullmatch(name):
         raise BadRecord(f"{name[:40]!r} is not the name of a function")
-    return Call(begin, end, name, pid, thread_id, correlation_id, api)
+    return CallRecord(begin, end, name, pid, thread_id, correlation_id, api)
 
 
 def copy_kind(name: str) -> str:
@@ -36,9 +36,9 @@ def copy_kind(name: str) -> str:
     return f"Copy{ends[1].title()}To{ends[2].title()}" if ends else "Other"
 
 
-def directed_copy(direction: str, begin: int, end: int, source: int | None, target: int | None) -> Copy:
+def directed_copy(direction: str, begin: int, end: int, source: int | None, target: int | None) -> CopyRecord:
     kind = copy_kind(direction)
-    return Copy(
+    return CopyRecord(
         begin,
         end,
         kind,

@@ -7,7 +7,7 @@ from typing import Any, TextIO
 
 import ijson
 
-from ctf_plugin.converting.source import BadFile, Source
+from ctf_plugin.converting.parsing.input_file import BadFile, InputFile
 
 _NOT_FINITE = re.compile(r'"value":\s*(NaN|-?Infinity)')
 
@@ -83,7 +83,7 @@ class Cursor:
 
 
 @contextlib.contextmanager
-def walk(source: Source) -> Iterator[Cursor]:
+def walk(source: InputFile) -> Iterator[Cursor]:
     try:
         with source.text("replace") as file:
             yield Cursor(file)

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
@@ -19,8 +20,17 @@ class BadFile(Exception):
     """A file, or the rest of it, cannot be used."""
 
 
+READ_ERRORS = (BadFile, OSError, EOFError, zlib.error)
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, EOFError | zlib.error):
+        return "its compressed data is cut short or damaged"
+    return getattr(error, "strerror", None) or str(error)
+
+
 @dataclass
-class Source:
+class InputFile:
     path: Path
     gpus: dict[int, int] = field(default_factory=dict)  # From rocprofv3's agent numbers to ours.
     first_fault: str = ""

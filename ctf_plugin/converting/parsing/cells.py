@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
-from ctf_plugin.converting.source import BadRecord
+from ctf_plugin.converting.parsing.input_file import BadRecord
 
 # Every release of every tool spells its columns anew. The first spelling is the one that we use.
 _SPELLINGS = (
@@ -44,13 +44,13 @@ def column_key(name: str) -> str:
     return _ALIASES.get(_squeezed(name), _squeezed(name))
 
 
-class Row:
+class InputRow:
     def __init__(self, cells: Mapping[str, str], separator: str = ",") -> None:
         self._cells = cells  # By `column_key`.
         self._separator = separator
 
     @classmethod
-    def of(cls, values: Mapping[str, object]) -> "Row":
+    def of(cls, values: Mapping[str, object]) -> "InputRow":
         return cls({column_key(name): str(value) for name, value in values.items() if value is not None})
 
     def __contains__(self, column: str) -> bool:
