@@ -11,7 +11,7 @@ from ctf_plugin.reading.account import FolderAccount, State, read_account
 from ctf_plugin.reading.batches import Batch, Legend, read_batches
 from ctf_plugin.reading.folders import domain_of
 from ctf_plugin.reading.library import Kind
-from ctf_plugin.reading.source import DamagedTraceError, open_source, plain_reason, scratch_trace
+from ctf_plugin.reading.source import DamagedTraceError, Scrutiny, open_source, plain_reason, scratch_trace
 
 _PAIRED = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE)
 
@@ -75,7 +75,10 @@ def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
 
 def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
     legend = Legend(lambda _, pid, rank: Process(folder.name, folder.hostname, pid, rank))
-    with scratch_trace(metadata, streams) as scratch, open_source([scratch], examines=True) as source:
+    with (
+        scratch_trace(metadata, streams) as scratch,
+        open_source([scratch], scrutiny=Scrutiny.EVENTS_AND_PACKETS) as source,
+    ):
         for batch in read_batches(source, legend, [*_PAIRED, Kind.STRAY_END], progress=True):
             _count_loose_ends(batch, findings)
         for file, seen in source.statuses():

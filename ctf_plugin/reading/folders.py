@@ -12,6 +12,7 @@ from ctf_plugin.reading.packets import REWRITTEN_LAYOUT, layout_of
 from ctf_plugin.version import FORMAT_VERSION
 
 ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
+FRAGMENT_START = b"\x1e"  # Before each declaration in the metadata of CTF 2.
 
 # Events of equal time are read in this order, so that a cause precedes its effect.
 DOMAINS = (
@@ -28,7 +29,6 @@ FIXED_STREAMS = {"strings_association_stream": "strings_association", "metrics_s
 
 _TRACE_NAME = "CTF_trace"
 _RUN_MARKER = ".run_"
-_FRAGMENT_START = "\x1e"
 _STREAM_NAME = re.compile(r"\d+_([a-z][a-z0-9_]*?)(?:_\d+){1,2}")
 _ENV_BLOCK = re.compile(r"^env \{$(.*?)^\};", re.MULTILINE | re.DOTALL)
 _ENV_ENTRY = re.compile(r'(\w+) = (?:"((?:[^"\\]|\\.)*)"|(-?\d+));')
@@ -156,17 +156,17 @@ def _read_env(metadata: Path) -> dict[str, str | int]:
     # Needed before libbabeltrace2 is: it decides which folders to open, and some cannot be opened.
     if not metadata.is_file():
         return {}  # Reading a pipe of that name would never end.
-    text = metadata.read_text(encoding="utf-8", errors="replace")
-    if text.startswith(_FRAGMENT_START):
-        return _ctf_2_environment(text)
-    block = _ENV_BLOCK.search(text)
+    data = metadata.read_bytes()
+    if data.startswith(FRAGMENT_START):
+        return _ctf_2_environment(data)
+    block = _ENV_BLOCK.search(data.decode(errors="replace").replace("\r\n", "\n"))
     entries = _ENV_ENTRY.findall(block[1]) if block else []
     return {key: int(number) if number else _unescaped(text) for key, text, number in entries}
 
 
-def _ctf_2_environment(metadata: str) -> dict[str, str | int]:
+def _ctf_2_environment(metadata: bytes) -> dict[str, str | int]:
     """Babeltrace 2.1 writes its copies in CTF 2, whose metadata is a row of JSON objects."""
-    for fragment in metadata.split(_FRAGMENT_START):
+    for fragment in metadata.split(FRAGMENT_START):
         with contextlib.suppress(ValueError, KeyError, TypeError):
             return dict(json.loads(fragment)["environment"])
     return {}

@@ -38,8 +38,6 @@ class Kind(enum.IntEnum):
 class StreamStatus(ctypes.Structure):
     _fields_ = (
         ("events", c_uint64),
-        ("field_bytes", c_uint64),
-        ("last_field_bytes", c_uint64),
         ("error", c_char_p),
     )
 
@@ -66,11 +64,11 @@ class TallyRow(ctypes.Structure):
 
 # The result's type, then the parameters'.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "ctf_source_create": (c_void_p, c_bool),
+    "ctf_source_create": (c_void_p, ctypes.c_int),
     "ctf_source_add_folder": (c_char_p, c_void_p, c_char_p),
     "ctf_source_port_name": (c_char_p, c_void_p, c_size_t),
     "ctf_source_start": (c_char_p, c_void_p, c_size_t, POINTER(c_int64), POINTER(c_int64)),
-    "ctf_source_skip": (c_bool, c_void_p, c_size_t),
+    "ctf_source_measure": (c_size_t, c_void_p, c_size_t, POINTER(c_uint64), c_size_t),
     "ctf_source_read_json": (c_char_p, c_void_p, POINTER(c_char_p), c_size_t),
     "ctf_source_time": (c_int64, c_void_p),
     "ctf_source_packets": (c_uint64, c_void_p),

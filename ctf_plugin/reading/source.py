@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import enum
 import os
 import resource
 import tempfile
@@ -11,14 +12,21 @@ from itertools import starmap
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
-from ctf_plugin.reading.folders import DOMAINS, domain_of, stream_files
+from ctf_plugin.reading.folders import DOMAINS, FRAGMENT_START, domain_of, stream_files
 from ctf_plugin.reading.library import StreamStatus, decode, decode_json, integers, library
 from ctf_plugin.reading.packets import OWN_LAYOUT, layout_of, packet_problem, read_packets
 from ctf_plugin.reading.spans import Event
 
 _SPARE_DESCRIPTORS = 64
 _SHORTEST_METADATA = 100
-_EVENTS_PER_STEP = 1 << 16  # Python sees Ctrl-C only between calls.
+
+
+class Scrutiny(enum.IntEnum):
+    """Whose times must be in order, or the stream counts as damaged."""
+
+    NONE = 0
+    EVENTS = enum.auto()
+    EVENTS_AND_PACKETS = enum.auto()  # As babeltrace 2.0 and Trace Compass ask.
 
 
 def plain_reason(message: bytes) -> str:
@@ -59,36 +67,40 @@ class Source:
         while batch := library().ctf_source_read_json(self.handle, wanted, len(names)):
             yield from starmap(Event, decode_json(batch))
 
-    def skip_to_end(self) -> None:
-        while library().ctf_source_skip(self.handle, _EVENTS_PER_STEP):
-            pass
+    def measure(self, file: Path, most: int) -> list[tuple[int, int]]:
+        """The raw time and the fields' size of each event of one file, instead of any other reading."""
+        numbers = (ctypes.c_uint64 * (2 * most))()
+        count = library().ctf_source_measure(self.handle, self.files.index(file), numbers, most)
+        return list(zip(numbers[0 : 2 * count : 2], numbers[1 : 2 * count : 2], strict=True))
 
 
 @contextlib.contextmanager
 def open_source(
-    folders: Sequence[Path], wants: Callable[[str | None], bool] = lambda domain: True, examines: bool = False
+    folders: Sequence[Path],
+    wants: Callable[[str | None], bool] = lambda domain: True,
+    scrutiny: Scrutiny = Scrutiny.EVENTS,
 ) -> Iterator[Source]:
-    """Open the streams whose domain it `wants`. A stream that turns out damaged ends early, and says why.
-
-    One that `examines` also measures the events and checks the packets' times.
-    """
+    """Open the streams whose domain it `wants`. A stream that turns out damaged ends early, and says why."""
     native = library()
-    handle = native.ctf_source_create(examines)
+    handle = native.ctf_source_create(scrutiny)
     if not handle:
         raise UserError(
             "libbabeltrace2 has no `ctf` plugin: install babeltrace2, or set BABELTRACE_PLUGIN_PATH"
         )
-    try:
+    with contextlib.ExitStack() as scratch:
+        scratch.callback(native.ctf_source_destroy, handle)
         files: dict[int, Path] = {}
         port = 0
         _allow_open_files(len(folders))  # The library keeps each folder's metadata open.
         for folder in folders:
             _refuse_damaged_files(folder)
-            if reason := native.ctf_source_add_folder(handle, os.fsencode(folder)):
+            readable = scratch.enter_context(_as_the_library_takes_it(folder))
+            if reason := native.ctf_source_add_folder(handle, os.fsencode(readable)):
                 raise DamagedTraceError(folder, reason)
             numbered = _files_by_stream_number(folder)
             while port_name := os.fsdecode(native.ctf_source_port_name(handle, port) or b""):
-                file = numbered.get(port_name.partition(" | ")[2]) or folder / os.path.basename(port_name)
+                numbers = " | ".join(port_name.split(" | ")[-2:])
+                file = numbered.get(numbers) or folder / os.path.basename(port_name)
                 if wants(domain_of(file.name)):
                     files[port] = file
                 port += 1
@@ -97,8 +109,6 @@ def open_source(
         if reason := native.ctf_source_start(handle, len(files), integers(list(files)), domains):
             raise DamagedTraceError(folders[0], reason)
         yield Source(handle, list(files.values()))
-    finally:
-        native.ctf_source_destroy(handle)
 
 
 @contextlib.contextmanager
@@ -110,6 +120,15 @@ def scratch_trace(metadata: bytes, streams: Iterable[Path] = ()) -> Iterator[Pat
         for stream in streams:
             (folder / stream.name).symlink_to(stream.absolute())
         yield folder
+
+
+def _as_the_library_takes_it(folder: Path) -> contextlib.AbstractContextManager[Path]:
+    """In CTF 2, babeltrace 2.1 declares the clock again for each type of stream, and then refuses that."""
+    if layout_of(folder) is not OWN_LAYOUT:
+        fragments = (folder / "metadata").read_bytes().split(FRAGMENT_START)
+        if len(set(fragments)) < len(fragments):
+            return scratch_trace(FRAGMENT_START.join(dict.fromkeys(fragments)), stream_files(folder))
+    return contextlib.nullcontext(folder)
 
 
 def _files_by_stream_number(folder: Path) -> dict[str, Path]:

@@ -33,6 +33,9 @@ def sound(request, tmp_path_factory):
         copy = directory / "rewritten"
         subprocess.run(["babeltrace2", folder, "-o", "ctf", "-w", copy], check=True, capture_output=True)
         folder = next(copy.rglob("metadata")).parent
+        # Babeltrace 2.1 repeats a declaration in its copy, which it then refuses to read.
+        declarations = dict.fromkeys((folder / "metadata").read_bytes().split(b"\x1e"))
+        (folder / "metadata").write_bytes(b"\x1e".join(declarations))
     return folder, babeltrace_prints(folder)[1]
 
 
@@ -92,10 +95,9 @@ def test_a_repair_never_leaves_less_than_babeltrace_could_read(capsys, tmp_path,
 
         repair = Command(capsys, "check", "--repair", trace)
         is_readable, after = babeltrace_prints(trace)
-        assert is_readable, f"seed {seed}: {repair.out}"
+        assert is_readable and after, f"seed {seed}: {repair.out}"
         assert "Damaged" not in repair.out, f"seed {seed}"
         assert Command(capsys, "report", trace).status == 0, f"seed {seed}"
-        # An event that zeros follow may be only half of one, and goes where the zeros stop babeltrace2.
-        doubtful = 0 if was_read_to_its_end or "events saved" not in repair.out else 1
+        # Zeros may have cut short the event before them, and of two events out of order either may be wrong.
+        doubtful = damage in (a_bit_in_the_events, noise, zeros) or not was_read_to_its_end
         assert ((before & true_events) - after).total() <= doubtful, f"seed {seed}: {repair.out}"
-        assert after.total() >= before.total() or not was_read_to_its_end, f"seed {seed}: {repair.out}"

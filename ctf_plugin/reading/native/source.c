@@ -42,7 +42,7 @@ static void stop_with_error(struct source *source, struct stream *stream, char *
 
 static bool keeps_order(struct source *source, struct stream *stream, const bt_clock_snapshot *clock) {
     const uint64_t cycles = bt_clock_snapshot_get_value(clock);
-    if (cycles < stream->least_cycles) {
+    if (cycles < stream->least_cycles && source->scrutiny != OF_NOTHING) {
         stop_with_error(source, stream, strdup("time goes backwards"));
         return false;
     }
@@ -72,14 +72,16 @@ static void take_event(struct source *source, struct stream *stream, const bt_me
     if (!keeps_order(source, stream, clock)) {
         return;
     }
+    stream->cycles = stream->least_cycles;
     if (bt_clock_snapshot_get_ns_from_origin(clock, &stream->time)) {
-        stop_with_error(source, stream, take_error());
-    } else {
-        stream->cycles = stream->least_cycles;
-        stream->status.events++;
-        stream->status.last_field_bytes = source->examines ? event_field_bytes(stream->event) : 0;
-        stream->status.field_bytes += stream->status.last_field_bytes;
+        if (source->scrutiny != OF_NOTHING) {
+            stop_with_error(source, stream, take_error());
+            return;
+        }
+        bt_current_thread_clear_error();
+        stream->cycles = UINT64_MAX;
     }
+    stream->status.events++;
 }
 
 static void fetch_messages(struct source *source, struct stream *stream) {
@@ -115,7 +117,7 @@ static void advance(struct source *source, struct stream *stream) {
         if (type == BT_MESSAGE_TYPE_PACKET_BEGINNING) {
             begin_packet(source, stream, message);
         }
-        if (source->examines) {
+        if (source->scrutiny == OF_EVENTS_AND_PACKETS) {
             examine_packet_time(source, stream, message);
         }
         bt_message_put_ref(message);
@@ -201,7 +203,7 @@ static const bt_component_sink *add_sink(struct source *source) {
 
 // The functions below that give a string give NULL on success, and else the reason.
 
-EXPORT struct source *ctf_source_create(bool examines) {
+EXPORT struct source *ctf_source_create(enum scrutiny scrutiny) {
     // Loading a plugin costs more than reading a small trace, so it is done once.
     static const bt_plugin *plugin;
     if (!plugin && bt_plugin_find("ctf", BT_TRUE, BT_TRUE, BT_TRUE, BT_TRUE, BT_FALSE, &plugin)) {
@@ -210,8 +212,8 @@ EXPORT struct source *ctf_source_create(bool examines) {
     }
     struct source *source = allocate(sizeof *source);
     source->plugin = plugin;
-    source->graph = bt_graph_create(0);
-    source->examines = examines;
+    source->graph = bt_graph_create(bt_get_maximal_mip_version()); // Version 0 cannot carry CTF 2.
+    source->scrutiny = scrutiny;
     return source;
 }
 
@@ -239,14 +241,12 @@ EXPORT const char *ctf_source_add_folder(struct source *source, const char *path
 
 // A port stands for one file, and its name ends with that file's path. NULL follows the last.
 EXPORT const char *ctf_source_port_name(const struct source *source, size_t port) {
-    return port < source->ports.count
-               ? bt_port_get_name(bt_port_output_as_port_const(source->ports.items[port].output))
-               : NULL;
+    return port < source->ports.count ? bt_port_get_name(bt_port_output_as_port_const(source->ports.items[port].output))
+                                      : NULL;
 }
 
 // Stream number n reads port `ports[n]`.
-EXPORT const char *ctf_source_start(struct source *source, size_t count, const int64_t *ports,
-                                    const int64_t *domains) {
+EXPORT const char *ctf_source_start(struct source *source, size_t count, const int64_t *ports, const int64_t *domains) {
     for (size_t at = 0; at < count; at++) {
         *APPEND(source->streams) =
             (struct stream){.folder = source->ports.items[ports[at]].folder, .domain = domains[at]};
@@ -274,11 +274,16 @@ EXPORT const char *ctf_source_start(struct source *source, size_t count, const i
     return NULL;
 }
 
-// Passes over some events, and says whether more follow.
-EXPORT bool ctf_source_skip(struct source *source, size_t events) {
-    while (events-- && source_next(source)) {
+// Reads one stream by itself, instead of source_next(). Each event gives its raw time and its fields' size.
+EXPORT size_t ctf_source_measure(struct source *source, size_t number, uint64_t (*events)[2], size_t room) {
+    struct stream *stream = &source->streams.items[number];
+    size_t count = 0;
+    for (; stream->event && count < room; count++) {
+        events[count][0] = stream->cycles;
+        events[count][1] = event_field_bytes(stream->event);
+        advance(source, stream);
     }
-    return source->heap.count != 0;
+    return count;
 }
 
 EXPORT int64_t ctf_source_time(const struct source *source) {
@@ -299,7 +304,7 @@ EXPORT void ctf_source_destroy(struct source *source) {
         free(source->streams.items[at].status.error);
     }
     bt_graph_put_ref(source->graph);
-    bt_current_thread_clear_error();  // One left by a damaged stream would abort the next pass.
+    bt_current_thread_clear_error(); // One left by a damaged stream would abort the next pass.
     free(source->ports.items);
     free(source->streams.items);
     free((void *)source->heap.items);

@@ -11,27 +11,28 @@
 // What reading has shown of a file so far. library.py mirrors it.
 struct stream_status {
     uint64_t events;
-    uint64_t field_bytes;       // The size of the events' fields, when examining.
-    uint64_t last_field_bytes;  // The latest event's part of that.
-    char *error;  // Why the stream ended early, or NULL.
+    char *error; // Why the stream ended early, or NULL.
 };
 
 struct stream {
     struct stream_status status;
     int64_t folder;
-    int64_t domain;  // Of two events at one time, the lower domain's comes first.
+    int64_t domain; // Of two events at one time, the lower domain's comes first.
     int64_t pid;
     int64_t rank;
-    const bt_event *event;  // NULL once the stream has ended; `time` then stays at its last event.
+    const bt_event *event; // NULL once the stream has ended; `time` then stays at its last event.
     int64_t time;
     uint64_t cycles;
-    uint64_t least_cycles;  // What the next message may have.
+    uint64_t least_cycles; // What the next message may have.
 
     bt_message_iterator *iterator;
     bt_message_array_const messages;
     uint64_t message_count;
     uint64_t next_message;
 };
+
+// Whose times must be in order. source.py mirrors it.
+enum scrutiny { OF_NOTHING, OF_EVENTS, OF_EVENTS_AND_PACKETS };
 
 struct port {
     const bt_port_output *output;
@@ -46,7 +47,7 @@ struct source {
     ARRAY(struct stream) streams;
     ARRAY(struct stream *) heap;
     bool top_was_given;
-    bool examines;  // Measure events, and hold packets to their times as babeltrace2 does.
+    enum scrutiny scrutiny;
     uint64_t packets;
     uint64_t failed_streams;
     char *error;
