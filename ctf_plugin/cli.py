@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -12,6 +13,9 @@ from ctf_plugin.commands import SUMMARIES
 from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.version import __version__
+
+# The others may start a program of the user's, which is to get the environment as it was.
+_ONLY_READ_FILES = ("report", "check", "export", "convert")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -63,6 +67,9 @@ def guarded(command: Callable[[], int]) -> int:
 
 
 def run_command(argv: Sequence[str]) -> int:
+    if argv and argv[0] in _ONLY_READ_FILES:
+        # numpy starts a thread for each core, for algebra that we never do, and interrupts us if it cannot.
+        os.environ["OPENBLAS_NUM_THREADS"] = "1"
     args = _parse(argv)
     return int(args.run(args))
 

@@ -20,6 +20,8 @@ def one_line(error: Exception) -> str | None:
             return "out of memory"
         case OSError(filename=None, errno=errno.EBADF):
             return "cannot write the result: stdout is closed"
+        case OSError(filename=None, errno=errno.ENOSPC | errno.EFBIG | errno.EDQUOT):
+            return f"cannot write the result: {error.strerror}"
         case OSError():
             return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
         case ImportError():  # A library that does not fit in memory, or an install that is not whole.

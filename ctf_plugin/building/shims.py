@@ -14,7 +14,7 @@ from ctf_plugin.building.core import CORE_LIBRARY, core_folder, core_inputs
 from ctf_plugin.building.objects import compile_objects, link_library
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.sources import BARECTF_CONFIG, PACKAGE, TOOL_SHIMS
-from ctf_plugin.toolchain.cache import cached_folder, fingerprint
+from ctf_plugin.toolchain.cache import cached_folder, fingerprint, was_built
 from ctf_plugin.toolchain.cache_root import check_loadable
 from ctf_plugin.toolchain.headers import KFD_HEADER, ROCTRACER_HEADER, SDK_HEADER, Headers, find_headers
 
@@ -62,7 +62,9 @@ def why_missing(folder: Path, shim: Shim) -> str | None:
     log = failure_log(folder, shim.file_name)
     if log.exists():
         return f"it did not compile, as {log} shows"
-    return f"it needs {' and '.join(shim.needs)}" if shim.needs else f"it is missing from {folder}"
+    if was_built(folder / shim.file_name) or not shim.needs:
+        return f"it was removed from {folder}"
+    return f"it needs {' and '.join(shim.needs)}"
 
 
 @contextlib.contextmanager

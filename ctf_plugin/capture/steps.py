@@ -11,6 +11,7 @@ from ctf_plugin.capture.request import FIRST_WARM_LAUNCH, CaptureRequest
 from ctf_plugin.capture.summary import summarise
 from ctf_plugin.capture.survey import hottest, rank_kernels, ranking_table
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.recording.own_command import own_command
 from ctf_plugin.text import counted, print_lines, shorten
 
 
@@ -31,8 +32,7 @@ def capture(request: CaptureRequest, folder: Path) -> int:
 
 def _record(request: CaptureRequest, directory: Path, *flags: str) -> int:
     driver = ["--null-gpu"] if request.null_gpu else []
-    # -P: the program's folder must not supply modules.
-    command = [sys.executable, "-P", "-m", "ctf_plugin", "record", *driver, *flags, "-d", str(directory)]
+    command = own_command("record", *driver, *flags, "-d", str(directory))
     status = subprocess.run([*command, "--", *request.program]).returncode
     status = 128 - status if status < 0 else status
     if not any(directory.rglob("metadata")):

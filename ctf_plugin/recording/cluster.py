@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ctf_plugin.core.library import NO_RANK
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.recording.process_status import start_ticks
 
 _MPI_RANKS = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
 _JOB_IDS = ("PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_STEP_ID")
@@ -37,12 +38,12 @@ def expand_directory(pattern: str, rank: int) -> Path:
     return Path(re.sub(_PLACEHOLDER, value_of, pattern))
 
 
-def _parent() -> tuple[int, bytes]:
+def _parent() -> tuple[int, int]:
     """With its start time: in a container, the launcher has the same pid every time."""
     try:
-        return os.getppid(), Path(f"/proc/{os.getppid()}/stat").read_bytes().rpartition(b")")[2].split()[19]
+        return os.getppid(), start_ticks(os.getppid())
     except OSError:
-        return os.getppid(), b""  # It is in another namespace, or hidden.
+        return os.getppid(), 0  # It is in another namespace, or hidden.
 
 
 def _launch() -> object:

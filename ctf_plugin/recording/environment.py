@@ -17,7 +17,7 @@ def shim_path(folder: Path, shim: Shim) -> str:
             f"the loader cannot take a space or colon in {path}; set CTF_PLUGIN_CACHE to another folder"
         )
     if reason := why_missing(folder, shim):
-        raise UserError(f"{shim.file_name} was not built: {reason}; see `ctf-plugin doctor`")
+        raise UserError(f"{shim.file_name} is missing: {reason}; see `ctf-plugin doctor`")
     return str(path)
 
 

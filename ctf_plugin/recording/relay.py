@@ -11,8 +11,8 @@ import signal
 import subprocess
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
+from ctf_plugin.recording.process_status import is_running
 from ctf_plugin.recording.signals import Arrival, is_queued
 from ctf_plugin.recording.witness import Witness
 
@@ -20,17 +20,6 @@ from ctf_plugin.recording.witness import Witness
 _QUIET_SECONDS = 0.1
 # Some senders never rest.
 _LONGEST_WAIT_SECONDS = 1
-
-
-def _is_running(pid: int) -> bool:
-    """Whether a thread of it has a processor, or waits for one or for a disk."""
-    with contextlib.suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with contextlib.suppress(OSError):
-                fields = Path(f"/proc/{pid}/task/{thread}/stat").read_bytes().rpartition(b")")[2]
-                if fields[1:2] in (b"R", b"D"):
-                    return True
-    return False
 
 
 @dataclass
@@ -64,7 +53,7 @@ class SignalRelay:
         self._note(self._witnessed, self._witness.seen(), now)
         self._cancel_pairs()
         waiting = self._ours + self._witnessed
-        running = set(filter(_is_running, {each.arrival.sender for each in waiting}))
+        running = set(filter(is_running, {each.arrival.sender for each in waiting}))
         for each in waiting:
             if each.arrival.sender in running:
                 each.sender_last_ran = now

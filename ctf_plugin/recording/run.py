@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 import traceback
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,6 +18,7 @@ from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.environment import base_environment, tracing_environment
 from ctf_plugin.recording.leftovers import leaving_no_empty_folder, remove_unused_trace
 from ctf_plugin.recording.markers import marked_as_running
+from ctf_plugin.recording.own_command import why_it_failed
 from ctf_plugin.recording.program import CannotStart, become, find_program
 from ctf_plugin.recording.request import Request, idle_filters
 from ctf_plugin.recording.summary import closing_lines
@@ -33,12 +33,6 @@ def _sparing_the_program(consequence: str) -> Iterator[None]:
         yield
     except Exception as error:
         say(f"{consequence}: {one_line(error) or traceback.format_exception_only(error)[-1].strip()}")
-
-
-def _print_report(trace: Trace) -> None:
-    from ctf_plugin.reporting import print_report  # Slow to import.
-
-    print_report(trace.path, sys.stderr)
 
 
 def _run(request: Request, environment: dict[str, str], trace: Trace, rank: int) -> int:
@@ -61,9 +55,9 @@ def _run(request: Request, environment: dict[str, str], trace: Trace, rank: int)
         with _sparing_the_program("no summary"):
             for line in closing_lines(trace, request, "NULLGPU_TOPOLOGY" in environment):
                 say(line)
-    if request.stats and trace.exists():
-        with _sparing_the_program("no report"):
-            _print_report(trace)
+    # Short of memory, a library of the report's may end the process that it is in.
+    if request.stats and trace.exists() and (failure := why_it_failed("report", "--", str(trace.path))):
+        say(f"no report: `ctf-plugin report` {failure}")
     return status
 
 

@@ -2,14 +2,13 @@
 
 import contextlib
 import dataclasses
-import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from ctf_plugin.messages import say
 from ctf_plugin.output import new_folder
 from ctf_plugin.recording.collection import why_nothing_was_chosen
+from ctf_plugin.recording.own_command import why_it_failed
 from ctf_plugin.recording.program import CannotStart
 from ctf_plugin.recording.request import Request
 
@@ -19,25 +18,10 @@ RAW_FOLDER = "thread_trace_raw"
 def decode_recording(directory: Path, raw_folder: Path | None = None) -> bool:
     """Decode what a recording kept, into traces in `directory`. Failure is reported, never raised."""
     raw_folder = raw_folder or directory / RAW_FOLDER
-    # In a process of its own, so that a crash in AMD's decoder cannot change the recording's exit status.
-    command = [
-        sys.executable,
-        "-P",  # or a module in the user's folder could shadow ours
-        "-m",
-        "ctf_plugin",
-        "convert",
-        f"--directory={directory}",
-        "--",
-        str(raw_folder),
-    ]
-    try:
-        status = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
-        cause = f"decoding died of signal {-status}; " if status < 0 else ""
-    except OSError as error:
-        status, cause = 1, f"cannot start decoding: {error.strerror}; "
-    if status:
-        say(f"{cause}the raw thread trace is kept in {raw_folder}, which `ctf-plugin convert` takes")
-    return status == 0
+    # AMD's decoder may crash.
+    if failure := why_it_failed("convert", f"--directory={directory}", "--", str(raw_folder)):
+        say(f"decoding {failure}; the raw thread trace is kept in {raw_folder}, for `ctf-plugin convert`")
+    return not failure
 
 
 @contextlib.contextmanager

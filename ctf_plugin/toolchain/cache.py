@@ -97,6 +97,12 @@ def _close_to_others(path: Path) -> None:
             path.chmod(mode & ~stat.S_IWOTH)
 
 
+def was_built(file: Path) -> bool:
+    """Whether its folder held it when that was made."""
+    inventory = file.with_name(_INVENTORY)
+    return inventory.is_file() and json.dumps(file.name).encode() in inventory.read_bytes()
+
+
 def _is_whole(folder: Path) -> bool:
     try:
         sizes = json.loads((folder / _INVENTORY).read_bytes())

@@ -12,6 +12,7 @@ import pytest
 from support.events import read_events
 from support.recording import CTF_PLUGIN, PATIENCE
 from support.rocm import PROGRAMS
+from support.shadowing import plant_modules
 
 DEBUGGER = shlex.join(["gdb", "-x", str(Path(__file__).with_name("host_waves.py"))])
 MATRIX = ["--base", "&matrix", "--shape", "32x60", "--leading-dimension", "64"]
@@ -38,7 +39,7 @@ def load(offset):
 
 @pytest.fixture
 def trace(program, tmp_path):
-    def run(*flags, arguments=(), stdin=""):
+    def run(*flags, arguments=(), stdin="", cwd=None):
         command = [
             CTF_PLUGIN,
             "memory-trace",
@@ -50,7 +51,7 @@ def trace(program, tmp_path):
             tmp_path,
         ]
         command += [*flags, "--", program, *arguments]
-        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=PATIENCE)
+        return subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=PATIENCE, cwd=cwd)
 
     return run
 
@@ -58,6 +59,12 @@ def trace(program, tmp_path):
 def read_table(path):
     with path.open(newline="") as file:
         return list(csv.DictReader(file))
+
+
+def test_a_module_in_the_users_folder_is_not_imported_by_gdb(trace, load, tmp_path):
+    plant_modules(tmp_path)
+    done = trace(*load, *MATRIX, "--hits", "1", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
 
 
 def test_csv_and_trace_hold_the_workgroups_tile_in_order(trace, load, tmp_path):

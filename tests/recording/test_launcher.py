@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -163,3 +164,12 @@ def test_a_prebuilt_folder_is_used_whatever_the_headers(record, script, tmp_path
     run = record(program=script("work.get_device(1)"), env={"CTF_PLUGIN": folder, "HIP_PATH": tmp_path})
     assert len(run.events("hipGetDeviceEnd")) == 1
     assert "has no libctf_core.so" in record(program=["true"], env={"CTF_PLUGIN": tmp_path}).stderr
+
+
+@pytest.mark.parametrize("shim", ["preload", "kfd"])
+def test_a_file_that_was_removed_from_a_prebuilt_folder_is_named(record, tmp_path, shim):
+    built = subprocess.check_output([CTF_PLUGIN, "build", "--print-dir"], text=True).strip()
+    folder = shutil.copytree(built, tmp_path / "prebuilt")
+    (folder / f"{shim}_ctf_tool.so").unlink()
+    run = record("--kfd-trace", program=["true"], env={"CTF_PLUGIN": folder})
+    assert f"{shim}_ctf_tool.so is missing: it was removed from {folder}" in run.stderr

@@ -1,11 +1,14 @@
 """Whatever runs untraced runs traced and ends the same way; what cannot start leaves nothing behind."""
 
+import functools
 import os
+import resource
 import subprocess
 
 import pytest
 
 from support.recording import CTF_PLUGIN
+from support.shadowing import plant_modules
 
 
 def executable(path, content):
@@ -59,6 +62,20 @@ def test_stats_that_cannot_be_shown_change_neither_status_nor_stdout(record, scr
     run = record("--stats", program=script("work.get_device(2); say('mine'); os._exit(7)"), preexec_fn=spoil)
     assert (run.returncode, run.stdout) == (7, "mine\n")
     assert len(run.events("hipGetDeviceEnd")) == 2
+
+
+def test_a_module_in_the_users_folder_is_not_imported_for_stats(record, script, tmp_path):
+    run = record("--stats", program=script("work.get_device(2)"), cwd=plant_modules(tmp_path))
+    assert "hipGetDevice" in run.stderr
+
+
+@pytest.mark.parametrize("megabytes", [60, 110, 160])
+def test_a_report_that_runs_out_of_memory_leaves_the_status_alone(record, megabytes):
+    record("--stats", program=["true"])  # The compiler needs more.
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (megabytes << 20,) * 2)
+    run = record("--stats", program=["sh", "-c", "exit 7"], preexec_fn=limit)
+    assert run.returncode == 7
+    assert "Traceback" not in run.stderr
 
 
 def test_closed_descriptors_stay_closed_for_the_program(record):

@@ -11,6 +11,7 @@ from ctf_plugin.converting.thread_trace.decoder import LIBRARY
 from ctf_plugin.recording.thread_trace import RAW_FOLDER, decode_recording
 from ctf_plugin.toolchain.compiler import run_compiler
 from support.converting import convert
+from support.shadowing import plant_modules
 
 KERNEL = """
     .text
@@ -136,6 +137,12 @@ def test_recording_is_decoded_beside_its_raw_data(tmp_path, raw):
     raw("w")
     assert decode_recording(tmp_path)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["thread_trace_agent_0_dispatch_4", RAW_FOLDER]
+
+
+def test_a_module_in_the_users_folder_is_not_imported_by_the_decoding(tmp_path, raw, monkeypatch):
+    raw("w")
+    monkeypatch.chdir(plant_modules(tmp_path))
+    assert decode_recording(tmp_path)
 
 
 def test_crash_in_the_decoder_is_only_reported(tmp_path, raw, capfd):

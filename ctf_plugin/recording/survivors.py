@@ -1,0 +1,21 @@
+"""Finds the processes that the program left running, whether or not they have started a runtime yet."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from ctf_plugin.recording.process_status import start_ticks
+
+
+def survivors(shared_path: str) -> dict[int, str]:
+    """The names, by pid, of those that were started with this CTF_PLUGIN_RUN."""
+    entry, our_start = os.fsencode(f"CTF_PLUGIN_RUN={shared_path}"), start_ticks("self")
+    found = {}
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            # An older process is none of ours, and reading the memory of one that hangs could hang us.
+            if start_ticks(pid) >= our_start and entry in Path("/proc", pid, "environ").read_bytes().split(
+                b"\0"
+            ):
+                found[int(pid)] = os.fsdecode(Path("/proc", pid, "comm").read_bytes().rstrip(b"\n"))
+    return found
