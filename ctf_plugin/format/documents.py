@@ -20,7 +20,7 @@ def unknown_name(what: str, name: object, known: Iterable[str]) -> str:
     return f"there is no {what} `{name}`; {hint}"
 
 
-def _places(node: yaml.Node, path: KeyPath = ()) -> Iterator[tuple[KeyPath, int]]:
+def _places(node: yaml.Node | None, path: KeyPath = ()) -> Iterator[tuple[KeyPath, int]]:
     if isinstance(node, yaml.MappingNode):
         children = [(key.value, key, value) for key, value in node.value]
     elif isinstance(node, yaml.SequenceNode):

@@ -46,7 +46,10 @@ def _stream(name: str, entry: dict[str, Any], title: str, types: dict[str, Scala
 def streams() -> dict[str, Stream]:
     """Every type of stream, in the order of their numbers."""
     types = PLAIN_SCALARS | enumerations()
-    groups = [{"title": "", "streams": section("streams")}, *section("domains").values()]
+    groups: list[dict[str, Any]] = [
+        {"title": "", "streams": section("streams")},
+        *section("domains").values(),
+    ]
     found = [
         _stream(name, entry, group["title"], types)
         for group in groups

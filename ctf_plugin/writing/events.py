@@ -41,7 +41,7 @@ def _converter(field: Field) -> Callable[[Any], Any]:
     return lambda value: in_range(field.name, labels.get(value, value), low, high)
 
 
-class EventType:
+class EventEncoder:
     def __init__(self, core: ctypes.CDLL, stream: Stream, event: EventType) -> None:
         fields = stream.context + event.payload
         self.stream = stream.name
@@ -59,9 +59,9 @@ class EventType:
 
 
 @functools.cache
-def event_types(core: ctypes.CDLL) -> dict[str, EventType]:
+def event_types(core: ctypes.CDLL) -> dict[str, EventEncoder]:
     return {
-        event.name: EventType(core, stream, event)
+        event.name: EventEncoder(core, stream, event)
         for stream in schema.streams().values()
         for event in stream.events
     }
