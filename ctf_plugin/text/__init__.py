@@ -1,0 +1,23 @@
+"""How numbers, names and tables are written for a person."""
+
+from ctf_plugin.messages import printable
+from ctf_plugin.text.names import bare_name, clipped, distinct_labels, shorten
+from ctf_plugin.text.numbers import counted, duration, listed, share, size, time_unit
+from ctf_plugin.text.terminal import line_width, print_lines, table
+
+__all__ = [
+    "bare_name",
+    "clipped",
+    "counted",
+    "distinct_labels",
+    "duration",
+    "line_width",
+    "listed",
+    "print_lines",
+    "printable",
+    "share",
+    "shorten",
+    "size",
+    "table",
+    "time_unit",
+]
