@@ -117,7 +117,7 @@ def test_bad_settings_are_refused(base, gpus, cause):
         null_gpu.environment(base, gpus)
 
 
-def test_missing_header_is_named_with_its_package(monkeypatch):
-    monkeypatch.setenv("CTF_PLUGIN_CFLAGS", "-nostdinc")
+def test_missing_header_is_named_with_its_package(monkeypatch, tmp_path):
+    monkeypatch.setenv("CTF_PLUGIN_CFLAGS", f"-nostdinc -I{tmp_path}")
     with pytest.raises(UserError, match=r"needs linux/kfd_ioctl\.h: install"):
         null_gpu.environment({}, gpus=1)
