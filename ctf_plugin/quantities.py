@@ -3,7 +3,6 @@
 import re
 from argparse import ArgumentTypeError
 from dataclasses import dataclass
-from decimal import Decimal
 
 # `m` is rocprof's minute.
 _NANOSECONDS = {
@@ -28,12 +27,19 @@ class Period:
     rate: int
 
 
+def _scaled(number: str, factor: int) -> int:
+    """Exactly, to the nearest whole number."""
+    whole, _, fraction = number.partition(".")
+    divisor: int = 10 ** len(fraction)
+    return (int(whole + fraction) * factor + divisor // 2) // divisor
+
+
 def duration(text: str) -> int:
     """In nanoseconds."""
     match = re.fullmatch(_NUMBER + r" *(\D*)", text.strip().lower())
     if not match or not (match[2] in _NANOSECONDS or match[0] == "0"):
         raise ArgumentTypeError(f"`{text}` is not a time with a unit, such as 30us, 200ms, 1.5s or 1min")
-    return min(round(Decimal(match[1]) * _NANOSECONDS.get(match[2], 0)), _LONGEST_TIME)
+    return min(_scaled(match[1], _NANOSECONDS.get(match[2], 0)), _LONGEST_TIME)
 
 
 def interval(text: str) -> int:
@@ -55,7 +61,7 @@ def size(text: str) -> int:
     match = re.fullmatch(_NUMBER + r" ?([kmgt]?)(?:i?b)?", text.strip().lower())
     if not match:
         raise ArgumentTypeError(f"`{text}` is not a size such as 500M or 2G")
-    if (count := round(Decimal(match[1]) * _BYTES[match[2]])) < MIN_SIZE:
+    if (count := _scaled(match[1], _BYTES[match[2]])) < MIN_SIZE:
         raise ArgumentTypeError(f"`{text}` is below the least size, 1M")
     return min(count, _LARGEST)
 

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ctf_plugin.sources import TOOL_SHIMS
@@ -36,6 +35,8 @@ def compile_objects(
     sources: Iterable[Path], include: Path, flags: Sequence[str] = (), system_headers: str = ""
 ) -> list[Path]:
     """`include` holds generated headers, and `system_headers` is a fingerprint of any of ROCm's."""
+    from concurrent.futures import ThreadPoolExecutor  # Slow to import, and rarely needed.
+
     folders = TOOL_SHIMS, include
 
     def compile_one(source: Path) -> Path:

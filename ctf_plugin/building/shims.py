@@ -6,7 +6,6 @@ import os
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -102,7 +101,10 @@ def _build(shim: Shim, generated: list[Path], folder: Path, headers: Headers) ->
 
 
 def _fill(folder: Path, headers: Headers, wanted: Sequence[Shim]) -> None:
-    from ctf_plugin.building import calls  # Slow to import, and rarely needed.
+    # Slow to import, and rarely needed.
+    from concurrent.futures import ThreadPoolExecutor
+
+    from ctf_plugin.building import calls
 
     start = time.monotonic()
     shims = [shim for shim in wanted if all(header in headers.roots for header in shim.needs)]

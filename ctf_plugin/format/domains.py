@@ -1,21 +1,18 @@
 """What a user can ask to have traced, as barectf_config/domains.yaml declares it."""
 
 import functools
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctf_plugin.format.config import section
 
 
-@dataclass(frozen=True)
-class PresetFilter:
+class PresetFilter(NamedTuple):
     flag: str
     help: str
     leaves_out: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Domain:
+class Domain(NamedTuple):
     """barectf_config/schemas/events.yaml describes the fields."""
 
     key: str  # "hip"

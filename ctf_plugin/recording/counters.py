@@ -1,6 +1,5 @@
 """Lists the GPUs' counters, and refuses what cannot be collected before the program starts."""
 
-import difflib
 import functools
 import json
 import subprocess
@@ -85,6 +84,8 @@ def _architectures(request: Request, program: Path | None) -> list[Architecture]
 
 def _check_counters(wanted: tuple[str, ...], gpu: Architecture) -> None:
     if unknown := [name for name in wanted if name not in gpu.counters]:
+        import difflib  # Every launch imports this module, and few need that one.
+
         by_capitals = {name.upper(): name for name in gpu.counters}
         close = [by_capitals[name] for name in difflib.get_close_matches(unknown[0].upper(), by_capitals, 2)]
         hint = f"did you mean {' or '.join(close)}? " if close else ""

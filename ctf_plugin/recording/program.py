@@ -64,7 +64,7 @@ def dying_with_us() -> Callable[[], None]:
 
     def in_child() -> None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        if os.getppid() != parent:
+        if os.getppid() not in (parent, 0):  # We died just before. From a new pid namespace, we are 0.
             signal.raise_signal(signal.SIGKILL)
 
     return in_child

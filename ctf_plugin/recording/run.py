@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def _sparing_the_program(consequence: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        say(f"{consequence}: {one_line(error) or traceback.format_exception_only(error)[-1].strip()}")
+        say(f"{consequence}: {one_line(error) or repr(error)}")
 
 
 def _run(request: Request, environment: dict[str, str], trace: Trace, rank: int) -> int:

@@ -40,6 +40,7 @@ class Supervisor:
         while self._arrivals(0):  # What is still pending was meant for the program.
             pass
         os.close(self._signal_fd)
+        signal.signal(signal.SIGCHLD, self._on_child)  # For the program's next run.
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def _arrivals(self, timeout: float) -> list[Arrival]:

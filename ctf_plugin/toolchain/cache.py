@@ -19,17 +19,25 @@ Input = str | Path
 _INVENTORY = ".inventory.json"
 
 
-def _contents(item: Input) -> Iterator[bytes]:
+def _read(path: str | Path) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def _folder_contents(folder: str | Path) -> Iterator[bytes]:
+    # Every launch comes here, and pathlib would take longer than the hash.
+    for child in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if not child.is_dir():
+            yield from (os.fsencode(child.name), _read(child.path))
+        elif child.name != "__pycache__" and not child.is_symlink():  # Debian's hsa/hsa is its own folder.
+            yield os.fsencode(child.name)
+            yield from _folder_contents(child.path)
+
+
+def _contents(item: Input) -> Iterable[bytes]:
     if isinstance(item, str):
-        yield os.fsencode(item)
-    elif item.is_dir():
-        for child in sorted(item.iterdir()):
-            # Debian's hsa/hsa is a link to its own folder.
-            if child.name != "__pycache__" and not (child.is_symlink() and child.is_dir()):
-                yield os.fsencode(child.name)
-                yield from _contents(child)
-    else:
-        yield item.read_bytes()
+        return [os.fsencode(item)]
+    return _folder_contents(item) if item.is_dir() else [_read(item)]
 
 
 def fingerprint(inputs: Iterable[Input]) -> str:
@@ -37,7 +45,8 @@ def fingerprint(inputs: Iterable[Input]) -> str:
     digest = hashlib.sha256(f"{os.uname().machine} {_INVENTORY}".encode())
     for item in inputs:
         for content in _contents(item):
-            digest.update(len(content).to_bytes(8, "little") + content)
+            digest.update(len(content).to_bytes(8, "little"))
+            digest.update(content)
     return digest.hexdigest()[:16]
 
 
