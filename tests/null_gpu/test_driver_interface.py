@@ -97,6 +97,24 @@ def test_topology_is_found_through_open_stat_and_opendir(run, folder):
     assert done.stdout == "1000 5 0 1\n"
 
 
+def test_an_event_that_resets_itself_wakes_each_thread_once(run):
+    done = run("""
+        import array, struct
+        CREATE_EVENT, SET_EVENT, WAIT_EVENTS, AUTO_RESET = 0xC0204B08, 0x40084B0A, 0xC0184B0C, 1
+        created = fcntl.ioctl(kfd, CREATE_EVENT, struct.pack("Q6I", 0, 0, 0, AUTO_RESET, 0, 0, 0))
+        event = struct.unpack("Q6I", created)[5]
+        wanted = array.array("I", [0] * 10 + [event, 0])
+        def poll():
+            answer = fcntl.ioctl(kfd, WAIT_EVENTS, struct.pack("Q4I", wanted.buffer_info()[0], 1, 0, 0, 0))
+            print("timeout" if struct.unpack("Q4I", answer)[4] else "woken")
+        poll()
+        fcntl.ioctl(kfd, SET_EVENT, struct.pack("2I", event, 0))
+        poll(); poll()
+        threading.Thread(target=lambda: [poll(), poll()]).start()
+    """)
+    assert done.stdout.split() == ["timeout", "woken", "timeout", "woken", "timeout"]
+
+
 def test_library_comes_after_the_users_own():
     env = null_gpu.environment({"LD_PRELOAD": "mine.so", "OTHER": "kept"}, gpus=1)
     mine, ours = env["LD_PRELOAD"].split(":")

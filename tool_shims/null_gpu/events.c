@@ -9,7 +9,10 @@ enum { MAX_EVENTS = KFD_SIGNAL_EVENT_LIMIT };
 
 static struct event {
     bool used, set, auto_reset;
+    uint64_t set_at; /* by `settings`; 0 once it is reset by hand */
 } events[MAX_EVENTS];
+static uint64_t settings;
+static _Thread_local uint64_t settings_at_last_wait;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 
@@ -31,6 +34,7 @@ static int change_event(uint32_t id, bool used, bool set) {
     if (exists) {
         events[id].used = used;
         events[id].set = set;
+        events[id].set_at = set ? ++settings : 0;
     }
     pthread_mutex_unlock(&lock);
     if (set) pthread_cond_broadcast(&changed);
@@ -41,9 +45,12 @@ int destroy_event(uint32_t id) { return change_event(id, false, false); }
 int set_event(uint32_t id) { return change_event(id, true, true); }
 int reset_event(uint32_t id) { return change_event(id, true, false); }
 
+/* A setting wakes every thread that waits, and not only the one that resets the event. HSA counts on that. */
+static bool wakes_this_thread(const struct event *event) { return event->set || event->set_at > settings_at_last_wait; }
+
 static bool consume_if_set(const struct kfd_event_data *wanted, uint32_t count, bool need_all) {
     uint32_t set = 0;
-    for (uint32_t i = 0; i < count; i++) set += events[wanted[i].event_id].set;
+    for (uint32_t i = 0; i < count; i++) set += wakes_this_thread(&events[wanted[i].event_id]);
     if (set < (need_all ? count : 1)) return false;
     for (uint32_t i = 0; i < count; i++)
         if (events[wanted[i].event_id].auto_reset) events[wanted[i].event_id].set = false;
@@ -66,6 +73,7 @@ int wait_for_events(struct kfd_ioctl_wait_events_args *args) {
     pthread_mutex_lock(&lock);
     do done = consume_if_set(wanted, args->num_events, args->wait_for_all);
     while (!done && !pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline));
+    settings_at_last_wait = settings;
     pthread_mutex_unlock(&lock);
     args->wait_result = done ? KFD_IOC_WAIT_RESULT_COMPLETE : KFD_IOC_WAIT_RESULT_TIMEOUT;
     return 0;
