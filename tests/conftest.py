@@ -65,7 +65,8 @@ def rocm(pytestconfig):
 
 
 @pytest.fixture
-def record(request, rocm, tmp_path_factory):
+def record(request, rocm, tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))  # Core dumps and AMD's profilers write there.
     recorder = Recorder(
         new_folder=lambda: tmp_path_factory.mktemp("run"),
         backend=request.config.getoption("--backend"),
