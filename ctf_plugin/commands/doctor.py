@@ -1,15 +1,21 @@
 """`ctf-plugin doctor`"""
 
 import argparse
+import contextlib
+import ctypes
 import os
 import re
 import shlex
+import shutil
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from ctf_plugin.building import shims
 from ctf_plugin.messages import UserError
+from ctf_plugin.output import check_destination, new_folder, unwinding_on_sigterm
 from ctf_plugin.recording.counters import ask_sdk
 from ctf_plugin.recording.environment import shim_path
 from ctf_plugin.recording.profilers import ROCTRACER_TOOL, SDK_LIBRARY, find_library
@@ -31,7 +37,12 @@ Finding = tuple[str, Callable[[], object]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--null-gpu", action="store_true", help="ask about the stand-in driver's counters")
+    parser.add_argument("--null-gpu", action="store_true", help="use the stand-in driver in place of a GPU")
+    add = parser.add_argument_group("self-test").add_argument
+    add("--self-test", action="store_true", help="trace a known workload in every way, and check the traces")
+    add("--python", metavar="PROGRAM", help="the Python that has your framework, whose HIP is then tested")
+    add("--hip-runtime", type=Path, metavar="FOLDER", help="test the libamdhip64.so in this folder")
+    add("-d", "--directory", type=Path, metavar="DIR", help="keep the traces and logs, in DIR/self_test")
 
 
 def _compiler() -> str:
@@ -52,11 +63,13 @@ def _reader() -> str:
     from ctf_plugin.reading.library import library  # Slow to import.
 
     library()
-    return "built on libbabeltrace2"
+    babeltrace = ctypes.CDLL("libbabeltrace2.so.0")
+    version = (getattr(babeltrace, f"bt_version_get_{part}")() for part in ("major", "minor", "patch"))
+    return f"built on libbabeltrace2 {'.'.join(map(str, version))}"
 
 
-def _header(header: str) -> str:
-    root = headers.find_headers().roots.get(header)
+def _header(header: str, program: Path | None = None) -> str:
+    root = headers.find_headers(program).roots.get(header)
     if root is None:
         raise UserError(f"{header} is not in the usual places")
     _, file, prefix = _HEADERS[header]
@@ -99,8 +112,11 @@ def _shim(shim: shims.Shim) -> str:
     return "built"
 
 
+_MACHINE: list[Finding] = [("C compiler", _compiler), ("GPU", _gpus), ("Reader", _reader)]
+
+
 def _sections(null_gpu: bool) -> Iterator[tuple[str, list[Finding]]]:
-    yield "Machine", [("C compiler", _compiler), ("GPU", _gpus), ("Reader", _reader)]
+    yield "Machine", _MACHINE
     yield "Headers", [(title, partial(_header, header)) for header, (title, *_) in _HEADERS.items()]
     built: list[Finding] = [(shim.file_name, partial(_shim, shim)) for shim in shims.SHIMS]
     yield "Shims", [("Folder", shims.shims_folder), *built]
@@ -120,14 +136,45 @@ def _sections(null_gpu: bool) -> Iterator[tuple[str, list[Finding]]]:
     )
 
 
+def _answer(find: Callable[[], object]) -> str:
+    try:
+        return str(find())
+    except (UserError, OSError) as error:
+        return f"no: {error}".partition("\n")[0].removesuffix("; see `ctf-plugin doctor`")
+
+
+@contextlib.contextmanager
+def _self_test_folder(directory: Path | None) -> Iterator[Path]:
+    if directory:
+        directory.mkdir(parents=True, exist_ok=True)
+        check_destination(directory / "self_test.md", replace=True)  # refuses the inside of a trace
+        yield new_folder(directory.absolute() / "self_test")
+    else:
+        with tempfile.TemporaryDirectory(prefix="ctf-plugin-") as folder:
+            yield Path(folder)
+
+
+def _self_test(args: argparse.Namespace) -> int:
+    from ctf_plugin.self_test import Bench, find_hip, self_test  # Slow to import.
+
+    if not (found := shutil.which(args.python or sys.executable)):
+        raise UserError(f"no program `{args.python}` to run")
+    python = Path(found).absolute()
+    hip = find_hip(python, args.hip_runtime)
+    facts = {title: _answer(find) for title, find in _MACHINE if not (args.null_gpu and find is _gpus)}
+    for header, (title, *_) in _HEADERS.items():
+        facts[f"{title} headers"] = _answer(partial(_header, header, python))
+    with unwinding_on_sigterm(), _self_test_folder(args.directory) as folder:
+        return self_test(Bench(folder, python, hip, args.null_gpu), facts)
+
+
 def run(args: argparse.Namespace) -> int:
+    if args.self_test:
+        return _self_test(args)
+    if args.python or args.hip_runtime or args.directory:
+        raise UserError("--python, --hip-runtime and -d need --self-test")
     for section, findings in _sections(args.null_gpu):
-        lines = [section]
-        for title, find in findings:
-            try:
-                answer = find()
-            except (UserError, OSError) as error:
-                answer = f"no: {error}".partition("\n")[0].removesuffix("; see `ctf-plugin doctor`")
-            lines.append(f"  {title:24} {answer}")
-        print(*lines, sep="\n", flush=True)  # Whole, so that a build's progress does not break into it.
+        lines = [f"  {title:24} {_answer(find)}" for title, find in findings]
+        # Whole, so that a build's progress does not break into it.
+        print(section, *lines, sep="\n", flush=True)
     return 0
