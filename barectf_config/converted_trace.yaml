@@ -3,6 +3,7 @@
 streams:
   memory_ops:
     number: 16
+    spans: [memory]
     context: {correlation_id: u64}
     events:
       memory_op_begin: {op_id: u64, operation: string, agent_id: i32, bytes: u64, location: address}

@@ -47,6 +47,7 @@ domains:
         backends: [runtime, roctracer, sdk]
         calls: ["%s_begin", "%s_end"]
         launches_work: true
+        underlying: true
         context: *call_context
 
   copies:
@@ -121,6 +122,7 @@ domains:
         backends: [runtime]
         preloaded_shim: kfd
         calls: ["%s_begin", "%s_end"]
+        underlying: true
         result_is_errno: true
         thread_id_in_file_name: true
         context: *call_context

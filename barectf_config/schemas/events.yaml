@@ -89,7 +89,7 @@ definitions:
           type: array
           minItems: 1
           uniqueItems: true
-          items: {enum: [range, mark, call, kernel, copy, barrier, counter]}
+          items: {enum: [range, mark, call, kernel, copy, barrier, counter, memory]}
         loss_unit: {description: "A label of the enumeration loss_unit; by default, events.", type: string}
         backends:
           description: Those that can record it.
@@ -107,6 +107,7 @@ definitions:
           uniqueItems: true
           items: {type: string, pattern: "^%s[A-Za-z_]+$"}
         launches_work: {description: GPU work has the correlation ids of its calls., type: boolean}
+        underlying: {description: The runtime makes such calls on the program's behalf., type: boolean}
         result_is_errno: {description: A call that fails gives minus an errno., type: boolean}
         thread_id_in_file_name: {type: boolean}
         context: {$ref: "#/definitions/fields"}

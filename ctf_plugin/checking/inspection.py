@@ -6,14 +6,14 @@ from pathlib import Path
 
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
 from ctf_plugin.checking.scratch import opens
-from ctf_plugin.reading import DOMAINS, Folder, Process
+from ctf_plugin.reading import DOMAINS, Folder
 from ctf_plugin.reading.account import FolderAccount, State, read_account
-from ctf_plugin.reading.batches import Batch, Legend, read_batches
+from ctf_plugin.reading.batches import Batch, read_source
 from ctf_plugin.reading.folders import domain_of
-from ctf_plugin.reading.library import Kind
 from ctf_plugin.reading.source import DamagedTraceError, Scrutiny, open_source, plain_reason, scratch_trace
+from ctf_plugin.reading.tables import Timing
 
-_PAIRED = (Kind.CALL, Kind.KERNEL, Kind.COPY, Kind.BARRIER, Kind.RANGE)
+_PAIRED = ("calls", "kernels", "copies", "barriers", "ranges", "memory_ops")
 
 
 @dataclass
@@ -74,12 +74,12 @@ def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
 
 
 def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
-    legend = Legend(lambda _, pid, rank: Process(folder.name, folder.hostname, pid, rank))
     with (
         scratch_trace(metadata, streams) as scratch,
         open_source([scratch], scrutiny=Scrutiny.EVENTS_AND_PACKETS) as source,
+        read_source(source, [folder], [*_PAIRED, "stray_ends"], progress=True) as reading,
     ):
-        for batch in read_batches(source, legend, [*_PAIRED, Kind.STRAY_END], progress=True):
+        for batch in reading:
             _count_loose_ends(batch, findings)
         for file, seen in source.statuses():
             if seen.error:
@@ -90,8 +90,8 @@ def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findin
 
 
 def _count_loose_ends(batch: Batch, findings: Findings) -> None:
-    records, names = batch.records, batch.legend.names
+    names = batch.legend.names
     for kind in _PAIRED:
-        unfinished = records[kind].compress(records[kind]["finished"] == 0)[["domain", "name"]].tolist()
+        unfinished = batch[kind].where(batch[kind]["timing"] == Timing.UNFINISHED).rows("domain", "name")
         findings.unmatched_begins.update((DOMAINS[domain], names[name]) for domain, name in unfinished)
-    findings.unmatched_ends.update(DOMAINS[domain] for domain in records[Kind.STRAY_END]["domain"].tolist())
+    findings.unmatched_ends.update(DOMAINS[domain] for domain in batch["stray_ends"]["domain"].tolist())

@@ -10,8 +10,9 @@ from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading.options import add_selection_arguments, open_selection
 from ctf_plugin.reporting import DEFAULT_TOP, print_report, report_as_json
 from ctf_plugin.reporting.csv_table import write_csv
-from ctf_plugin.reporting.summary import TABLES, summarise
-from ctf_plugin.reporting.text import warnings
+from ctf_plugin.reporting.sections import CSV_TABLES
+from ctf_plugin.reporting.sections.caveats import Caveats
+from ctf_plugin.reporting.summary import summarise
 
 
 def _row_count(text: str) -> int:
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print every table in full, with whole names")
     formats.add_argument("--csv", action="store_true", help="print one table in rocprof's statistics columns")
-    parser.add_argument("--table", choices=TABLES, help="the table for --csv (default kernels)")
+    parser.add_argument("--table", choices=CSV_TABLES, help="the table for --csv (default kernels)")
     add_selection_arguments(parser).add_argument(
         "--range", metavar="NAME", help="what ran or was launched inside this rocTX range; * matches any text"
     )
@@ -50,12 +51,13 @@ def run(args: argparse.Namespace) -> int:
     elif args.csv:
         name = args.table or "kernels"
         summary = summarise(trace, args.range, progress=True)
-        write_csv(summary.tables[name], sys.stdout)
+        table = CSV_TABLES[name].csv_table(summary, name)
+        write_csv(table, sys.stdout)
         sys.stdout.flush()
         # CSV has no place for these.
-        for warning in warnings(summary.report):
+        for warning in Caveats.render(summary, args.top):
             say(warning)
-        if not summary.tables[name]:
+        if not table:
             say(f"the table `{name}` is empty; --table chooses another")
     else:
         print_report(trace, sys.stdout, args.top, args.range)

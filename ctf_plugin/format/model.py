@@ -77,6 +77,7 @@ class Stream:
     preloaded_shim: str
     loss_unit: str
     launches_work: bool
+    underlying: bool
     result_is_errno: bool
     thread_id_in_file_name: bool
 

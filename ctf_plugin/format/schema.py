@@ -7,7 +7,7 @@ from ctf_plugin.format.config import config_files, section
 from ctf_plugin.format.model import PLAIN_SCALARS, EventType, Field, Scalar, ScalarKind, Stream
 
 # A cause precedes its effect.
-SPAN_KINDS = ("range", "mark", "call", "kernel", "copy", "barrier", "counter")
+SPAN_KINDS = ("range", "mark", "call", "kernel", "copy", "barrier", "counter", "memory")
 
 
 def read_yaml(name: str) -> dict[str, Any]:
@@ -37,6 +37,7 @@ def _stream(name: str, entry: dict[str, Any], title: str, types: dict[str, Scala
         preloaded_shim=entry.get("preloaded_shim", ""),
         loss_unit=entry.get("loss_unit", "events"),
         launches_work=entry.get("launches_work", False),
+        underlying=entry.get("underlying", False),
         result_is_errno=entry.get("result_is_errno", False),
         thread_id_in_file_name=entry.get("thread_id_in_file_name", False),
     )

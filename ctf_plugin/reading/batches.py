@@ -1,123 +1,138 @@
-"""The native reader's records, as numpy arrays. native/record.h says what their fields mean."""
+"""One pass of libbabeltrace2, as batches of the model's tables."""
 
 import contextlib
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ctf_plugin.reading.folders import DOMAINS
-from ctf_plugin.reading.library import Kind, NativeBatch, decode, decode_json, integers, library
+from ctf_plugin.reading.account import Account, read_account
+from ctf_plugin.reading.blind_spots import BlindSpots
+from ctf_plugin.reading.folders import Folder
+from ctf_plugin.reading.legend import KnownProcesses, Legend
+from ctf_plugin.reading.library import NativeBatch, NativeColumns, decode_json, library
 from ctf_plugin.reading.packets import read_packets
+from ctf_plugin.reading.requests import ReadRequest
 from ctf_plugin.reading.source import Source
-from ctf_plugin.reading.spans import Process
+from ctf_plugin.reading.tables import ABSENT, Table, table_types
+from ctf_plugin.reading.windows import ALL_TIME, TimeWindow
 
-Records = NDArray[np.void]
-Integers = NDArray[np.int64]
+ShowProgress = Callable[[int], object]  # Takes the number of packets begun since the last call.
 
-NO_TIME = -(2**63)
-REAL_VALUE = 2
 _PROGRESS_DELAY = 0.5  # Seconds: a short read shows no bar.
-_MOST_RANGES = 64  # A program that forgets its pops nests without end.
-_ANY_MEMORY = ctypes.c_char * sys.maxsize  # ctypes would keep a new type for every length.
-
-
-class Legend:
-    """What the numbers in one pass's records stand for. It grows as the pass goes on."""
-
-    def __init__(self, identify: Callable[[int, int, int], Process]) -> None:
-        self.names: list[str] = []
-        self.processes: list[Process] = []
-        self.folder_numbers: list[int] = []  # Of each process.
-        self._identify = identify
-        self._paths: list[int] = []  # The parent and the name of each path in turn.
-
-    def range_names(self, ranges: int) -> list[int]:
-        """The numbers of the names in a record's `ranges`, outermost first."""
-        names: list[int] = []
-        for path in (ranges & 0xFFFFFFFF, ranges >> 32):
-            while path and len(names) < _MOST_RANGES:
-                path, name = self._paths[2 * path - 2 : 2 * path]
-                names.append(name)
-        return names[::-1]
-
-    def all_range_names(self) -> set[int]:
-        return set(self._paths[1::2])
-
-    def learn(self, native: NativeBatch, records: dict[Kind, Records]) -> None:
-        self.names += map(decode, native.names[len(self.names) : native.name_count])
-        self._paths += native.paths[len(self._paths) : 2 * native.path_count]
-        for folder, pid, rank in records[Kind.PROCESS][["id", "thread_id", "value"]].tolist():
-            self.processes.append(self._identify(folder, pid, rank))
-            self.folder_numbers.append(folder)
-        for process, name in records[Kind.PROCESS_NAME][["process", "name"]].tolist():
-            self.processes[process].name = self.names[name]
 
 
 @dataclass(frozen=True)
 class Batch:
-    records: dict[Kind, Records]  # The reader's own memory: copy whatever must outlive this batch.
-    arguments: list[dict[str, Any]]  # One for each call, on request.
+    """Some rows of each table that was asked for. It stays valid after the reading has gone on."""
+
+    tables: dict[str, Table]  # What the window keeps.
+    whole: dict[str, Table]  # The same before the window.
     legend: Legend
 
-
-@functools.cache
-def record_type(kind: Kind) -> np.dtype[np.void]:
-    names = library().ctf_record_fields().decode().split()
-    return np.dtype(
-        [(name, np.int64) for name in names[: None if kind == Kind.KERNEL else names.index("grid_x")]]
-    )
+    def __getitem__(self, name: str) -> Table:
+        return self.tables[name]
 
 
-def _view(batch: NativeBatch, kind: Kind) -> Records:
-    address, count = batch.records[kind], batch.record_counts[kind]
-    if not count:
-        return np.empty(0, record_type(kind))
-    return np.frombuffer(memoryview(_ANY_MEMORY.from_address(address)), record_type(kind), count)
+class Reading:
+    """Loop over it once for its batches, before it is closed. Spans come in the order in which they end."""
+
+    def __init__(
+        self,
+        source: Source,
+        folders: Sequence[Folder],
+        request: ReadRequest,
+        known: KnownProcesses,
+        show_progress: ShowProgress,
+    ) -> None:
+        self.folders = folders
+        self.legend = Legend(folders, known)
+        self.window: TimeWindow = ALL_TIME
+        self.raises_on_damage = False
+        self._source, self._request, self._show_progress = source, request, show_progress
+        self._native_request = request.native()
+        self._handle = library().ctf_timeline_create(source.handle, self._native_request)
+        try:
+            start = library().ctf_timeline_start(self._handle)
+        except BaseException:
+            self.close()
+            raise
+        self.start: int | None = None if start == ABSENT else start  # Of the first event, if there is one.
+
+    @functools.cached_property
+    def account(self) -> Account:
+        """Who ran and how they ended, the pauses and the losses."""
+        return read_account(self.folders)
+
+    def __iter__(self) -> Iterator[Batch]:
+        blind_spots = BlindSpots(self.account, self.legend) if "gaps" in self._request.tables else None
+        more, native, packets = True, NativeBatch(), 0
+        while more:
+            if self._handle is None:
+                raise ValueError("this reading is over")
+            more = library().ctf_timeline_read(self._handle, native)
+            if self.raises_on_damage:
+                self._source.raise_if_damaged()
+            whole = {
+                name: _copied(name, native.tables[number])
+                for number, name in enumerate(table_types())
+                if name in self._request.tables or name == "new_processes"
+            }
+            self.legend.learn(native, whole.pop("new_processes"))
+            if self._request.arguments and "calls" in whole:
+                whole["calls"] = _with_arguments(whole["calls"], native.arguments)
+            if blind_spots:
+                gaps = whole["gaps"]
+                whole["gaps"] = gaps.with_columns(is_idle=blind_spots.miss(gaps), length=gaps.durations)
+            self._show_progress(self._source.packets_begun - packets)
+            packets = self._source.packets_begun
+            yield Batch({name: self.window.apply(name, of) for name, of in whole.items()}, whole, self.legend)
+        self.close()
+
+    def close(self) -> None:
+        if self._handle is not None:
+            library().ctf_timeline_destroy(self._handle)
+        self._handle = None
 
 
-def read_batches(
-    source: Source,
-    legend: Legend,
-    kinds: Collection[Kind],
-    domains: Collection[str] = DOMAINS,
-    ranks: Collection[int] = (),
-    arguments: bool = False,
-    progress: bool = False,
-) -> Iterator[Batch]:
-    """Pair the events of `source`. Records of other `kinds`, `domains` or `ranks` are left out."""
-    native = library()
-    kind_bits = sum(1 << kind for kind in set(kinds))
-    domain_bits = sum(1 << DOMAINS.index(domain) for domain in set(domains))
-    timeline = native.ctf_timeline_create(
-        source.handle, kind_bits, domain_bits, integers(list(ranks)), len(ranks), arguments
-    )
-    try:
-        with _progress_bar(source, progress) as show_progress:
-            more, batch = True, NativeBatch()
-            while more:
-                more = native.ctf_timeline_read(timeline, batch)
-                records = {kind: _view(batch, kind) for kind in Kind}
-                legend.learn(batch, records)
-                show_progress()
-                yield Batch(records, decode_json(batch.arguments), legend)
-    finally:
-        native.ctf_timeline_destroy(timeline)
+def _copied(name: str, native: NativeColumns) -> Table:
+    columns = {column: np.empty(native.count, type.dtype) for column, type in table_types()[name].items()}
+    for start, column in zip(native.starts, columns.values(), strict=False) if native.count else ():
+        ctypes.memmove(column.ctypes.data, start, column.nbytes)
+    return Table(columns)
+
+
+def _with_arguments(calls: Table, json: bytes) -> Table:
+    arguments = decode_json(json)
+    for of_one_call in arguments:
+        of_one_call.pop("result", None)
+    return calls.with_columns(arguments=np.fromiter(arguments, object, len(calls)))
 
 
 @contextlib.contextmanager
-def _progress_bar(source: Source, wanted: bool) -> Iterator[Callable[[], object]]:
+def read_source(
+    source: Source, folders: Sequence[Folder], tables: Collection[str], *, progress: bool = False
+) -> Iterator[Reading]:
+    """Read all of a source that the caller has opened. A damaged stream only ends early."""
+    with (
+        progress_bar(source.files, progress) as show_progress,
+        contextlib.closing(Reading(source, folders, ReadRequest(tables), {}, show_progress)) as reading,
+    ):
+        yield reading
+
+
+@contextlib.contextmanager
+def progress_bar(files: Iterable[Path], wanted: bool) -> Iterator[ShowProgress]:
     if not (wanted and sys.stderr and sys.stderr.isatty()):
-        yield lambda: None
+        yield lambda packets: None
         return
     from tqdm import tqdm
 
-    total = sum(1 for file in source.files for _ in read_packets(file))
+    total = sum(1 for file in files for _ in read_packets(file))
     layout = "reading {percentage:3.0f}% |{bar}| {remaining} left"
     with tqdm(total=total, bar_format=layout, delay=_PROGRESS_DELAY, leave=False) as bar:
-        yield lambda: bar.update(min(source.packets_begun, total) - bar.n)
+        yield lambda packets: bar.update(min(packets, total - bar.n))

@@ -1,110 +1,116 @@
-"""Turns records into the values of each span type's fields, a column at a time."""
+"""Turns the model's tables into span objects and into columns for pandas."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ctf_plugin.reading.batches import NO_TIME, REAL_VALUE, Integers, Legend, Records
 from ctf_plugin.reading.folders import DOMAINS
-from ctf_plugin.reading.library import Kind
-from ctf_plugin.reading.spans import Barrier, Call, Copy, Counter, Kernel, Mark, Range, Span
+from ctf_plugin.reading.legend import Legend
+from ctf_plugin.reading.spans import Barrier, Call, Copy, Counter, Kernel, Mark, MemoryOp, Range, Span
+from ctf_plugin.reading.tables import ABSENT, Column, Integers, Mask, Table, Timing, is_impossible
 
-Column = NDArray[Any]
-
-SPAN_TYPES: dict[Kind, type[Span]] = {
-    Kind.CALL: Call,
-    Kind.KERNEL: Kernel,
-    Kind.COPY: Copy,
-    Kind.BARRIER: Barrier,
-    Kind.RANGE: Range,
-    Kind.MARK: Mark,
-    Kind.COUNTER: Counter,
+SPAN_TYPES: dict[str, type[Span]] = {
+    "calls": Call,
+    "kernels": Kernel,
+    "copies": Copy,
+    "barriers": Barrier,
+    "ranges": Range,
+    "marks": Mark,
+    "counters": Counter,
+    "memory_ops": MemoryOp,
 }
 
+_FEW_NUMBERS = 1 << 16
 
-def looked_up(numbers: Integers, meaning: Callable[[int], object]) -> Column:
-    distinct, places = np.unique(numbers, return_inverse=True)
+
+def tables_of(types: Iterable[type[Span]]) -> list[str]:
+    """The tables that hold spans of these types, or of all if there are none."""
+    types = tuple(types) or (Span,)
+    for wanted in types:
+        if not (isinstance(wanted, type) and issubclass(wanted, Span)):
+            raise TypeError(f"{wanted!r} is not a span type such as ctf_plugin.reading.Kernel")
+    return [table for table, span_type in SPAN_TYPES.items() if issubclass(span_type, types)]
+
+
+def _looked_up(numbers: Integers, meaning: Callable[[int], object]) -> Column:
+    """`meaning` is called once for each distinct number."""
+    if numbers.max(initial=0) < _FEW_NUMBERS:  # Counting is much faster than sorting.
+        present = np.bincount(numbers) > 0
+        distinct, places = np.flatnonzero(present), (np.cumsum(present) - 1)[numbers]
+    else:
+        distinct, places = np.unique(numbers, return_inverse=True)
     return np.fromiter(map(meaning, distinct.tolist()), object, len(distinct))[places]
 
 
-def _or_none(values: Column, present: Column) -> Column:
+def _or_none(values: Column, present: Mask) -> Column:
     return np.where(present, values.astype(object), np.array(None))
 
 
-def _counter_values(records: Records) -> Column:
-    bits = records["value"]
-    is_real = records["value_type"] == REAL_VALUE
-    return np.where(is_real, bits.view(np.float64).astype(object), bits.view(np.uint64).astype(object))
-
-
-def column(field: str, records: Records, legend: Legend) -> Column:
-    match field:
+def _field(name: str, table: Table, legend: Legend) -> Column:
+    match name:
         case "process":
-            return looked_up(records[field], legend.processes.__getitem__)
+            return _looked_up(table[name], legend.processes.__getitem__)
         case "domain":
-            return looked_up(records[field], DOMAINS.__getitem__)
+            return _looked_up(table[name], DOMAINS.__getitem__)
         case "name" | "kernel_name" | "result_name":
-            return looked_up(records[field], legend.names.__getitem__)
+            return _looked_up(table[name], legend.names.__getitem__)
         case "ranges":
-            names = legend.names
-            return looked_up(records[field], lambda path: tuple(names[n] for n in legend.range_names(path)))
+            return _looked_up(table[name], legend.ranges)
         case "finished":
-            return records[field].astype(bool)
-        case "launch_time":
-            return _or_none(records[field], records[field] != NO_TIME)
-        case "result":
-            return _or_none(records["value"], records["value_type"])
+            return np.asarray(table["timing"] != Timing.UNFINISHED)
+        case "impossible":
+            return is_impossible(table)
+        case "launch_time" | "result" | "stream_id":
+            return _or_none(table[name], table[name] != ABSENT)
         case "range_id":
-            return _or_none(records["id"].view(np.uint64), records["value_type"])
+            return _or_none(table[name], table["is_started"])
         case "value":
-            return _counter_values(records)
-        case "correlation_id" | "dispatch_id" | "bytes":
-            stored_as = {"dispatch_id": "id", "bytes": "value"}.get(field, field)
-            return records[stored_as].view(np.uint64).copy()
+            reals, integers = table["real_value"], table["integer_value"]
+            return np.where(table["is_real"], reals.astype(object), integers.astype(object))
+        case "arguments" if not table.has(name):
+            return np.full(len(table), None)
         case _:
-            return records[field].copy()  # A view would keep the whole batch in memory.
+            return table[name]
 
 
-def columns(
-    span_type: type[Span], records: Records, legend: Legend, arguments: Sequence[dict[str, Any]]
-) -> dict[str, Column]:
-    """A column for each field of `span_type`, in its order. `arguments` has one item per record, or none."""
-    return {
-        field.name: _arguments(arguments, len(records))
-        if field.name == "arguments"
-        else column(field.name, records, legend)
-        for field in dataclasses.fields(span_type)
-    }
+def _fields(span_type: type[Span], table: Table, legend: Legend) -> dict[str, Column]:
+    return {field.name: _field(field.name, table, legend) for field in dataclasses.fields(span_type)}
 
 
-def _arguments(arguments: Sequence[dict[str, Any]], count: int) -> Column:
-    for of_one_call in arguments:
-        of_one_call.pop("result", None)
-    return np.fromiter(arguments, object, count) if arguments else np.full(count, None)
+def spans_in(tables: dict[str, Table], legend: Legend) -> Iterator[Any]:
+    """The rows of one batch's span tables as objects, in the order in which they end."""
+    filled = {name: table for name, table in tables.items() if len(table)}
+    spans = np.full(max((int(table["order"][-1]) + 1 for table in filled.values()), default=0), None)
+    for name, table in filled.items():
+        values = (column.tolist() for column in _fields(SPAN_TYPES[name], table, legend).values())
+        spans[table["order"]] = np.fromiter(map(SPAN_TYPES[name], *values), object, len(table))
+    return filter(None, spans.tolist())
 
 
-def table_columns(
-    span_type: type[Span], records: Records, legend: Legend, arguments: Sequence[dict[str, Any]]
-) -> dict[str, Column]:
-    """As `columns`, but flat and numeric wherever that helps pandas."""
-    fields = columns(span_type, records, legend, arguments)
+def flat_columns(span_type: type[Span], name: str, table: Table, legend: Legend) -> dict[str, Column]:
+    """A column for each field of `span_type`, but flat and numeric wherever that helps pandas."""
+    fields = _fields(span_type, table, legend)
     del fields["process"]
-    owners, processes = records["process"], legend.processes
-    table = {
-        "folder": looked_up(owners, lambda number: processes[number].folder),
-        "hostname": looked_up(owners, lambda number: processes[number].hostname),
-        "pid": looked_up(owners, lambda number: processes[number].pid).astype(np.int64),
-        "rank": looked_up(owners, lambda number: processes[number].rank).astype(np.int64),
-        "type": looked_up(records["kind"], lambda kind: SPAN_TYPES[Kind(kind)].__name__),
-        **fields,
-        "duration": records["end"] - records["begin"],
+    owners, processes = table["process"], legend.processes
+    flat = {
+        "folder": _looked_up(owners, lambda number: processes[number].folder),
+        "hostname": _looked_up(owners, lambda number: processes[number].hostname),
+        "pid": _looked_up(owners, lambda number: processes[number].pid).astype(np.int64),
+        "rank": _looked_up(owners, lambda number: processes[number].rank).astype(np.int64),
+        "type": np.full(len(table), SPAN_TYPES[name].__name__, object),
+        **{field: _widened(column) for field, column in fields.items()},
+        "duration": table.durations,
     }
-    if "launch_time" in table:
-        launched = records["launch_time"]
-        table["latency"] = np.where(launched != NO_TIME, records["begin"] - launched, np.nan)
-    if "value" in table:
-        table["value"] = table["value"].astype(np.float64)
-    return table
+    if "launch_time" in flat:
+        launched = table["launch_time"]
+        flat["latency"] = np.where(launched != ABSENT, table["begin"] - launched, np.nan)
+    if "value" in flat:
+        flat["value"] = table["real_value"]
+    return flat
+
+
+def _widened(column: Column) -> Column:
+    """So that a user's product of a grid's sides does not overflow."""
+    return column.astype(np.int64) if column.dtype.kind in "iu" and column.itemsize < 8 else column

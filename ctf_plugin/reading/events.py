@@ -1,13 +1,10 @@
 """Events of any type, unpaired."""
 
-import ctypes
 import os
 from collections.abc import Iterator
-from itertools import starmap
 from pathlib import Path
 
 from ctf_plugin.reading.folders import Folder, find_folders
-from ctf_plugin.reading.library import decode_json, library
 from ctf_plugin.reading.source import open_source
 from ctf_plugin.reading.spans import Event
 
@@ -15,9 +12,7 @@ from ctf_plugin.reading.spans import Event
 def read_events(where: Folder | str | os.PathLike[str], *names: str) -> Iterator[Event]:
     """The events with one of these names, or all events, of one folder or of all below a directory."""
     folders = [where] if isinstance(where, Folder) else find_folders(Path(where))
-    wanted = (ctypes.c_char_p * len(names))(*(name.encode() for name in names))
     with open_source([folder.path for folder in folders]) as source:
         source.raise_if_damaged()
-        while batch := library().ctf_source_read_json(source.handle, wanted, len(names)):
-            source.raise_if_damaged()
-            yield from starmap(Event, decode_json(batch))
+        yield from source.events(names)
+        source.raise_if_damaged()

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ctf_plugin.format.schema import span_streams
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading.packets import REWRITTEN_LAYOUT, layout_of
 from ctf_plugin.version import FORMAT_VERSION
@@ -15,16 +16,7 @@ ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
 FRAGMENT_START = b"\x1e"  # Before each declaration in the metadata of CTF 2.
 
 # Events of equal time are read in this order, so that a cause precedes its effect.
-DOMAINS = (
-    "roctx",
-    "hip_api",
-    "hsa_api",
-    "kfd_api",
-    "kernel_events",
-    "hip_activity",
-    "hsa_activity",
-    "counters",
-)
+DOMAINS = tuple(span_streams())
 FIXED_STREAMS = {"strings_association_stream": "strings_association", "metrics_stream": "metrics"}
 
 _TRACE_NAME = "CTF_trace"

@@ -2,37 +2,20 @@
 
 import codecs
 import ctypes
-import enum
 import functools
 import json
-from ctypes import POINTER, c_bool, c_char_p, c_double, c_int64, c_size_t, c_uint64, c_void_p
+from ctypes import POINTER, c_bool, c_char_p, c_double, c_int32, c_int64, c_size_t, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.toolchain.cache import cached_folder
-from ctf_plugin.toolchain.compiler import compile_command, run_compiler
+from ctf_plugin.toolchain.compiler import compile_command, has_header, run_compiler
 
 _SOURCES = Path(__file__).with_name("native")
 _FILE = "libctf_reader.so"
 _FLAGS = ("-shared", "-fvisibility=hidden", "-fno-plt")
 _HOW_TO_INSTALL = "install libbabeltrace2-dev (Debian, Ubuntu) or libbabeltrace2-devel (Fedora, RHEL)"
-
-
-class Kind(enum.IntEnum):
-    CALL = 0
-    KERNEL = enum.auto()
-    COPY = enum.auto()
-    BARRIER = enum.auto()
-    RANGE = enum.auto()
-    MARK = enum.auto()
-    COUNTER = enum.auto()
-    BUSY = enum.auto()
-    IDLE = enum.auto()
-    PROCESS = enum.auto()
-    PROCESS_NAME = enum.auto()
-    LOSS = enum.auto()
-    STRAY_END = enum.auto()
 
 
 class StreamStatus(ctypes.Structure):
@@ -42,13 +25,35 @@ class StreamStatus(ctypes.Structure):
     )
 
 
+class NativeDomain(ctypes.Structure):
+    _fields_ = (
+        ("begin_suffix", c_char_p),
+        ("end_suffix", c_char_p),
+        *((name, c_bool) for name in ("launches_work", "is_underlying", "is_read", "gives_rows")),
+    )
+
+
+class NativeRequest(ctypes.Structure):
+    _fields_ = (
+        ("domains", POINTER(NativeDomain)),
+        ("domain_count", c_size_t),
+        ("ranks", POINTER(c_int64)),
+        ("rank_count", c_size_t),
+        ("tables", c_uint64),
+        ("with_arguments", c_bool),
+    )
+
+
+class NativeColumns(ctypes.Structure):
+    _fields_ = (("starts", c_void_p * 32), ("count", c_size_t), ("capacity", c_size_t))
+
+
 class NativeBatch(ctypes.Structure):
     _fields_ = (
-        ("records", c_void_p * len(Kind)),
-        ("record_counts", c_size_t * len(Kind)),
+        ("tables", POINTER(NativeColumns)),
         ("names", POINTER(c_char_p)),
         ("name_count", c_size_t),
-        ("paths", POINTER(c_int64)),
+        ("paths", POINTER(c_int32)),
         ("path_count", c_size_t),
         ("arguments", c_char_p),
     )
@@ -75,10 +80,11 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ctf_source_failed_streams": (c_uint64, c_void_p),
     "ctf_source_status": (POINTER(StreamStatus), c_void_p, c_size_t),
     "ctf_source_destroy": (None, c_void_p),
-    "ctf_timeline_create": (c_void_p, c_void_p, c_uint64, c_uint64, POINTER(c_int64), c_size_t, c_bool),
+    "ctf_timeline_create": (c_void_p, c_void_p, POINTER(NativeRequest)),
+    "ctf_timeline_start": (c_int64, c_void_p),
     "ctf_timeline_read": (c_bool, c_void_p, POINTER(NativeBatch)),
     "ctf_timeline_destroy": (None, c_void_p),
-    "ctf_record_fields": (c_char_p,),
+    "ctf_tables_describe": (c_char_p,),
     "ctf_tally_create": (c_void_p,),
     "ctf_tally_add": (None, c_void_p, c_void_p, c_size_t),
     "ctf_tally_row": (POINTER(TallyRow), c_void_p, c_size_t),
@@ -87,12 +93,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 
 def _build(folder: Path) -> None:
-    try:
-        run_compiler("-E", "-include", "babeltrace2/babeltrace.h", "-x", "c", "/dev/null")
-    except UserError as error:
-        if "babeltrace.h" not in str(error):
-            raise
-        raise UserError(f"reading a trace needs libbabeltrace2's headers: {_HOW_TO_INSTALL}") from error
+    if not has_header("babeltrace2/babeltrace.h"):
+        raise UserError(f"reading a trace needs libbabeltrace2's headers: {_HOW_TO_INSTALL}")
     sources = sorted(_SOURCES.glob("*.c"))
     run_compiler(*_FLAGS, *sources, "-lbabeltrace2", "-o", folder / _FILE)
 
@@ -104,7 +106,11 @@ def library() -> ctypes.PyDLL:
         # PyDLL holds the interpreter's lock during each call: libbabeltrace2 is not thread-safe.
         loaded = ctypes.PyDLL(str(folder / _FILE))
     except OSError as error:
-        raise UserError(f"{error}: {_HOW_TO_INSTALL}") from error
+        advice = f": {_HOW_TO_INSTALL}" if "cannot open shared object file" in str(error) else ""
+        raise UserError(f"cannot load the reader: {error}{advice}") from error
+    # PyDLL also raises whatever exception a call has set.
+    no_memory = ctypes.cast(ctypes.pythonapi.PyErr_NoMemory, c_void_p)
+    c_void_p.in_dll(loaded, "ctf_set_memory_error").value = no_memory.value
     for name, (result, *parameters) in _PROTOTYPES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, parameters

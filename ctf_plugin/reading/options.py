@@ -2,9 +2,12 @@
 
 import argparse
 from collections.abc import Iterable
+from itertools import islice
 
 from ctf_plugin import quantities
 from ctf_plugin.messages import UserError
+from ctf_plugin.reading.folders import DOMAINS, domain_of
+from ctf_plugin.reading.packets import read_packets
 from ctf_plugin.reading.trace import Trace
 
 _HIGHEST_RANK = 10**6
@@ -43,10 +46,19 @@ def open_selection(
     if args.until is not None and args.until <= (args.since or 0):
         raise UserError("--to must be later than --from")
     trace = Trace(args.directory, domains=domains, ranks=args.ranks, arguments=arguments)
-    trace.since = None if args.since is None else trace.start + args.since
-    trace.until = None if args.until is None else trace.start + args.until
-    if args.ranks and not trace.processes():
-        known = sorted({process.rank for process in Trace(args.directory).processes()} - {-1})
-        found = f"its ranks run from {known[0]} to {known[-1]}" if known else "its processes have no ranks"
+    trace.limit_from_start(args.since, args.until)
+    if args.ranks and (known := _ranks_in(trace)).isdisjoint(args.ranks):
+        found = f"its ranks run from {min(known)} to {max(known)}" if known else "its processes have no ranks"
         raise UserError(f"{args.directory} has no such rank: {found}")
     return trace
+
+
+def _ranks_in(trace: Trace) -> set[int]:
+    """From packet headers, so that nothing is decoded. Only the table of names has several writers."""
+    ranks: set[int] = set()
+    for file in (file for folder in trace.timeline_folders for file in folder.files()):
+        if (domain := domain_of(file.name)) in (*DOMAINS, "strings_association"):
+            ranks.update(
+                packet.rank for packet in islice(read_packets(file), 1 if domain in DOMAINS else None)
+            )
+    return ranks - {-1}

@@ -24,6 +24,7 @@ class Span:
     end: int  # As recorded: a GPU can report an end before its begin.
     finished: bool  # False if the trace has no end for it. `end` is then the last time that is known.
     ranges: tuple[str, ...]  # The rocTX ranges around it, or around its launch; outermost first.
+    impossible: bool  # It ends before it begins, or lies outside the run. Count it, but not its time.
 
     @property
     def duration(self) -> int:
@@ -41,6 +42,8 @@ class Call(Span):
     result: int | None  # None where the back end gives none.
     result_name: str  # Its label, such as "hipErrorOutOfMemory", or "".
     arguments: dict[str, Any] | None  # On request. Outputs replace the address that they were written to.
+    call_id: int  # Numbers the calls of one loop over a trace, from 1.
+    internal: bool  # The runtime made it, and not the program.
 
 
 @dataclass(slots=True)
@@ -52,6 +55,9 @@ class Operation(Span):
     correlation_id: int
     thread_id: int  # The thread that launched it, or 0.
     launch_time: int | None  # When the launching call began, or else when the packet was submitted.
+    call_id: int  # That of the launching call, or 0.
+    stream_id: int | None  # The `queue_id` that hip_activity has for it, whatever its own domain.
+    internal: bool  # The runtime's own, such as the kernel with which HIP fills a buffer.
 
 
 @dataclass(slots=True)
@@ -107,6 +113,16 @@ class Counter(Span):
     dispatch_id: int
     kernel_name: str
     value: int | float
+
+
+@dataclass(slots=True)
+class MemoryOp(Span):
+    """An allocation or a release in a converted trace, named by its kind."""
+
+    agent_id: int  # -1 for the host's memory.
+    correlation_id: int
+    bytes: int
+    address: int
 
 
 @dataclass(slots=True)

@@ -1,43 +1,31 @@
-"""A directory of traces, read as one timeline of spans."""
+"""A directory of traces, read as one timeline."""
 
 import contextlib
 import functools
 import os
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from itertools import compress
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar, overload
+from typing import TypeVar, overload
 
 import numpy as np
 
 from ctf_plugin.messages import UserError
-from ctf_plugin.reading.batches import Batch, Legend, Records, read_batches, record_type
-from ctf_plugin.reading.columns import SPAN_TYPES, Column, columns, table_columns
-from ctf_plugin.reading.folders import DOMAINS, find_folders
-from ctf_plugin.reading.library import Kind
-from ctf_plugin.reading.source import Source, open_source
+from ctf_plugin.reading.account import Account, read_account
+from ctf_plugin.reading.batches import Reading, ShowProgress, progress_bar
+from ctf_plugin.reading.columns import flat_columns, spans_in, tables_of
+from ctf_plugin.reading.folders import DOMAINS, Folder, domain_of, find_folders
+from ctf_plugin.reading.keeping import KeptReading
+from ctf_plugin.reading.legend import KnownProcesses
+from ctf_plugin.reading.requests import ReadRequest
+from ctf_plugin.reading.source import open_source
 from ctf_plugin.reading.spans import Process, Span
+from ctf_plugin.reading.tables import Column, Table
+from ctf_plugin.reading.windows import SpanRule, TimeWindow
 
 SpanType = TypeVar("SpanType", bound=Span)
 
-_CALL_DOMAINS = {"hip_api", "hsa_api", "kfd_api"}
-_LAUNCH_DOMAINS = {"hip_api", "hsa_api"}
-_GPU_DOMAINS = {"kernel_events", "hip_activity", "hsa_activity"}
-
-# The domains that a kind of record comes from, and those that only add to it. rocTX adds to all.
-_ORIGINS: dict[Kind, tuple[set[str], set[str]]] = {
-    Kind.CALL: (_CALL_DOMAINS, _CALL_DOMAINS),
-    Kind.KERNEL: ({"kernel_events", "hip_activity"}, _LAUNCH_DOMAINS),
-    Kind.COPY: ({"hip_activity", "hsa_activity"}, _LAUNCH_DOMAINS),
-    Kind.BARRIER: ({"hip_activity"}, _LAUNCH_DOMAINS),
-    Kind.RANGE: ({"roctx"}, set()),
-    Kind.MARK: ({"roctx"}, set()),
-    Kind.COUNTER: ({"counters"}, {"kernel_events", *_LAUNCH_DOMAINS}),
-    Kind.BUSY: (_GPU_DOMAINS, _LAUNCH_DOMAINS),
-    Kind.IDLE: (_GPU_DOMAINS, _LAUNCH_DOMAINS),
-    Kind.STRAY_END: (set(DOMAINS), set()),
-}
+_OF_THE_ACCOUNT = ("lifecycle", "losses")  # Streams that add no process, and do not move the start.
 
 
 class Trace:
@@ -61,7 +49,9 @@ class Trace:
         self.since, self.until, self.arguments = since, until, arguments
         self.folders = find_folders(self.directory)
         self.timeline_folders = [folder for folder in self.folders if folder.is_timeline]
-        self._processes: dict[tuple[int, int, int], Process] = {}
+        self._known: KnownProcesses = {}
+        self._kept_processes: list[Process] | None = None
+        self._from_start: tuple[int | None, int | None] = (None, None)
 
     @property
     def simulated(self) -> bool:
@@ -70,26 +60,29 @@ class Trace:
 
     @functools.cached_property
     def start(self) -> int:
-        """The time of the first event, whatever the filters."""
-        with self.open_source(None) as source:
-            source.raise_if_damaged()
-            return source.next_time
+        """The time of the first event that can be believed, whatever the filters."""
+        starts = []
+        for folder in self.timeline_folders:
+            with self._open([folder], ()) as reading:
+                starts.append(reading.start)
+        return min((start for start in starts if start is not None), default=0)
 
     def processes(self) -> list[Process]:
         """Every traced process of the chosen ranks."""
-        with self.open_source(None) as source:
-            # Creating the pass finds the process of every stream, and its first batch reports them.
-            seen = next(self.read(source, self.new_legend(), [])).legend.processes
-        named = [batch.legend for batch in self.batches([])][-1].processes
-        return list(dict.fromkeys([*named, *seen]))
+        if self._kept_processes is not None:
+            return list(self._kept_processes)
+        with self.read() as reading:
+            for _ in reading:
+                pass
+        return reading.legend.processes_as_started()
+
+    def account(self) -> Account:
+        """How each process ended, when recording paused, and what is missing, whatever the filters."""
+        return read_account(self.timeline_folders)
 
     def losses(self) -> dict[str, int]:
         """How many events the tracer lost, by reason and whatever the filters."""
-        lost: dict[str, int] = defaultdict(int)
-        for batch in self.batches([Kind.LOSS]):
-            for reason, count in batch.records[Kind.LOSS][["name", "value"]].tolist():
-                lost[batch.legend.names[reason]] += count
-        return dict(lost)
+        return self.account().lost_events()
 
     def __iter__(self) -> Iterator[Span]:
         return self.spans()
@@ -102,70 +95,89 @@ class Trace:
     def spans(self, *types: type[Span], progress: bool = False) -> Iterator[Span]: ...
     def spans(self, *types: type[Span], progress: bool = False) -> Iterator[Span]:
         """The spans of these types, or of all, in the order in which they end."""
-        for batch in self.batches(kinds := _kinds_of(types or (Span,)), progress):
-            spans = np.full(sum(map(len, batch.records.values())), None)
-            for kind in kinds:
-                records, legend, arguments = self._in_window(batch, kind)
-                if len(records):
-                    values = columns(SPAN_TYPES[kind], records, legend, arguments).values()
-                    made = map(SPAN_TYPES[kind], *(column.tolist() for column in values))
-                    spans[records["order"]] = np.fromiter(made, object, len(records))
-            yield from filter(None, spans.tolist())
+        with self.read(*tables_of(types), progress=progress) as reading:
+            for batch in reading:
+                yield from spans_in(batch.tables, batch.legend)
 
     def table(self, span_type: type[Span] = Span, *, progress: bool = False) -> dict[str, Column]:
         """The spans of one type as columns for `pandas.DataFrame`, sorted by begin."""
-        parts = [table_columns(span_type, np.empty(0, record_type(Kind.KERNEL)), self.new_legend(), [])]
-        for batch in self.batches(kinds := _kinds_of([span_type]), progress):
-            parts += (table_columns(span_type, *self._in_window(batch, kind)) for kind in kinds)
+        names = tables_of([span_type])
+        with self.read(*names, progress=progress) as reading:
+            parts = [flat_columns(span_type, names[0], Table.empty(names[0]), reading.legend)]
+            for batch in reading:
+                parts += (flat_columns(span_type, name, batch[name], batch.legend) for name in names)
         order = np.argsort(np.concatenate([part["begin"] for part in parts]), kind="stable")
         return {name: np.concatenate([part.pop(name) for part in parts])[order] for name in list(parts[0])}
 
+    @contextlib.contextmanager
+    def read(
+        self, *tables: str, rule: SpanRule = SpanRule.OVERLAPS, progress: bool = False
+    ) -> Iterator[Reading]:
+        """One pass, which gives these tables in batches. Streams that they do not need are not decoded."""
+        with (
+            progress_bar(self._decoded_files(tables), progress) as show_progress,
+            self._open(self.timeline_folders, tables, show_progress) as reading,
+        ):
+            vars(self).setdefault("start", reading.start or 0)
+            reading.window = self._window(rule)
+            yield reading
+
     # What follows serves the package's own commands, and may change.
 
-    def batches(self, kinds: Collection[Kind], progress: bool = False) -> Iterator[Batch]:
-        """Records of these kinds. The time window is left to the caller."""
-        with self.open_source(kinds) as source:
-            for batch in self.read(source, self.new_legend(), kinds, progress):
-                source.raise_if_damaged()
-                yield batch
+    def read_each_folder(
+        self, *tables: str, rule: SpanRule = SpanRule.OVERLAPS, progress: bool = False
+    ) -> Iterator[Reading]:
+        """As `read`, but a folder at a time. Nothing is joined across folders, so the rows are the same."""
+        window = self._window(rule)
+        with progress_bar(self._decoded_files(tables), progress) as show_progress:
+            for folder in self.timeline_folders:
+                with self._open([folder], tables, show_progress) as reading:
+                    reading.window = window
+                    yield reading
 
-    def open_source(self, kinds: Collection[Kind] | None) -> contextlib.AbstractContextManager[Source]:
-        """The streams that records of these kinds need, or all streams."""
-        needed = {"strings_association", "losses"}
-        for kind in kinds or ():
-            origins, additions = _ORIGINS.get(kind, (set(), set()))
-            if origins & self.domains:
-                needed |= origins & self.domains | additions | {"roctx"}
-        paths = [folder.path for folder in self.timeline_folders]
-        return open_source(paths, lambda domain: kinds is None or domain in needed)
+    @contextlib.contextmanager
+    def keep(self, *, progress: bool = False) -> Iterator[KeptReading]:
+        """Decode every span once, to be looped over many times."""
+        with tempfile.TemporaryFile() as batches, tempfile.TemporaryFile() as work:
+            with self.read(*tables_of(()), progress=progress) as reading:
+                kept = KeptReading(reading, self.start, batches, work)
+            self._kept_processes = kept.processes
+            yield kept
 
-    def new_legend(self) -> Legend:
-        return Legend(self._identify)
+    def limit_from_start(self, since: int | None, until: int | None) -> None:
+        """Set the window in nanoseconds from `start`, which is not looked for until it is needed."""
+        self._from_start = since, until
+        del self.since, self.until
 
-    def read(
-        self, source: Source, legend: Legend, kinds: Collection[Kind], progress: bool = False
-    ) -> Iterator[Batch]:
-        # No process has rank -2, and an empty list would mean every rank.
-        ranks = () if self.ranks is None else (*self.ranks, -2)
-        return read_batches(source, legend, kinds, self.domains, ranks, self.arguments, progress)
+    @functools.cached_property
+    def since(self) -> int | None:
+        return None if self._from_start[0] is None else self.start + self._from_start[0]
 
-    def _identify(self, folder_number: int, pid: int, rank: int) -> Process:
-        folder = self.timeline_folders[folder_number]
-        process = Process(folder.name, folder.hostname, pid, rank)
-        return self._processes.setdefault((folder_number, pid, rank), process)
+    @functools.cached_property
+    def until(self) -> int | None:
+        return None if self._from_start[1] is None else self.start + self._from_start[1]
 
-    def _in_window(self, batch: Batch, kind: Kind) -> tuple[Records, Legend, list[dict[str, Any]]]:
-        records = batch.records[kind]
-        kept = np.ones(len(records), bool)
-        if self.since is not None:
-            kept &= np.maximum(records["begin"], records["end"]) >= self.since
-        if self.until is not None:
-            kept &= np.minimum(records["begin"], records["end"]) < self.until
-        return records.compress(kept), batch.legend, list(compress(batch.arguments, kept))
+    def _window(self, rule: SpanRule) -> TimeWindow:
+        return TimeWindow.between(self.since, self.until, rule)
 
+    def _request(self, tables: Collection[str]) -> ReadRequest:
+        return ReadRequest(tables, self.domains, self.ranks, self.arguments)
 
-def _kinds_of(types: Iterable[type[Span]]) -> list[Kind]:
-    for wanted in types:
-        if not (isinstance(wanted, type) and issubclass(wanted, Span)):
-            raise TypeError(f"{wanted!r} is not a span type such as ctf_plugin.reading.Kernel")
-    return [kind for kind, span_type in SPAN_TYPES.items() if issubclass(span_type, tuple(types))]
+    def _decoded_files(self, tables: Collection[str]) -> Iterator[Path]:
+        decoded = self._request(tables).decoded_domains()
+        for folder in self.timeline_folders:
+            yield from (file for file in folder.files() if domain_of(file.name) in decoded)
+
+    @contextlib.contextmanager
+    def _open(
+        self,
+        folders: Sequence[Folder],
+        tables: Collection[str],
+        show_progress: ShowProgress = lambda packets: None,
+    ) -> Iterator[Reading]:
+        request, paths = self._request(tables), [folder.path for folder in folders]
+        with open_source(paths, lambda domain: domain not in _OF_THE_ACCOUNT) as source:
+            source.raise_if_damaged()
+            with contextlib.closing(Reading(source, folders, request, self._known, show_progress)) as reading:
+                reading.raises_on_damage = True
+                yield reading

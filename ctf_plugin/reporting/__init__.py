@@ -1,10 +1,11 @@
-"""Summaries of a trace: summary.py gathers them in one pass, and text.py and csv_table.py print them."""
+"""Summaries of a trace: summary.py runs the sections of sections/ over one reading of it."""
 
 import os
 from typing import Any, TextIO
 
 from ctf_plugin.reading import Trace
-from ctf_plugin.reporting import text, thread_traces
+from ctf_plugin.reporting import thread_traces
+from ctf_plugin.reporting.sections import SECTIONS
 from ctf_plugin.reporting.summary import summarise
 from ctf_plugin.text import print_lines
 
@@ -25,7 +26,8 @@ def print_report(
     trace = trace if isinstance(trace, Trace) else Trace(trace)
     lines: list[str] = []
     if trace.timeline_folders:
-        lines += text.render(summarise(trace, range_pattern, progress=True), top)
+        summary = summarise(trace, range_pattern, progress=True)
+        lines += (line for section in SECTIONS for line in section.render(summary, top))
     lines += thread_traces.render(thread_traces.summarise(trace.folders), top)
     if not lines:
         lines.append("There is neither a timeline nor a thread trace to report on.")

@@ -3,7 +3,7 @@
 import csv
 from typing import TextIO
 
-from ctf_plugin.reporting.summary import Table
+from ctf_plugin.reporting.tally import StatisticsByName
 from ctf_plugin.text import printable
 
 _COLUMNS = ("Name", "Calls", "TotalDurationNs", "AverageNs", "Percentage", "MinNs", "MaxNs", "StdDev")
@@ -15,11 +15,12 @@ def _as_text(name: str) -> str:
     return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def write_csv(table: Table, stream: TextIO) -> None:
+def write_csv(table: StatisticsByName, stream: TextIO) -> None:
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
     writer.writerow(_COLUMNS)
     whole = sum(of.total for of in table.values())
     for name, of in table.items():
         mean, deviation = round(of.mean, 6), round(of.deviation, 6)
         percentage = round(100 * of.total / whole, 6) if whole else 0.0
-        writer.writerow((_as_text(name), of.count, of.total, mean, percentage, of.least, of.most, deviation))
+        least, most = (of.least, of.most) if of.count else (0, 0)
+        writer.writerow((_as_text(name), of.calls, of.total, mean, percentage, least, most, deviation))

@@ -5,28 +5,33 @@ import math
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from ctf_plugin.reading.batches import Integers
 from ctf_plugin.reading.library import library
+from ctf_plugin.reading.tables import Integers, Table, is_impossible
 
 Key = TypeVar("Key")
 
 
 @dataclass(slots=True)
 class Statistics:
-    count: int
-    total: int
-    least: int
-    most: int
-    bytes: int
-    spread: float  # The sum of squared distances from the mean.
+    count: int = 0  # Of the values that the next four describe.
+    total: int = 0
+    least: int = 2**63
+    most: int = -(2**63)
+    spread: float = 0  # The sum of squared distances from the mean.
+    bytes: int = 0
+    impossible: int = 0  # Further spans, whose times are in no total.
+
+    @property
+    def calls(self) -> int:
+        return self.count + self.impossible
 
     @property
     def mean(self) -> float:
-        return self.total / self.count
+        return self.total / self.count if self.count else 0.0
 
     @property
     def deviation(self) -> float:
@@ -35,23 +40,36 @@ class Statistics:
 
     def __add__(self, other: "Statistics") -> "Statistics":
         count = self.count + other.count
-        between = (self.mean - other.mean) ** 2 * self.count * other.count / count
+        between = (self.mean - other.mean) ** 2 * self.count * other.count / (count or 1)
         return Statistics(
             count,
             self.total + other.total,
             min(self.least, other.least),
             max(self.most, other.most),
-            self.bytes + other.bytes,
             self.spread + other.spread + between,
+            self.bytes + other.bytes,
+            self.impossible + other.impossible,
         )
 
+    def entry(self, name: str) -> dict[str, Any]:
+        """As --json gives it."""
+        least, most = (self.least, self.most) if self.count else (None, None)
+        entry = {"name": name, "calls": self.calls, "total_ns": self.total, "min_ns": least, "max_ns": most}
+        return entry | ({"impossible_times": self.impossible} if self.impossible else {})
 
-def merged(items: Iterable[tuple[Key, Statistics]]) -> dict[Key, Statistics]:
-    """One entry for each key, the greatest total first."""
-    by_key: dict[Key, Statistics] = {}
-    for key, statistics in items:
-        by_key[key] = by_key[key] + statistics if key in by_key else statistics
-    return dict(sorted(by_key.items(), key=lambda item: -item[1].total))
+
+StatisticsByName = dict[str, Statistics]  # The greatest total first.
+
+
+def add_up(items: Iterable[tuple[Key, Any]], sums: dict[Key, Any] | None = None) -> dict[Key, Any]:
+    sums = {} if sums is None else sums
+    for key, value in items:
+        sums[key] = sums[key] + value if key in sums else value
+    return sums
+
+
+def ranked(items: Iterable[tuple[str, Statistics]]) -> StatisticsByName:
+    return dict(sorted(add_up(items).items(), key=lambda item: -item[1].total))
 
 
 class Tally:
@@ -59,18 +77,36 @@ class Tally:
 
     def __init__(self) -> None:
         self._handle = library().ctf_tally_create()
+        self._impossible: Tally | None = None
         weakref.finalize(self, library().ctf_tally_destroy, self._handle)
 
-    def add(self, first: Integers, second: Integers, values: Integers, sizes: Integers | int = 0) -> None:
+    def add(
+        self, first: Integers | int, second: Integers | int, values: Integers, sizes: Integers | int = 0
+    ) -> None:
         if len(values):
             columns = np.empty((4, len(values)), np.int64)
             columns[0], columns[1], columns[2], columns[3] = first, second, values, sizes
             library().ctf_tally_add(self._handle, columns.ctypes.data, len(values))
 
+    def add_spans(self, first: Integers, second: Integers, spans: Table) -> None:
+        """Their durations and sizes. One whose time is impossible is only counted."""
+        sizes = spans["bytes"] if spans.has("bytes") else 0
+        impossible = is_impossible(spans)
+        if not impossible.any():
+            self.add(first, second, spans.durations, sizes)
+            return
+        self._impossible = self._impossible or Tally()
+        columns = np.broadcast_arrays(first, second, spans.durations, sizes)
+        self.add(*(column[~impossible] for column in columns))
+        self._impossible.add(*(column[impossible] for column in columns))
+
     def __iter__(self) -> Iterator[tuple[int, int, Statistics]]:
+        """A key that has impossible times comes twice."""
         for index in itertools.count():
             if not (found := library().ctf_tally_row(self._handle, index)):
-                return
+                break
             row = found.contents
-            statistics = Statistics(row.count, row.total, row.least, row.most, row.bytes, row.spread)
+            statistics = Statistics(row.count, row.total, row.least, row.most, row.spread, row.bytes)
             yield row.first, row.second, statistics
+        for first, second, of in self._impossible or ():
+            yield first, second, Statistics(bytes=of.bytes, impossible=of.count)

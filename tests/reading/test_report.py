@@ -137,7 +137,8 @@ def test_a_killed_rank_does_not_hide_later_gaps(capsys, tmp_path):
         for begin, end in ((5, 10), (100, 110), (130, 120)):
             survivor.hip_op("k", begin, end)
     found = report(capsys, tmp_path)
-    assert (found["kernels"], found["gpus"][0]["idle_ns"]) == ([entry("k", 5, 10, -10)], 90)
+    assert found["kernels"] == [entry("k", 5, 10) | {"calls": 3, "impossible_times": 1}]
+    assert found["gpus"][0]["idle_ns"] == 90
     assert (found["unfinished"], found["end_before_begin"], found["processes"]) == (1, 1, 2)
     assert "LOST: 2 events (2 never_completed)" in Command(capsys, "report", tmp_path, "--rank", "1").out
 

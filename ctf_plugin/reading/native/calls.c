@@ -1,82 +1,100 @@
-// Pairs the begins and ends of HIP, HSA and KFD calls.
+#include "calls.h"
+
 #include "fields.h"
 #include "json.h"
 #include "timeline.h"
 
+enum { RESULT_NOT_TOLD = -1 }; // What the recorder writes where HIP keeps a result to itself.
+
+// The runtime makes calls inside the program's, and on threads of its own.
+static bool is_internal(const struct event *event, const struct thread *thread) {
+    const int64_t domain = event->stream->domain;
+    if (thread->open_calls) {
+        return event->domain->is_underlying || thread->outermost_domain == domain;
+    }
+    const bool serves_another = event->process->call_domains & (BIT(domain) - 1);
+    return event->domain->is_underlying && serves_another && !thread->is_the_programs;
+}
+
 static void read_begin(struct timeline *timeline, const struct event *event, struct half *half) {
     struct record *call = &half->record;
+    struct thread *thread = half->thread;
     call->begin = event->time;
-    call->ranges = open_ranges(event->process, half->thread);
-    call->depth = half->thread->open_calls;
-    call->kernel_name = event->type->launches ? KERNEL_NAME(timeline, event) : 0;
-    half->thread->open_calls += half->side == BEGIN_HALF;
-    if (event->type->launches && call->correlation_id) {
-        struct launch *launch = launches_add(&timeline->calls, (struct key){call->process, call->correlation_id});
-        launch->time = call->begin;
-        launch->ranges = call->ranges;
-        launch->kernel_name = call->kernel_name;
-        launch->bytes = (uint64_t)INTEGER(event, sizeBytes);
-        launch->has_size_argument = launch->bytes != 0;
-        launch->thread_id = (uint32_t)call->thread_id;
+    call->call_id = ++timeline->call_count;
+    call->ranges = ranges_around(timeline, thread, NOW);
+    call->depth = thread->open_calls;
+    call->internal = is_internal(event, thread);
+    call->kernel_name = event->type->effect == LAUNCHES_KERNEL ? event_kernel_name(event) : 0;
+    thread->is_the_programs |= !event->domain->is_underlying;
+    thread->outermost_domain = thread->open_calls ? thread->outermost_domain : call->domain;
+    thread->open_calls += half->side == BEGIN_HALF;
+    if (event->domain->launches_work) {
+        joining_begin_call(timeline, event, half);
     }
 }
 
 // libbabeltrace2 searches all of an enumeration's labels, and nearly every call repeats the last result.
-static int64_t result_name(struct timeline *timeline, const struct event *event, int64_t result) {
+static int32_t result_name(const struct event *event, int64_t result) {
     struct event_type *type = event->type;
     if (!type->latest_result.known || type->latest_result.value != result) {
         type->latest_result.known = true;
         type->latest_result.value = result;
-        type->latest_result.name = NAME(timeline, event, result);
+        type->latest_result.name = NAME(event, result);
     }
     return type->latest_result.name;
 }
 
-static void read_end(struct timeline *timeline, const struct event *event, struct record *call) {
+static void read_end(const struct event *event, struct record *call) {
     call->end = event->time;
-    if (event->type->fields[FIELD_result].present) {
-        call->value_type = INTEGER_VALUE;
-        call->value = INTEGER(event, result);
-        call->result_name = result_name(timeline, event, call->value);
+    if (!event->type->fields[FIELD_result].present) {
+        return;
+    }
+    const int64_t result = INTEGER(event, result);
+    if (result != RESULT_NOT_TOLD || event->domain->is_underlying) {
+        call->result = result;
+        call->result_name = result_name(event, result);
     }
 }
 
-void finish_call(struct timeline *timeline, struct half *half) {
+void calls_finish(struct timeline *timeline, struct half *half) {
     half->thread->open_calls -= half->side == BEGIN_HALF;
-    if (emit(timeline, &half->record) && timeline->with_arguments) {
+    if (half->record.end < half->record.begin) {
+        half->record.timing = REVERSED;
+    }
+    if (timeline_emit(timeline, &half->record) && timeline->request->with_arguments) {
         json_add(&timeline->arguments, "{");
         json_add(&timeline->arguments, half->arguments.length ? half->arguments.bytes : "");
         json_close(&timeline->arguments, "},");
     }
 }
 
-void read_call(struct timeline *timeline, const struct event *event) {
-    const int side = event->type->role == CALL_BEGIN ? BEGIN_HALF : END_HALF;
-    const int64_t thread_id = INTEGER(event, thread_id);
-    const int64_t correlation_id = INTEGER(event, correlation_id);
-    struct thread *thread = thread_of(timeline, event->process, thread_id);
+void calls_read(struct timeline *timeline, const struct event *event) {
+    const enum side side = event->type->is_end ? END_HALF : BEGIN_HALF;
+    const uint32_t thread_id = INTEGER(event, thread_id);
+    const uint64_t correlation_id = INTEGER(event, correlation_id);
+    struct thread *thread = processes_thread(&timeline->processes, event->process, thread_id);
     // An operation's key has no name in it, so the two cannot meet.
     const struct key key = {(uint64_t)(event->type->function + 1) << 32 | (uint64_t)thread->number, correlation_id};
     struct half *half = halves_meet(&timeline->halves, key, side);
-    const bool is_first = (int)half->side == side;
+    const bool is_first = half->side == side;
     if (is_first) {
-        half->record = new_record(event, CALL);
+        event_start_record(event, CALLS, &half->record);
         half->record.name = event->type->function;
         half->record.thread_id = thread_id;
         half->record.correlation_id = correlation_id;
         half->thread = thread;
-        half->stream = NULL;
     }
     if (side == BEGIN_HALF) {
         read_begin(timeline, event, half);
     } else {
-        read_end(timeline, event, &half->record);
+        read_end(event, &half->record);
     }
-    if (timeline->with_arguments) {
+    if (timeline->request->with_arguments) {
         json_add_members(&half->arguments, event_scope(event->stream->event, PAYLOAD));
     }
     if (!is_first) {
-        finish_call(timeline, half);
+        joining_end_call(event, half);
+        calls_finish(timeline, half);
         halves_release(&timeline->halves, half);
     }
 }

@@ -1,28 +1,20 @@
 #include "containers.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static void *checked(void *memory) {
-    if (!memory) {
-        (void)fputs("ctf-plugin: out of memory while reading the trace\n", stderr);
-        abort();
-    }
-    return memory;
-}
-
-void *allocate(size_t size) { return checked(calloc(1, size)); }
-
 void *enlarge_array(void *items, size_t *capacity, size_t item_size) {
-    *capacity = *capacity ? 2 * *capacity : 4;
-    return checked(realloc(items, *capacity * item_size));
+    const size_t larger = *capacity ? 2 * *capacity : 4;
+    items = reallocate(items, larger * item_size);
+    *capacity = larger;
+    return items;
 }
 
 static void enlarge(struct map *map) {
     const struct map old = *map;
-    map->capacity = old.capacity ? 2 * old.capacity : 16;
-    map->slots = allocate(map->capacity * sizeof *map->slots);
+    const size_t larger = old.capacity ? 2 * old.capacity : 16;
+    map->slots = allocate(larger * sizeof *map->slots);
+    map->capacity = larger;
     for (size_t at = 0; at < old.capacity; at++) {
         if (old.slots[at].value_plus_one) {
             *map_find(map, old.slots[at].key) = old.slots[at];
@@ -60,8 +52,9 @@ void map_remove(struct map *map, struct key key) {
 
 void text_add(struct text *text, const char *bytes, size_t length) {
     if (text->length + length >= text->capacity) {
-        text->capacity = 2 * (text->length + length + 1);
-        text->bytes = checked(realloc(text->bytes, text->capacity));
+        const size_t larger = 2 * (text->length + length + 1);
+        text->bytes = reallocate(text->bytes, larger);
+        text->capacity = larger;
     }
     memcpy(text->bytes + text->length, bytes, length);
     text->length += length;
@@ -79,18 +72,19 @@ static uint64_t hash_of(const char *string, size_t length) {
     return mix_hash(hash, word);
 }
 
-int64_t names_intern(struct names *names, const char *string, size_t length) {
+int32_t names_intern(struct names *names, const char *string, size_t length) {
     // Strings with equal hashes take successive ids in the key.
     for (struct key key = {hash_of(string, length), 0};; key.id++) {
         const size_t number = map_get(&names->by_hash, key);
         if (number == NOWHERE) {
             map_put(&names->by_hash, key, names->strings.count);
-            *APPEND(names->strings) = checked(strndup(string, length));
-            return (int64_t)names->strings.count - 1;
+            char **added = APPEND(names->strings);
+            *added = memcpy(allocate(length + 1), string, length);
+            return (int32_t)names->strings.count - 1;
         }
         const char *known = names->strings.items[number];
         if (strncmp(known, string, length) == 0 && known[length] == '\0') {
-            return (int64_t)number;
+            return (int32_t)number;
         }
     }
 }

@@ -1,5 +1,4 @@
-// The few containers that the reader needs. All start zeroed. Like libbabeltrace2, they abort when
-// memory runs out.
+// The few containers that the reader needs. All start zeroed.
 #pragma once
 
 #include <stdbool.h>
@@ -7,21 +6,23 @@
 #include <stdint.h>
 #include <string.h>
 
-#define EXPORT __attribute__((visibility("default")))
+#include "allocation.h"
 
-#define ARRAY(type)      \
-    struct {             \
-        type *items;     \
-        size_t count;    \
+#define BIT(number) (UINT64_C(1) << (number))
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+#define ARRAY(type) \
+    struct { \
+        type *items; \
+        size_t count; \
         size_t capacity; \
     }
 
 // Adds a zeroed item and gives its address, which holds until the next addition.
-#define APPEND(array)                                                                             \
+#define APPEND(array) \
     ((array).items = make_room((array).items, (array).count, &(array).capacity, sizeof(__typeof__(*(array).items))), \
      &(array).items[(array).count++])
 
-void *allocate(size_t size);
 void *enlarge_array(void *items, size_t *capacity, size_t item_size);
 
 // This and the map's look-up run several times for each event, so they are inlined.
@@ -38,7 +39,7 @@ struct key {
 
 struct map_slot {
     struct key key;
-    size_t value_plus_one;  // 0 marks a free slot.
+    size_t value_plus_one; // 0 marks a free slot.
 };
 
 struct map {
@@ -77,7 +78,7 @@ void map_put(struct map *map, struct key key, size_t value);
 void map_remove(struct map *map, struct key key);
 
 struct text {
-    char *bytes;  // Ends with a NUL once anything was added.
+    char *bytes; // Ends with a NUL once anything was added.
     size_t length;
     size_t capacity;
 };
@@ -90,5 +91,5 @@ struct names {
     struct map by_hash;
 };
 
-int64_t names_intern(struct names *names, const char *string, size_t length);
+int32_t names_intern(struct names *names, const char *string, size_t length);
 void names_free(struct names *names);

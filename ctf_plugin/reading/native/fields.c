@@ -9,12 +9,9 @@ static bool is(const bt_field *field, bt_field_class_type type) {
 
 const bt_field *event_scope(const bt_event *event, enum scope scope) {
     switch (scope) {
-        case COMMON_CONTEXT:
-            return bt_event_borrow_common_context_field_const(event);
-        case SPECIFIC_CONTEXT:
-            return bt_event_borrow_specific_context_field_const(event);
-        default:
-            return bt_event_borrow_payload_field_const(event);
+    case COMMON_CONTEXT: return bt_event_borrow_common_context_field_const(event);
+    case SPECIFIC_CONTEXT: return bt_event_borrow_specific_context_field_const(event);
+    default: return bt_event_borrow_payload_field_const(event);
     }
 }
 

@@ -54,7 +54,7 @@ static void add_real(struct text *json, double value) {
     } else {
         char number[32];
         (void)snprintf(number, sizeof number, "%.17e", value);
-        number[1 + (number[0] == '-')] = '.';  // The host program's locale may have a decimal comma.
+        number[1 + (number[0] == '-')] = '.'; // The host program's locale may have a decimal comma.
         json_add(json, number);
     }
 }
@@ -115,6 +115,7 @@ static bool is_among(const char *name, const char *const *names, size_t count) {
 // The next events that have one of `names`, or any name if there are none, as an array of
 // [name, time, cycles, pid, rank, {fields}]. NULL follows the last batch.
 EXPORT const char *ctf_source_read_json(struct source *source, const char *const *names, size_t name_count) {
+    GUARD(NULL)
     if (!source->heap.count) {
         return NULL;
     }

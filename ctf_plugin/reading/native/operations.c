@@ -1,4 +1,5 @@
-// Pairs GPU operations, ties each to its launch, and follows when each GPU is busy.
+#include "operations.h"
+
 #include <string.h>
 
 #include "fields.h"
@@ -7,84 +8,57 @@
 // The `operation` enumeration of barectf_config/trace.yaml.
 enum { OP_DISPATCH, OP_COPY };
 
-static void read_hip_op(struct timeline *timeline, const struct event *event, struct record *record) {
+// HIP copies, fills and sets up its heap with kernels of its own.
+static const char RUNTIME_PREFIX[] = "__amd_rocclr_";
+
+static void read_kernel_name(const struct event *event, struct record *kernel) {
+    kernel->table = KERNELS;
+    kernel->name = event_kernel_name(event);
+    const char *name = event->names->strings.items[kernel->name];
+    kernel->internal = name[0] == '_' && strncmp(name, RUNTIME_PREFIX, strlen(RUNTIME_PREFIX)) == 0;
+}
+
+static void read_hip_op(const struct event *event, struct record *record) {
     const int64_t op = INTEGER(event, op);
-    record->value = INTEGER(event, bytes);
+    record->stream_id = record->queue_id;
     if (op == OP_DISPATCH) {
-        record->kind = KERNEL;
-        record->name = KERNEL_NAME(timeline, event);
+        read_kernel_name(event, record);
     } else {
-        record->kind = op == OP_COPY ? COPY : BARRIER;
-        record->name = NAME(timeline, event, kind);
+        record->table = op == OP_COPY ? COPIES : BARRIERS;
+        record->name = NAME(event, kind);
+        record->bytes = INTEGER(event, bytes);
     }
 }
 
-static void read_hsa_op(struct timeline *timeline, const struct event *event, struct record *record) {
+static void read_hsa_op(const struct event *event, struct record *record) {
     const int64_t destination = INTEGER(event, dst_agent_id);
-    record->kind = COPY;
-    record->name = NAME(timeline, event, kind);
-    record->value = INTEGER(event, bytes);
+    record->table = COPIES;
+    record->name = NAME(event, kind);
+    record->bytes = INTEGER(event, bytes);
     record->agent_id = destination >= 0 ? destination : INTEGER(event, src_agent_id);
 }
 
-static void read_kernel_event(struct timeline *timeline, const struct event *event, struct record *record) {
-    record->kind = KERNEL;
-    record->name = KERNEL_NAME(timeline, event);
-    record->id = INTEGER(event, dispatch_id);
+static void read_kernel_event(const struct event *event, struct record *record) {
+    read_kernel_name(event, record);
+    record->dispatch_id = INTEGER(event, dispatch_id);
     record->thread_id = INTEGER(event, thread_id);
-#define TAKE(name) record->name = INTEGER(event, name);
+#define TAKE(name, type) record->name = INTEGER(event, name);
     KERNEL_SHAPE(TAKE)
 #undef TAKE
     const uint64_t submitted = (uint64_t)INTEGER(event, submit_time);
     if (submitted) {
         record->launch_time = (int64_t)((uint64_t)event->time - event->stream->cycles + submitted);
+        record->launch_return = record->launch_time;
     }
 }
 
-static void link_to_launch(struct timeline *timeline, struct record *record) {
-    const struct launch *call = launches_find(&timeline->calls, (struct key){record->process, record->correlation_id});
-    if (call) {
-        record->launch_time = call->time;
-        record->thread_id = call->thread_id;
-        record->ranges = call->ranges;
-        record->name = record->name || record->kind != KERNEL ? record->name : call->kernel_name;
-    } else if (record->launch_time != NO_TIME) {
-        struct process *process = timeline->processes.items[record->process];
-        const struct thread *thread = thread_of(timeline, process, record->thread_id);
-        record->ranges = range_set_path_at(&process->started, record->launch_time) << 32 |
-                         range_set_path_at(&thread->pushed, record->launch_time);
-    }
-}
-
-// The GPU that an operation keeps busy, or NULL. Ranks that share a folder can share a GPU.
-static struct gpu *gpu_of(struct timeline *timeline, const struct half *half) {
-    if (half->side != BEGIN_HALF || half->record.kind == BARRIER || half->record.agent_id < 0 ||
-        !(timeline->domains & BIT(half->record.domain))) {
-        return NULL;
-    }
-    const struct key key = {half->stream->folder, half->record.agent_id};
-    const size_t known = map_get(&timeline->gpu_numbers, key);
-    if (known != NOWHERE) {
-        return &timeline->gpus.items[known];
-    }
-    map_put(&timeline->gpu_numbers, key, timeline->gpus.count);
-    struct gpu *gpu = APPEND(timeline->gpus);
-    gpu->covered_until = NO_TIME;
-    return gpu;
-}
-
-// Accounts for the GPU's time up to `until`.
-static void cover(struct timeline *timeline, struct gpu *gpu, const struct record *operation, enum kind kind,
-                  int64_t until) {
-    if (gpu->covered_until != NO_TIME && gpu->covered_until < until) {
-        struct record period = *operation;
-        period.kind = kind;
-        period.begin = gpu->covered_until;
-        period.end = until;
-        period.value = gpu->last_ranges;
-        emit(timeline, &period);
-    }
-    gpu->covered_until = until > gpu->covered_until ? until : gpu->covered_until;
+static void read_memory_op(const struct timeline *timeline, const struct event *event, struct record *record) {
+    record->table = MEMORY_OPS;
+    record->name = NAME(event, operation);
+    record->bytes = INTEGER(event, bytes);
+    record->address = INTEGER(event, location);
+    const struct launch *call = joining_launch_of(timeline, record);
+    record->ranges = call ? call->ranges : 0;
 }
 
 static void read_begin(struct timeline *timeline, const struct event *event, struct half *half) {
@@ -93,52 +67,62 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     record->agent_id = INTEGER(event, agent_id);
     record->queue_id = INTEGER(event, queue_id);
     record->correlation_id = INTEGER(event, correlation_id);
-    if (record->domain == HIP_ACTIVITY) {
-        read_hip_op(timeline, event, record);
-    } else if (record->domain == HSA_ACTIVITY) {
-        read_hsa_op(timeline, event, record);
-    } else {
-        read_kernel_event(timeline, event, record);
+    if (half->subject == MEMORY_OP) {
+        read_memory_op(timeline, event, record);
+        return;
     }
-    link_to_launch(timeline, record);
-    if (record->domain == KERNEL_EVENTS && event->process->domains & BIT(COUNTERS)) {
-        struct launch *dispatch = launches_add(&timeline->dispatches, (struct key){record->process, record->id});
-        dispatch->kernel_name = record->name;
+    if (half->subject == HIP_OPERATION) {
+        read_hip_op(event, record);
+    } else if (half->subject == HSA_COPY) {
+        read_hsa_op(event, record);
+    } else {
+        read_kernel_event(event, record);
+    }
+    joining_join(timeline, record);
+    if (half->subject == KERNEL_EVENT && event->process->subjects & BIT(COUNTER)) {
+        struct launch *dispatch =
+            launches_add(&timeline->dispatches, (struct key){record->process, record->dispatch_id});
+        dispatch->work_name = record->name;
         dispatch->ranges = record->ranges;
     }
     twins_begin(timeline, half);
-    struct gpu *gpu = gpu_of(timeline, half);
-    if (gpu && gpu->running++ == 0) {
-        cover(timeline, gpu, record, IDLE, record->begin);
-    }
+    gpus_begin(timeline, half);
 }
 
-void finish_operation(struct timeline *timeline, struct half *half) {
+void operations_finish(struct timeline *timeline, struct half *half) {
     struct record *record = &half->record;
-    if (record->launch_time == NO_TIME) {
-        link_to_launch(timeline, record);  // A GPU's clock can put the begin before the call.
+    if (record->end < record->begin && record->timing == SOUND) {
+        record->timing = REVERSED;
     }
-    struct gpu *gpu = gpu_of(timeline, half);
-    if (gpu) {
-        cover(timeline, gpu, record, BUSY, record->end);
-        gpu->running--;
-        gpu->last_ranges = record->ranges;
+    if (half->subject == MEMORY_OP) {
+        timeline_emit(timeline, record);
+        return;
     }
+    if (!record->call_id && record->correlation_id) {
+        joining_join(timeline, record); // A GPU's clock can put the begin before the call.
+    }
+    gpus_end(timeline, half);
     if (!twins_end(timeline, half)) {
-        emit(timeline, record);
+        joining_emit(timeline, record);
     }
 }
 
-void read_operation(struct timeline *timeline, const struct event *event) {
-    const int side = event->type->role == OPERATION_BEGIN ? BEGIN_HALF : END_HALF;
-    const int64_t id = event->stream->domain == KERNEL_EVENTS ? INTEGER(event, dispatch_id) : INTEGER(event, op_id);
+void operations_read(struct timeline *timeline, const struct event *event) {
+    const enum subject subject = event->type->subject;
+    const enum side side = event->type->is_end ? END_HALF : BEGIN_HALF;
+    const int64_t id = subject == KERNEL_EVENT ? INTEGER(event, dispatch_id) : INTEGER(event, op_id);
     // A begin and its end share a file, and ids are unique there even after an exec.
     const struct key key = {(uint64_t)(event->stream - timeline->source->streams.items), id};
     struct half *half = halves_meet(&timeline->halves, key, side);
-    const bool is_first = (int)half->side == side;
+    const bool is_first = half->side == side;
     if (is_first) {
-        half->record = new_record(event, KERNEL);
+        event_start_record(event, KERNELS, &half->record);
+        half->subject = subject;
         half->stream = event->stream;
+    }
+    // If the second of its two times is 0, both are.
+    if (clocks_outside_run(&timeline->clocks, event->stream) || (!is_first && !event->stream->cycles)) {
+        half->record.timing = OUTSIDE_RUN;
     }
     if (side == BEGIN_HALF) {
         read_begin(timeline, event, half);
@@ -146,30 +130,27 @@ void read_operation(struct timeline *timeline, const struct event *event) {
         half->record.end = event->time;
     }
     if (!is_first) {
-        finish_operation(timeline, half);
+        operations_finish(timeline, half);
         halves_release(&timeline->halves, half);
     }
 }
 
-void read_counter(struct timeline *timeline, const struct event *event) {
-    struct record record = new_record(event, COUNTER);
-    record.name = NAME(timeline, event, name);
+void operations_read_counter(struct timeline *timeline, const struct event *event) {
+    struct record record;
+    event_start_record(event, COUNTERS, &record);
+    record.name = NAME(event, name);
     record.agent_id = INTEGER(event, agent_id);
     record.queue_id = INTEGER(event, queue_id);
-    record.id = INTEGER(event, dispatch_id);
-    const bt_field *value = event_field(event, FIELD_value);
-    if (field_is_real(value)) {
-        const double real = field_real(value);
-        memcpy(&record.value, &real, sizeof real);
-        record.value_type = REAL_VALUE;
-    } else {
-        record.value = field_integer(value);
-        record.value_type = INTEGER_VALUE;
-    }
-    const struct launch *dispatch = launches_find(&timeline->dispatches, (struct key){record.process, record.id});
+    record.dispatch_id = INTEGER(event, dispatch_id);
+    const bt_field *value = FIELD(event, value);
+    record.is_real = field_is_real(value);
+    record.integer_value = field_integer(value);
+    record.real_value = record.is_real ? field_real(value) : (double)record.integer_value;
+    const struct launch *dispatch =
+        launches_find(&timeline->dispatches, (struct key){record.process, record.dispatch_id});
     if (dispatch) {
-        record.kernel_name = dispatch->kernel_name;
+        record.kernel_name = dispatch->work_name;
         record.ranges = dispatch->ranges;
     }
-    emit(timeline, &record);
+    timeline_emit(timeline, &record);
 }

@@ -1,31 +1,23 @@
-// Pairs rocTX events, and keeps the paths of ranges.h up to date.
+#include "ranges.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "fields.h"
+#include "event.h"
 #include "timeline.h"
 
 enum {
     // Started ranges end in any order, which rebuilds the path. Only the oldest count, to bound that work.
     MOST_STARTED_IN_PATH = 32,
     LONGEST_HISTORY = 1 << 16,
+    // The ranges of several threads combine in ever new ways, so past this many paths only one thread counts.
+    MOST_PATHS_TO_COMBINE = 1 << 18,
 };
 
-static int64_t extend(struct paths *paths, int64_t parent, int64_t name) {
-    const struct key key = {parent, name};
-    const size_t known = map_get(&paths->by_parent_and_name, key);
-    if (known != NOWHERE) {
-        return (int64_t)known;
-    }
-    *APPEND(paths->nodes) = (struct path){parent, name};
-    map_put(&paths->by_parent_and_name, key, paths->nodes.count);
-    return (int64_t)paths->nodes.count;
-}
-
-static void set_path(struct range_set *set, const struct event *event, int64_t path) {
+static void set_path(struct range_set *set, const struct event *event, int32_t path) {
     set->path = path;
     // Only a kernel event can tell of a launch that no traced call made.
-    if (!(event->process->domains & BIT(KERNEL_EVENTS))) {
+    if (!(event->process->subjects & BIT(KERNEL_EVENT))) {
         return;
     }
     if (set->history.count == LONGEST_HISTORY) {
@@ -36,7 +28,10 @@ static void set_path(struct range_set *set, const struct event *event, int64_t p
     *APPEND(set->history) = (struct range_change){event->time, path};
 }
 
-int64_t range_set_path_at(const struct range_set *set, int64_t time) {
+static int32_t path_at(const struct range_set *set, int64_t time) {
+    if (time == NOW) {
+        return set->path;
+    }
     size_t low = 0;
     for (size_t high = set->history.count; low < high;) {
         const size_t middle = (low + high) / 2;
@@ -49,39 +44,61 @@ int64_t range_set_path_at(const struct range_set *set, int64_t time) {
     return low ? set->history.items[low - 1].path : 0;
 }
 
-void range_set_free(struct range_set *set) {
-    free(set->open.items);
-    free(set->history.items);
+int32_t ranges_around(struct timeline *timeline, const struct thread *thread, int64_t time) {
+    return paths_join(&timeline->paths, path_at(&thread->process->started, time), path_at(&thread->pushed, time));
 }
 
-int64_t open_ranges(const struct process *process, const struct thread *thread) {
-    return process->started.path << 32 | thread->pushed.path;
+int32_t ranges_beside(struct timeline *timeline, const struct thread *thread, int64_t time) {
+    struct thread *const *others = thread->process->annotators;
+    int32_t path = 0;
+    for (size_t at = 0; at < MOST_ANNOTATORS && others[at]; at++) {
+        if (others[at] != thread && (!path || timeline->paths.nodes.count < MOST_PATHS_TO_COMBINE)) {
+            path = paths_join(&timeline->paths, path, path_at(&others[at]->pushed, time));
+        }
+    }
+    return path;
+}
+
+// When all places are taken, a thread that has no open range gives up its own.
+static void add_annotator(struct process *process, struct thread *thread) {
+    struct thread **place = NULL;
+    for (size_t at = 0; at < MOST_ANNOTATORS; at++) {
+        struct thread **annotator = &process->annotators[at];
+        if (!*annotator || *annotator == thread) {
+            place = annotator;
+            break;
+        }
+        place = (*annotator)->pushed.path ? place : annotator;
+    }
+    if (place) {
+        *place = thread;
+    }
 }
 
 static void emit_range(struct timeline *timeline, const struct process *process, const struct range_set *set,
-                       const struct open_range *range, bool finished) {
-    emit(timeline, &(struct record){.kind = RANGE,
-                                    .domain = ROCTX,
-                                    .process = process->number,
-                                    .name = range->name,
-                                    .begin = range->begin,
-                                    .end = process->last_time,
-                                    .finished = finished,
-                                    .ranges = range->outer_ranges,
-                                    .thread_id = range->thread_id,
-                                    .id = range->id,
-                                    .value_type = set == &process->started ? INTEGER_VALUE : NO_VALUE});
+                       const struct open_range *range, enum timing timing) {
+    timeline_emit(timeline, &(struct record){.table = RANGES,
+                                             .domain = range->domain,
+                                             .process = process->number,
+                                             .name = range->name,
+                                             .begin = range->begin,
+                                             .end = process->last_time,
+                                             .timing = timing,
+                                             .ranges = range->outer_ranges,
+                                             .thread_id = range->thread_id,
+                                             .range_id = range->id,
+                                             .is_started = set == &process->started});
 }
 
-void abandon_ranges(struct timeline *timeline, const struct process *process, const struct range_set *set) {
+void ranges_abandon(struct timeline *timeline, const struct process *process, const struct range_set *set) {
     for (size_t at = set->open.count; at-- > 0;) {
-        emit_range(timeline, process, set, &set->open.items[at], false);
+        emit_range(timeline, process, set, &set->open.items[at], UNFINISHED);
     }
 }
 
 // The range that the event ends, or NOWHERE.
 static size_t find_ended(const struct range_set *set, const struct event *event) {
-    const int64_t id = INTEGER(event, range_id);
+    const uint64_t id = INTEGER(event, range_id);
     size_t at = set->open.count - 1;
     while (at != NOWHERE && set->open.items[at].id != id) {
         at--;
@@ -89,40 +106,47 @@ static size_t find_ended(const struct range_set *set, const struct event *event)
     return at;
 }
 
-static int64_t started_path(struct paths *paths, const struct range_set *set) {
-    int64_t path = 0;
+static int32_t started_path(struct paths *paths, const struct range_set *set) {
+    int32_t path = 0;
     for (size_t at = 0; at < set->open.count && at < MOST_STARTED_IN_PATH; at++) {
-        path = extend(paths, path, set->open.items[at].name);
+        path = paths_extend(paths, path, set->open.items[at].name);
     }
     return path;
 }
 
-void read_roctx(struct timeline *timeline, const struct event *event) {
-    const enum role role = event->type->role;
-    struct record record = new_record(event, role == ROCTX_MARK ? MARK : STRAY_END);
+void ranges_read(struct timeline *timeline, const struct event *event) {
+    const enum subject subject = event->type->subject;
+    struct paths *paths = &timeline->paths;
+    struct record record;
+    event_start_record(event, subject == MARK ? MARKS : STRAY_ENDS, &record);
     record.thread_id = INTEGER(event, thread_id);
-    record.name = NAME(timeline, event, message);
-    struct thread *thread = thread_of(timeline, event->process, record.thread_id);
-    record.ranges = open_ranges(event->process, thread);
-    struct range_set *set = role == ROCTX_START || role == ROCTX_STOP ? &event->process->started : &thread->pushed;
+    record.name = NAME(event, message);
+    struct thread *thread = processes_thread(&timeline->processes, event->process, record.thread_id);
+    record.ranges = ranges_around(timeline, thread, NOW);
+    const bool is_pushed = subject == PUSHED_RANGE;
+    struct range_set *set = is_pushed ? &thread->pushed : &event->process->started;
 
-    if (role == ROCTX_PUSH || role == ROCTX_START) {
-        *APPEND(set->open) =
-            (struct open_range){record.name, event->time, INTEGER(event, range_id), record.thread_id, record.ranges};
-        set_path(set, event,
-                 role == ROCTX_PUSH ? extend(&timeline->paths, set->path, record.name)
-                                    : started_path(&timeline->paths, set));
+    if (subject != MARK && !event->type->is_end) {
+        *APPEND(set->open) = (struct open_range){
+            event->time, INTEGER(event, range_id), record.thread_id, record.name, record.ranges, record.domain};
+        if (is_pushed && !set->path) {
+            add_annotator(event->process, thread);
+        }
+        set_path(set, event, is_pushed ? paths_extend(paths, set->path, record.name) : started_path(paths, set));
         return;
     }
-    const size_t ended = role == ROCTX_MARK ? NOWHERE : find_ended(set, event);
+    const size_t ended = subject == MARK ? NOWHERE : find_ended(set, event);
     if (ended == NOWHERE) {
-        emit(timeline, &record);
+        timeline_emit(timeline, &record);
         return;
     }
     struct open_range *range = &set->open.items[ended];
-    emit_range(timeline, event->process, set, range, true);
+    emit_range(timeline, event->process, set, range, SOUND);
     memmove(range, range + 1, (--set->open.count - ended) * sizeof *range);
-    set_path(set, event,
-             role == ROCTX_POP ? timeline->paths.nodes.items[set->path - 1].parent
-                               : started_path(&timeline->paths, set));
+    set_path(set, event, is_pushed ? paths->nodes.items[set->path - 1].parent : started_path(paths, set));
+}
+
+void range_set_free(struct range_set *set) {
+    free(set->open.items);
+    free(set->history.items);
 }

@@ -1,55 +1,93 @@
-// What the reader hands to Python, in arrays that numpy takes as they are.
+// The tables of the model, and their columns. tables.py learns them from here, and says what they mean.
 #pragma once
 
-#include <stddef.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-// library.py has the same list.
-enum kind {
-    CALL,
-    KERNEL,
-    COPY,
-    BARRIER,
-    RANGE,
-    MARK,
-    COUNTER,
-    BUSY,          // GPU time that no earlier BUSY covers, with the operation that ended it.
-    IDLE,          // A gap on a GPU, with the operation that ended it. `value` is `ranges` of the one before.
-    PROCESS,       // A new process: `id` is its folder, `thread_id` its pid and `value` its rank.
-    PROCESS_NAME,
-    LOSS,          // `value` events, for the reason in `name`.
-    STRAY_END,     // An end that has no begin.
-    KIND_COUNT,
+// The types of columns. An optional number is ABSENT where it is unknown.
+typedef uint16_t column_u16;
+typedef uint32_t column_u32;
+typedef uint64_t column_u64;
+typedef int32_t column_i32;
+typedef int64_t column_i64;
+typedef int64_t column_optional;
+typedef double column_f64;
+typedef bool column_flag;
+typedef int64_t column_time;
+typedef int64_t column_optional_time;
+typedef int32_t column_text; // A number in the table of names, in which 0 is "".
+typedef int32_t column_path; // See paths.h.
+typedef int32_t column_process;
+typedef uint8_t column_domain;
+typedef uint8_t column_timing;
+
+#define ABSENT INT64_MIN
+
+// Timing of tables.py.
+enum timing { SOUND, UNFINISHED, REVERSED, OUTSIDE_RUN };
+
+// clang-format off
+#define PERIOD_COLUMNS(C) C(process, process) C(begin, time) C(end, time) C(ranges, path)
+#define SPAN_COLUMNS(C) PERIOD_COLUMNS(C) C(order, i32) C(domain, domain) C(name, text) C(timing, timing)
+#define LAUNCH_COLUMNS(C) C(thread_id, u32) C(launch_time, optional_time) C(launch_return, optional_time)
+#define WORK_COLUMNS(C) \
+    SPAN_COLUMNS(C) LAUNCH_COLUMNS(C) C(correlation_id, u64) C(call_id, i64) C(other_ranges, path) \
+    C(agent_id, i64) C(queue_id, u32) C(stream_id, optional) C(internal, flag)
+
+// Fields of kernel_event_begin that a kernel takes over as they are.
+#define KERNEL_SHAPE(C) \
+    C(grid_x, u32) C(grid_y, u32) C(grid_z, u32) C(workgroup_x, u16) C(workgroup_y, u16) C(workgroup_z, u16) \
+    C(lds_bytes, u32) C(scratch_bytes, u32) C(vgpr_count, u16) C(sgpr_count, u16)
+#define RESULT_COLUMNS(C) C(depth, i32) C(kernel_name, text) C(result, optional) C(result_name, text)
+#define VALUE_COLUMNS(C) C(is_real, flag) C(integer_value, u64) C(real_value, f64)
+#define IDENTITY_COLUMNS(C) C(folder, i32) C(pid, u32) C(rank, i32)
+
+#define CALL_COLUMNS(C) \
+    SPAN_COLUMNS(C) C(thread_id, u32) C(correlation_id, u64) C(call_id, i64) C(internal, flag) RESULT_COLUMNS(C)
+#define KERNEL_COLUMNS(C) WORK_COLUMNS(C) C(dispatch_id, u64) KERNEL_SHAPE(C)
+#define COPY_COLUMNS(C) WORK_COLUMNS(C) C(bytes, u64)
+#define MARK_COLUMNS(C) SPAN_COLUMNS(C) C(thread_id, u32)
+#define RANGE_COLUMNS(C) MARK_COLUMNS(C) C(is_started, flag) C(range_id, u64)
+#define COUNTER_COLUMNS(C) \
+    SPAN_COLUMNS(C) C(agent_id, i64) C(queue_id, u32) C(dispatch_id, u64) C(kernel_name, text) VALUE_COLUMNS(C)
+#define MEMORY_OP_COLUMNS(C) SPAN_COLUMNS(C) C(correlation_id, u64) C(agent_id, i64) C(bytes, u64) C(address, u64)
+#define BUSY_COLUMNS(C) PERIOD_COLUMNS(C) C(agent_id, i64)
+#define GAP_COLUMNS(C) BUSY_COLUMNS(C) C(name, text) LAUNCH_COLUMNS(C) C(earlier_ranges, path)
+#define PROCESS_COLUMNS(C) C(process, process) C(name, text) C(end, time) IDENTITY_COLUMNS(C)
+
+#define TABLES(T) \
+    T(CALLS, calls, CALL_COLUMNS) \
+    T(KERNELS, kernels, KERNEL_COLUMNS) \
+    T(COPIES, copies, COPY_COLUMNS) \
+    T(BARRIERS, barriers, WORK_COLUMNS) \
+    T(RANGES, ranges, RANGE_COLUMNS) \
+    T(MARKS, marks, MARK_COLUMNS) \
+    T(COUNTERS, counters, COUNTER_COLUMNS) \
+    T(MEMORY_OPS, memory_ops, MEMORY_OP_COLUMNS) \
+    T(BUSY, busy, BUSY_COLUMNS) \
+    T(GAPS, gaps, GAP_COLUMNS) \
+    T(STRAY_ENDS, stray_ends, SPAN_COLUMNS) \
+    T(LONE_LAUNCHES, lone_launches, MARK_COLUMNS) \
+    T(PROCESSES, processes, PROCESS_COLUMNS) \
+    T(NEW_PROCESSES, new_processes, PROCESS_COLUMNS)
+
+// Every column, once.
+#define RECORD_FIELDS(C) \
+    KERNEL_COLUMNS(C) RESULT_COLUMNS(C) VALUE_COLUMNS(C) IDENTITY_COLUMNS(C) C(bytes, u64) C(address, u64) \
+    C(is_started, flag) C(range_id, u64) C(earlier_ranges, path)
+
+enum table {
+#define DECLARE(NAME, name, COLUMNS) NAME,
+    TABLES(DECLARE)
+#undef DECLARE
+    TABLE_COUNT
 };
 
-// DOMAINS of folders.py. Streams of any other kind have OTHER_DOMAIN.
-enum domain { ROCTX, HIP_API, HSA_API, KFD_API, KERNEL_EVENTS, HIP_ACTIVITY, HSA_ACTIVITY, COUNTERS, OTHER_DOMAIN };
-
-enum value_type { NO_VALUE, INTEGER_VALUE, REAL_VALUE };
-
-#define NO_TIME INT64_MIN
-
-// Fields of kernel_event_begin that a record takes over as they are.
-#define KERNEL_SHAPE(FIELD)                                                                              \
-    FIELD(grid_x) FIELD(grid_y) FIELD(grid_z) FIELD(workgroup_x) FIELD(workgroup_y) FIELD(workgroup_z) \
-    FIELD(lds_bytes) FIELD(scratch_bytes) FIELD(vgpr_count) FIELD(sgpr_count)
-
-// Texts are numbers in the reader's table of names, in which 0 is "". ranges.h explains `ranges`.
-// `order` is its place in its batch.
-// `id` is a dispatch's or a range's, and `value` is a result, a size or a counter's value.
-#define RECORD_FIELDS(FIELD)                                                                            \
-    FIELD(kind) FIELD(order) FIELD(domain) FIELD(process) FIELD(name) FIELD(begin) FIELD(end) FIELD(finished)       \
-    FIELD(ranges) FIELD(thread_id) FIELD(correlation_id) FIELD(depth) FIELD(agent_id) FIELD(queue_id)  \
-    FIELD(launch_time) FIELD(id) FIELD(value) FIELD(value_type) FIELD(result_name) FIELD(kernel_name) \
-    KERNEL_SHAPE(FIELD)
-
+// A row of any table, while it is put together.
 struct record {
-#define DECLARE(name) int64_t name;
+    enum table table;
+#define DECLARE(name, type) column_##type name;
     RECORD_FIELDS(DECLARE)
 #undef DECLARE
 };
-
-// In a batch, only a kernel's record goes on to the shape.
-static inline size_t record_size(int64_t kind) {
-    return kind == KERNEL ? sizeof(struct record) : offsetof(struct record, grid_x);
-}
+// clang-format on

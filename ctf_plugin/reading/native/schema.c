@@ -1,63 +1,73 @@
 #include "schema.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "fields.h"
 
-#define LENGTH(array) (sizeof(array) / sizeof *(array))
-
 static const struct {
-    const char *name;
-    enum role role;
-} ROLES[] = {
-    {"hip_op_begin", OPERATION_BEGIN},
-    {"hip_op_end", OPERATION_END},
-    {"hsa_op_begin", OPERATION_BEGIN},
-    {"hsa_op_end", OPERATION_END},
-    {"kernel_event_begin", OPERATION_BEGIN},
-    {"kernel_event_end", OPERATION_END},
-    {"counter", COUNTER_VALUE},
-    {"counter_float", COUNTER_VALUE},
-    {"roctx_mark", ROCTX_MARK},
-    {"roctx_push", ROCTX_PUSH},
-    {"roctx_pop", ROCTX_POP},
-    {"roctx_start", ROCTX_START},
-    {"roctx_stop", ROCTX_STOP},
-    {"process_name", NAMES_PROCESS},
-    {"events_lost", COUNTS_LOSS},
+    enum subject subject;
+    const char *begin;
+    const char *end;
+} EVENTS[] = {
+    {HIP_OPERATION, "hip_op_begin", "hip_op_end"},
+    {HSA_COPY, "hsa_op_begin", "hsa_op_end"},
+    {KERNEL_EVENT, "kernel_event_begin", "kernel_event_end"},
+    {MEMORY_OP, "memory_op_begin", "memory_op_end"},
+    {COUNTER, "counter", NULL},
+    {COUNTER, "counter_float", NULL},
+    {MARK, "roctx_mark", NULL},
+    {PUSHED_RANGE, "roctx_push", "roctx_pop"},
+    {STARTED_RANGE, "roctx_start", "roctx_stop"},
+    {PROCESS_NAME, "process_name", NULL},
 };
 
-// Only these calls are remembered, so that a polling loop cannot push a waiting launch out of memory.
-static const char *const LAUNCHING_WORDS[] = {"Launch", "Memcpy", "Memset", "Prefetch", "_async_copy"};
+// The first word that a function's name holds decides.
+static const struct {
+    const char *word;
+    enum effect effect;
+} EFFECTS[] = {
+    {"LaunchHostFunc", NO_EFFECT}, {"GraphLaunch", LAUNCHES_GRAPH},  {"Launch", LAUNCHES_KERNEL},
+    {"Memcpy", MOVES_DATA},        {"Memset", MOVES_DATA},           {"Prefetch", MOVES_DATA},
+    {"_async_copy", MOVES_DATA},   {"BeginCapture", BEGINS_CAPTURE}, {"EndCapture", ENDS_CAPTURE},
+};
 
 static const char *const FIELD_NAMES[] = {
-#define QUOTE(name) #name,
+#define QUOTE(name, type) #name,
     KNOWN_FIELDS(QUOTE)
 #undef QUOTE
 };
 
-static void classify_call(struct event_type *type, struct names *names, const char *name, const char *suffix,
-                          enum role role) {
-    const size_t length = strlen(name) - strlen(suffix);
-    if (strlen(name) < strlen(suffix) || strcmp(name + length, suffix) != 0) {
-        return;
+static enum effect effect_of(const char *name) {
+    for (size_t at = 0; at < LENGTH(EFFECTS); at++) {
+        if (strstr(name, EFFECTS[at].word)) {
+            return EFFECTS[at].effect;
+        }
     }
-    type->role = role;
-    type->function = names_intern(names, name, length);
-    for (size_t at = 0; at < LENGTH(LAUNCHING_WORDS); at++) {
-        type->launches |= strstr(name, LAUNCHING_WORDS[at]) != NULL;
+    return NO_EFFECT;
+}
+
+static void classify_call(struct event_type *type, struct names *names, const char *name, const char *suffix,
+                          bool is_end) {
+    const size_t length = strlen(name) - strlen(suffix);
+    if (strlen(name) >= strlen(suffix) && strcmp(name + length, suffix) == 0) {
+        type->subject = CALL;
+        type->is_end = is_end;
+        type->function = names_intern(names, name, length);
+        type->effect = effect_of(name);
     }
 }
 
-static void classify(struct event_type *type, struct names *names, const char *name, enum domain domain) {
-    if (domain == HIP_API || domain == HSA_API || domain == KFD_API) {
-        classify_call(type, names, name, domain == HIP_API ? "Begin" : "_begin", CALL_BEGIN);
-        classify_call(type, names, name, domain == HIP_API ? "End" : "_end", CALL_END);
+static void classify(struct event_type *type, struct names *names, const char *name, const struct domain *domain) {
+    if (domain->begin_suffix) {
+        classify_call(type, names, name, domain->begin_suffix, false);
+        classify_call(type, names, name, domain->end_suffix, true);
         return;
     }
-    for (size_t at = 0; at < LENGTH(ROLES); at++) {
-        if (strcmp(name, ROLES[at].name) == 0) {
-            type->role = ROLES[at].role;
+    for (size_t at = 0; at < LENGTH(EVENTS) && !type->subject; at++) {
+        type->is_end = EVENTS[at].end && strcmp(name, EVENTS[at].end) == 0;
+        if (type->is_end || strcmp(name, EVENTS[at].begin) == 0) {
+            type->subject = EVENTS[at].subject;
         }
     }
 }
@@ -81,9 +91,9 @@ static void locate_fields(struct event_type *type, const bt_event *event) {
 }
 
 struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
-                                        enum domain domain) {
+                                  const struct domain *domain) {
     const bt_event_class *class = bt_event_borrow_class_const(event);
-    const struct key key = {domain, (uintptr_t)class};
+    const struct key key = {(uintptr_t)domain, (uintptr_t)class};
     const size_t known = map_get(&schema->by_class, key);
     if (known != NOWHERE) {
         return &schema->types.items[known];
@@ -108,4 +118,9 @@ int64_t schema_integer(const struct event_type *type, const bt_event *event, enu
     const bt_field *found = schema_field(type, event, field);
     // Asking the library for a field's type costs more than asking for its value.
     return type->fields[field].is_unsigned ? (int64_t)bt_field_integer_unsigned_get_value(found) : field_integer(found);
+}
+
+void schema_free(struct schema *schema) {
+    free(schema->types.items);
+    free(schema->by_class.slots);
 }

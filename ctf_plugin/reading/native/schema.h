@@ -5,44 +5,48 @@
 
 #include "containers.h"
 #include "record.h"
+#include "request.h"
 
-enum role {
-    IGNORED,
-    CALL_BEGIN,
-    CALL_END,
-    OPERATION_BEGIN,
-    OPERATION_END,
-    COUNTER_VALUE,
-    ROCTX_MARK,
-    ROCTX_PUSH,
-    ROCTX_POP,
-    ROCTX_START,
-    ROCTX_STOP,
-    NAMES_PROCESS,
-    COUNTS_LOSS,
+enum subject {
+    NOTHING,
+    CALL,
+    HIP_OPERATION,
+    HSA_COPY,
+    KERNEL_EVENT,
+    MEMORY_OP,
+    COUNTER,
+    MARK,
+    PUSHED_RANGE,
+    STARTED_RANGE,
+    PROCESS_NAME
 };
 
-#define KNOWN_FIELDS(FIELD)                                                                              \
-    FIELD(thread_id) FIELD(correlation_id) FIELD(agent_id) FIELD(queue_id) FIELD(op_id) FIELD(op)       \
-    FIELD(kind) FIELD(bytes) FIELD(src_agent_id) FIELD(dst_agent_id) FIELD(dispatch_id) FIELD(submit_time) \
-    FIELD(kernel_name) FIELD(result) FIELD(name) FIELD(value) FIELD(message) FIELD(range_id)            \
-    FIELD(reason) FIELD(count) FIELD(sizeBytes) KERNEL_SHAPE(FIELD)
+// What a call does, as far as its name tells.
+enum effect { NO_EFFECT, LAUNCHES_KERNEL, LAUNCHES_GRAPH, MOVES_DATA, BEGINS_CAPTURE, ENDS_CAPTURE };
+
+// clang-format off
+#define KNOWN_FIELDS(F) \
+    F(thread_id,) F(correlation_id,) F(agent_id,) F(queue_id,) F(op_id,) F(op,) F(kind,) F(bytes,) \
+    F(src_agent_id,) F(dst_agent_id,) F(dispatch_id,) F(submit_time,) F(kernel_name,) F(result,) F(name,) \
+    F(value,) F(message,) F(range_id,) F(sizeBytes,) F(args,) F(operation,) F(location,) KERNEL_SHAPE(F)
 
 enum known_field {
-#define DECLARE(name) FIELD_##name,
+#define DECLARE(name, type) FIELD_##name,
     KNOWN_FIELDS(DECLARE)
 #undef DECLARE
-        KNOWN_FIELD_COUNT
+    KNOWN_FIELD_COUNT
 };
+// clang-format on
 
 struct event_type {
-    enum role role;
-    int64_t function;  // The name of a call.
-    bool launches;     // Whether a call can start GPU work.
+    enum subject subject;
+    bool is_end;
+    enum effect effect;
+    int32_t function; // The name of a call.
     struct {
         bool known;
         int64_t value;
-        int64_t name;
+        int32_t name;
     } latest_result;
     struct {
         bool present;
@@ -59,7 +63,8 @@ struct schema {
 
 // The result holds until the next call.
 struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
-                                        enum domain domain);
+                                  const struct domain *domain);
 
 const bt_field *schema_field(const struct event_type *type, const bt_event *event, enum known_field field);
 int64_t schema_integer(const struct event_type *type, const bt_event *event, enum known_field field);
+void schema_free(struct schema *schema);

@@ -204,6 +204,7 @@ static const bt_component_sink *add_sink(struct source *source) {
 // The functions below that give a string give NULL on success, and else the reason.
 
 EXPORT struct source *ctf_source_create(enum scrutiny scrutiny) {
+    GUARD(NULL)
     // Loading a plugin costs more than reading a small trace, so it is done once.
     static const bt_plugin *plugin;
     if (!plugin && bt_plugin_find("ctf", BT_TRUE, BT_TRUE, BT_TRUE, BT_TRUE, BT_FALSE, &plugin)) {
@@ -218,6 +219,7 @@ EXPORT struct source *ctf_source_create(enum scrutiny scrutiny) {
 }
 
 EXPORT const char *ctf_source_add_folder(struct source *source, const char *path) {
+    GUARD(NULL)
     char name[32];
     (void)snprintf(name, sizeof name, "folder %ld", (long)source->folder_count);
     const bt_component_class_source *class =
@@ -247,6 +249,7 @@ EXPORT const char *ctf_source_port_name(const struct source *source, size_t port
 
 // Stream number n reads port `ports[n]`.
 EXPORT const char *ctf_source_start(struct source *source, size_t count, const int64_t *ports, const int64_t *domains) {
+    GUARD(NULL)
     for (size_t at = 0; at < count; at++) {
         *APPEND(source->streams) =
             (struct stream){.folder = source->ports.items[ports[at]].folder, .domain = domains[at]};

@@ -7,11 +7,11 @@
 struct tally_row {
     int64_t first, second;
     int64_t count;
-    uint64_t total;  // Read as signed; an unsigned sum may wrap.
+    uint64_t total; // Read as signed; an unsigned sum may wrap.
     int64_t least, most;
     uint64_t bytes;
     double mean;
-    double spread;  // The sum of squared distances from the mean, by Welford's method.
+    double spread; // The sum of squared distances from the mean, by Welford's method.
 };
 
 struct tally {
@@ -19,7 +19,10 @@ struct tally {
     struct map by_key;
 };
 
-EXPORT struct tally *ctf_tally_create(void) { return allocate(sizeof(struct tally)); }
+EXPORT struct tally *ctf_tally_create(void) {
+    GUARD(NULL)
+    return allocate(sizeof(struct tally));
+}
 
 static struct tally_row *row_of(struct tally *tally, int64_t first, int64_t second) {
     const size_t known = map_get(&tally->by_key, (struct key){first, second});
@@ -32,8 +35,7 @@ static struct tally_row *row_of(struct tally *tally, int64_t first, int64_t seco
     return row;
 }
 
-// `columns` is four arrays of `count` numbers: the two parts of the key, the values, and sizes in bytes.
-EXPORT void ctf_tally_add(struct tally *tally, const int64_t *columns, size_t count) {
+static void add_rows(struct tally *tally, const int64_t *columns, size_t count) {
     for (size_t at = 0; at < count; at++) {
         struct tally_row *row = row_of(tally, columns[at], columns[count + at]);
         const int64_t value = columns[(2 * count) + at];
@@ -46,6 +48,12 @@ EXPORT void ctf_tally_add(struct tally *tally, const int64_t *columns, size_t co
         row->mean += distance / (double)row->count;
         row->spread += distance * ((double)value - row->mean);
     }
+}
+
+// `columns` is four arrays of `count` numbers: the two parts of the key, the values, and sizes in bytes.
+EXPORT void ctf_tally_add(struct tally *tally, const int64_t *columns, size_t count) {
+    GUARD()
+    add_rows(tally, columns, count);
 }
 
 // NULL follows the last.

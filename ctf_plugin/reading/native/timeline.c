@@ -2,140 +2,81 @@
 
 #include <stdlib.h>
 
-#include "fields.h"
+#include "calls.h"
+#include "event.h"
 #include "json.h"
+#include "operations.h"
 
-enum { RECORDS_PER_BATCH = 1 << 15, EVENTS_PER_BATCH = 1 << 17, ARGUMENT_BYTES_PER_BATCH = 1 << 20 };
+enum {
+    ROWS_PER_BATCH = 1 << 15,
+    EVENTS_PER_BATCH = 1 << 17,
+    ARGUMENT_BYTES_PER_BATCH = 1 << 20,
+    DISPATCHES_PER_PROCESS = 1 << 16,
+};
 
-const bt_field *event_field(const struct event *event, enum known_field field) {
-    return schema_field(event->type, event->stream->event, field);
-}
-
-int64_t intern_field(struct timeline *timeline, const bt_field *field) {
-    size_t length = 0;
-    const char *text = field_text(field, &length);
-    return length ? names_intern(&timeline->names, text, length) : 0;
-}
-
-// A dash stands for no name.
-int64_t intern_kernel_name(struct timeline *timeline, const bt_field *field) {
-    size_t length = 0;
-    const char *text = field_text(field, &length);
-    return length == 1 && *text == '-' ? 0 : names_intern(&timeline->names, text, length);
-}
-
-struct record new_record(const struct event *event, enum kind kind) {
-    return (struct record){.kind = kind,
-                           .domain = event->stream->domain,
-                           .process = event->process->number,
-                           .begin = event->time,
-                           .end = event->time,
-                           .finished = true,
-                           .launch_time = NO_TIME};
-}
-
-bool emit(struct timeline *timeline, struct record *record) {
-    const bool wanted = timeline->kinds & BIT(record->kind) && timeline->domains & BIT(record->domain);
-    if (wanted) {
-        record->order = timeline->batch_size++;
-        text_add(&timeline->batch[record->kind], (const char *)record, record_size(record->kind));
-    }
-    return wanted;
-}
-
-struct thread *thread_of(struct timeline *timeline, struct process *process, int64_t thread_id) {
-    if (process->latest_thread && process->latest_thread->id == thread_id) {
-        return process->latest_thread;
-    }
-    const struct key key = {process->number, thread_id};
-    size_t number = map_get(&timeline->thread_numbers, key);
-    if (number == NOWHERE) {
-        number = timeline->threads.count;
-        struct thread *thread = allocate(sizeof *thread);
-        *thread = (struct thread){.number = (int64_t)number, .id = thread_id, .process = process};
-        map_put(&timeline->thread_numbers, key, number);
-        *APPEND(timeline->threads) = thread;
-    }
-    process->latest_thread = timeline->threads.items[number];
-    return process->latest_thread;
-}
-
-static bool wants_rank(const struct timeline *timeline, int64_t rank) {
-    for (size_t at = 0; at < timeline->ranks.count; at++) {
-        if (timeline->ranks.items[at] == rank) {
+static bool wants_rank(const struct request *request, int64_t rank) {
+    for (size_t at = 0; at < request->rank_count; at++) {
+        if (request->ranks[at] == rank) {
             return true;
         }
     }
-    return timeline->ranks.count == 0;
+    return !request->ranks;
+}
+
+static void emit_process(struct timeline *timeline, const struct process *process, enum table table) {
+    tables_add(&timeline->tables, &(struct record){.table = table,
+                                                   .process = process->number,
+                                                   .name = process->name,
+                                                   .end = process->last_time,
+                                                   .folder = process->folder,
+                                                   .pid = process->pid,
+                                                   .rank = process->rank});
 }
 
 // NULL if its rank is not wanted.
 static struct process *process_of(struct timeline *timeline, const struct stream *stream) {
-    const struct key key = {(uint64_t)stream->folder << 32 | (uint32_t)stream->rank, stream->pid};
-    const size_t known = map_get(&timeline->process_numbers, key);
-    if (known != NOWHERE) {
-        return timeline->processes.items[known];
+    struct process *process = processes_find(&timeline->processes, stream);
+    if (!process && wants_rank(timeline->request, stream->rank)) {
+        process = processes_add(&timeline->processes, stream);
+        emit_process(timeline, process, NEW_PROCESSES);
     }
-    if (!wants_rank(timeline, stream->rank)) {
-        return NULL;
-    }
-    struct process *process = allocate(sizeof *process);
-    process->number = (int64_t)timeline->processes.count;
-    process->last_hip_copy_end = NO_TIME;
-    map_put(&timeline->process_numbers, key, timeline->processes.count);
-    *APPEND(timeline->processes) = process;
-    emit(timeline, &(struct record){.kind = PROCESS,
-                                    .domain = OTHER_DOMAIN,
-                                    .process = process->number,
-                                    .id = stream->folder,
-                                    .thread_id = stream->pid,
-                                    .value = stream->rank});
     return process;
 }
 
-static void read_process_name(struct timeline *timeline, const struct event *event) {
-    struct record record = new_record(event, PROCESS_NAME);
-    record.name = NAME(timeline, event, name);
-    emit(timeline, &record);
+static struct event event_of(struct timeline *timeline, const struct stream *stream) {
+    const struct domain *domain = &timeline->request->domains[stream->domain];
+    return (struct event){.stream = stream,
+                          .domain = domain,
+                          .type = schema_type_of(&timeline->schema, &timeline->names, stream->event, domain),
+                          .names = &timeline->names,
+                          .time = stream->time};
 }
 
-// Losses are written by a launcher, which is not a traced process and has no rank.
-static void read_loss(struct timeline *timeline, const struct event *event) {
-    emit(timeline, &(struct record){.kind = LOSS,
-                                    .domain = OTHER_DOMAIN,
-                                    .name = NAME(timeline, event, reason),
-                                    .value = INTEGER(event, count)});
+static bool has_possible_time(const struct timeline *timeline, const struct event *event) {
+    const uint64_t timed_by_gpu = BIT(HIP_OPERATION) | BIT(HSA_COPY) | BIT(KERNEL_EVENT) | BIT(COUNTER);
+    return !(timed_by_gpu & BIT(event->type->subject)) || !clocks_outside_run(&timeline->clocks, event->stream);
 }
 
 static void read_event(struct timeline *timeline, const struct stream *stream) {
-    struct event event = {.stream = stream, .time = stream->time};
-    event.type = schema_type_of(&timeline->schema, &timeline->names, stream->event, stream->domain);
-    if (event.type->role == COUNTS_LOSS) {
-        read_loss(timeline, &event);
-        return;
-    }
-    event.process = event.type->role == IGNORED ? NULL : process_of(timeline, stream);
+    struct event event = event_of(timeline, stream);
+    event.process = event.type->subject == NOTHING ? NULL : process_of(timeline, stream);
     if (!event.process) {
         return;
     }
-    event.process->last_time = event.time;
-    switch (event.type->role) {
-        case CALL_BEGIN:
-        case CALL_END:
-            read_call(timeline, &event);
-            break;
-        case OPERATION_BEGIN:
-        case OPERATION_END:
-            read_operation(timeline, &event);
-            break;
-        case COUNTER_VALUE:
-            read_counter(timeline, &event);
-            break;
-        case NAMES_PROCESS:
-            read_process_name(timeline, &event);
-            break;
-        default:
-            read_roctx(timeline, &event);
+    if (has_possible_time(timeline, &event)) {
+        event.process->last_time = event.time;
+    }
+    switch (event.type->subject) {
+    case CALL: calls_read(timeline, &event); break;
+    case COUNTER: operations_read_counter(timeline, &event); break;
+    case MARK:
+    case PUSHED_RANGE:
+    case STARTED_RANGE: ranges_read(timeline, &event); break;
+    case PROCESS_NAME:
+        event.process->name = NAME(&event, name);
+        emit_process(timeline, event.process, NEW_PROCESSES);
+        break;
+    default: operations_read(timeline, &event);
     }
 }
 
@@ -147,66 +88,110 @@ static void abandon_halves(struct timeline *timeline, const struct stream *strea
         if (half->side == FREE_HALF || half->stream != stream) {
             continue;
         }
-        half->record.finished = false;
+        half->record.timing = half->record.timing == SOUND ? UNFINISHED : half->record.timing;
         if (half->side == END_HALF) {
-            half->record.kind = STRAY_END;
-            emit(timeline, &half->record);
+            half->record.table = STRAY_ENDS;
+            timeline_emit(timeline, &half->record);
         } else if (stream) {
-            half->record.end = stream->time;
-            finish_operation(timeline, half);
+            const bool is_possible = !clocks_outside_run(&timeline->clocks, stream);
+            half->record.end = is_possible ? stream->time : half->record.begin;
+            operations_finish(timeline, half);
         } else {
             half->record.end = half->thread->process->last_time;
-            finish_call(timeline, half);
+            calls_finish(timeline, half);
         }
         halves_release(&timeline->halves, half);
     }
 }
 
-static void abandon_everything(struct timeline *timeline) {
-    abandon_halves(timeline, NULL);
-    for (size_t at = 0; at < timeline->threads.count; at++) {
-        abandon_ranges(timeline, timeline->threads.items[at]->process, &timeline->threads.items[at]->pushed);
-    }
-    for (size_t at = 0; at < timeline->processes.count; at++) {
-        twins_release_held(timeline, timeline->processes.items[at]);
-        abandon_ranges(timeline, timeline->processes.items[at], &timeline->processes.items[at]->started);
+static void end_stream(struct timeline *timeline, const struct stream *stream) {
+    abandon_halves(timeline, stream);
+    const struct domain *domain = &timeline->request->domains[stream->domain];
+    struct process *process = processes_find(&timeline->processes, stream);
+    if (process && domain->launches_work && domain->is_read) {
+        joining_end_call_stream(timeline, process);
     }
 }
 
-// `source` has been started. `kinds` and `domains` have a bit for each that is wanted.
-EXPORT struct timeline *ctf_timeline_create(struct source *source, uint64_t kinds, uint64_t domains,
-                                            const int64_t *ranks, size_t rank_count, bool with_arguments) {
-    struct timeline *timeline = allocate(sizeof *timeline);
-    timeline->source = source;
-    timeline->kinds = kinds | BIT(PROCESS) | BIT(PROCESS_NAME);
-    timeline->domains = domains | BIT(OTHER_DOMAIN);
-    timeline->with_arguments = with_arguments;
-    timeline->halves.first_free = NOWHERE;
-    names_intern(&timeline->names, "", 0);
-    for (size_t at = 0; at < rank_count; at++) {
-        *APPEND(timeline->ranks) = ranks[at];
+static void end_trace(struct timeline *timeline) {
+    const struct processes *processes = &timeline->processes;
+    abandon_halves(timeline, NULL);
+    for (size_t at = 0; at < processes->threads.count; at++) {
+        ranges_abandon(timeline, processes->threads.items[at]->process, &processes->threads.items[at]->pushed);
     }
-    for (size_t at = 0; at < source->streams.count; at++) {
-        struct stream *stream = &source->streams.items[at];
-        // A file of a timeline domain belongs to one process.
-        if (stream->event && stream->domain != OTHER_DOMAIN) {
-            struct process *process = process_of(timeline, stream);
-            if (process) {
-                process->domains |= BIT(stream->domain) & domains;
-            } else {
-                source_drop(stream);
-            }
+    for (size_t at = 0; at < processes->all.count; at++) {
+        struct process *process = processes->all.items[at];
+        twins_release_held(timeline, process);
+        joining_release_all(timeline, process);
+        ranges_abandon(timeline, process, &process->started);
+        emit_process(timeline, process, PROCESSES);
+    }
+    joining_finish(timeline);
+}
+
+// A file that has spans belongs to one process, and its first event tells what it holds.
+static void meet_stream(struct timeline *timeline, struct stream *stream, const struct event *first) {
+    struct process *process = process_of(timeline, stream);
+    if (process) {
+        process->subjects |= first->domain->gives_rows ? BIT(first->type->subject) : 0;
+        process->call_domains |= first->domain->begin_suffix ? BIT(stream->domain) : 0;
+        process->early_work.call_streams += first->domain->launches_work && first->domain->is_read;
+    }
+    if (!process || !first->domain->is_read) {
+        source_drop(stream);
+    }
+}
+
+static int64_t meet_streams(struct timeline *timeline) {
+    struct stream *streams = timeline->source->streams.items;
+    const size_t count = timeline->source->streams.count;
+    const int64_t without_spans = (int64_t)timeline->request->domain_count - 1;
+    for (size_t at = 0; at < count; at++) {
+        if (streams[at].event && streams[at].domain == without_spans) {
+            clocks_learn(&timeline->clocks, &streams[at]);
         }
     }
-    timeline->calls = launches_for(timeline->processes.count);
-    timeline->dispatches = launches_for(timeline->processes.count);
+    int64_t start = ABSENT;
+    for (size_t at = 0; at < count; at++) {
+        if (!streams[at].event) {
+            continue;
+        }
+        const struct event first = event_of(timeline, &streams[at]);
+        if (has_possible_time(timeline, &first) && (start == ABSENT || first.time < start)) {
+            start = first.time;
+        }
+        if (streams[at].domain != without_spans) {
+            meet_stream(timeline, &streams[at], &first);
+        }
+    }
+    return start;
+}
+
+// `source` has been started.
+EXPORT struct timeline *ctf_timeline_create(struct source *source, const struct request *request) {
+    GUARD(NULL)
+    struct timeline *timeline = allocate(sizeof *timeline);
+    timeline->source = source;
+    timeline->request = request;
+    timeline->tables.wanted = request->tables | BIT(NEW_PROCESSES);
+    timeline->halves.first_free = NOWHERE;
     return timeline;
+}
+
+// Gives the time of the first event that can be believed, whatever is asked for, or ABSENT.
+EXPORT int64_t ctf_timeline_start(struct timeline *timeline) {
+    GUARD(ABSENT)
+    names_intern(&timeline->names, "", 0);
+    clocks_reserve(&timeline->clocks, timeline->source->folder_count);
+    const int64_t start = meet_streams(timeline);
+    joining_reserve(&timeline->joining, timeline->processes.all.count);
+    launches_reserve(&timeline->dispatches, DISPATCHES_PER_PROCESS, timeline->processes.all.count);
+    return start;
 }
 
 // What the latest ctf_timeline_read() gave, valid until the next. library.py mirrors it.
 struct batch {
-    const char *records[KIND_COUNT];
-    size_t record_counts[KIND_COUNT];
+    const struct columns *tables;
     char *const *names;
     size_t name_count;
     const struct path *paths;
@@ -214,73 +199,55 @@ struct batch {
     const char *arguments;
 };
 
-// Says whether another batch follows.
-EXPORT bool ctf_timeline_read(struct timeline *timeline, struct batch *batch) {
-    timeline->arguments.length = 0;
-    json_add(&timeline->arguments, "[");
-    bool more = true;
-    for (size_t seen = 0; more && seen < EVENTS_PER_BATCH && timeline->batch_size < RECORDS_PER_BATCH &&
+// Not inlined: a function that calls setjmp keeps its variables out of registers.
+__attribute__((noinline)) static bool fill_batch(struct timeline *timeline) {
+    for (size_t seen = 0; seen < EVENTS_PER_BATCH && timeline->tables.rows < ROWS_PER_BATCH &&
                           timeline->arguments.length < ARGUMENT_BYTES_PER_BATCH;
          seen++) {
         const struct stream *stream = source_next(timeline->source);
-        more = stream != NULL;
-        if (!more) {
-            abandon_everything(timeline);
-        } else if (stream->event) {
+        if (!stream) {
+            end_trace(timeline);
+            return false;
+        }
+        if (stream->event) {
             read_event(timeline, stream);
         } else {
-            abandon_halves(timeline, stream);
+            end_stream(timeline, stream);
         }
     }
+    return true;
+}
+
+// Says whether another batch follows.
+EXPORT bool ctf_timeline_read(struct timeline *timeline, struct batch *batch) {
+    GUARD(false)
+    if (batch->tables) {
+        tables_clear(&timeline->tables); // The first batch has the rows that starting gave, too.
+    }
+    timeline->arguments.length = 0;
+    json_add(&timeline->arguments, "[");
+    const bool more = fill_batch(timeline);
     json_close(&timeline->arguments, "]");
-    *batch = (struct batch){.names = timeline->names.strings.items,
+    *batch = (struct batch){.tables = timeline->tables.of,
+                            .names = timeline->names.strings.items,
                             .name_count = timeline->names.strings.count,
                             .paths = timeline->paths.nodes.items,
                             .path_count = timeline->paths.nodes.count,
                             .arguments = timeline->arguments.bytes};
-    for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
-        batch->records[kind] = timeline->batch[kind].bytes;
-        batch->record_counts[kind] = timeline->batch[kind].length / record_size(kind);
-        timeline->batch[kind].length = 0;
-    }
-    timeline->batch_size = 0;
     return more;
 }
 
-EXPORT const char *ctf_record_fields(void) {
-#define QUOTE(name) #name " "
-    return RECORD_FIELDS(QUOTE);
-#undef QUOTE
-}
-
 EXPORT void ctf_timeline_destroy(struct timeline *timeline) {
-    for (size_t at = 0; at < timeline->threads.count; at++) {
-        range_set_free(&timeline->threads.items[at]->pushed);
-        free(timeline->threads.items[at]);
-    }
-    for (size_t at = 0; at < timeline->processes.count; at++) {
-        range_set_free(&timeline->processes.items[at]->started);
-        free(timeline->processes.items[at]->lone_kernels.items);
-        free(timeline->processes.items[at]);
-    }
+    schema_free(&timeline->schema);
     names_free(&timeline->names);
+    paths_free(&timeline->paths);
+    clocks_free(&timeline->clocks);
+    processes_free(&timeline->processes);
     halves_free(&timeline->halves);
-    launches_free(&timeline->calls);
+    joining_free(&timeline->joining);
     launches_free(&timeline->dispatches);
-    free(timeline->ranks.items);
-    free(timeline->schema.types.items);
-    free(timeline->schema.by_class.slots);
-    free(timeline->paths.nodes.items);
-    free(timeline->paths.by_parent_and_name.slots);
-    free((void *)timeline->processes.items);
-    free((void *)timeline->threads.items);
-    free(timeline->gpus.items);
-    free(timeline->process_numbers.slots);
-    free(timeline->thread_numbers.slots);
-    free(timeline->gpu_numbers.slots);
-    for (enum kind kind = 0; kind < KIND_COUNT; kind++) {
-        free(timeline->batch[kind].bytes);
-    }
+    gpus_free(&timeline->gpus);
+    tables_free(&timeline->tables);
     free(timeline->arguments.bytes);
     free(timeline);
 }

@@ -1,0 +1,75 @@
+"""A reading's tables in a temporary file, for what must look at a trace twice or know its end first."""
+
+import functools
+import os
+import pickle
+from collections.abc import Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from ctf_plugin.reading.batches import Batch, Reading
+from ctf_plugin.reading.columns import spans_in, tables_of
+from ctf_plugin.reading.spans import Span
+from ctf_plugin.reading.tables import Table
+
+_WORK = np.dtype([("name", np.int32), ("count", np.int32)])
+_CALLS_PER_BLOCK = 1 << 12
+
+
+class KeptReading:
+    """What `Trace.keep` gives. Each loop over it starts anew, and decodes nothing."""
+
+    def __init__(self, reading: Reading, start: int, batches: IO[bytes], work: IO[bytes]) -> None:
+        self.start, self.legend = start, reading.legend
+        self._batches, self._work = batches, work  # `work` is an array of _WORK, indexed by call_id.
+        self._offsets: list[int] = []
+        self._work_block = functools.lru_cache(16)(self._read_work_block)
+        for batch in reading:
+            self._offsets.append(batches.tell())
+            pickle.dump({name: table.columns for name, table in batch.tables.items()}, batches)
+            self._note_work(batch["kernels"], batch["copies"])
+        self.processes = self.legend.processes_as_started()
+
+    def batches(self) -> Iterator[Batch]:
+        for offset in self._offsets:
+            self._batches.seek(offset)
+            tables = {name: Table(columns) for name, columns in pickle.load(self._batches).items()}
+            yield Batch(tables, tables, self.legend)
+
+    def spans(self, *types: type[Span]) -> Iterator[Any]:
+        """As `Trace.spans`."""
+        names = tables_of(types)
+        for batch in self.batches():
+            yield from spans_in({name: batch[name] for name in names}, self.legend)
+
+    def work_of(self, call_id: int) -> tuple[str, int] | None:
+        """The name of the first kernel or copy that a call launched, and how many it launched."""
+        number, place = divmod(call_id, _CALLS_PER_BLOCK)
+        block = self._work_block(number)
+        name, count = block[place] if place < len(block) else (0, 0)
+        return (self.legend.names[name], count) if count else None
+
+    def _read_work_block(self, number: int) -> list[tuple[int, int]]:
+        size = _CALLS_PER_BLOCK * _WORK.itemsize
+        return list(np.frombuffer(os.pread(self._work.fileno(), size, number * size), _WORK).tolist())
+
+    def _note_work(self, *tables: Table) -> None:
+        calls, names, order = (
+            np.concatenate([table[column][table["call_id"] > 0] for table in tables])
+            for column in ("call_id", "name", "order")
+        )
+        by_end = np.argsort(order)
+        calls, firsts, counts = np.unique(calls[by_end], return_index=True, return_counts=True)
+        names = names[by_end][firsts]
+        size = _CALLS_PER_BLOCK * _WORK.itemsize
+        for number in np.unique(calls // _CALLS_PER_BLOCK).tolist():
+            stored = os.pread(self._work.fileno(), size, number * size)
+            block = np.frombuffer(bytearray(stored.ljust(size, b"\0")), _WORK)
+            own = calls // _CALLS_PER_BLOCK == number
+            places = calls[own] % _CALLS_PER_BLOCK
+            block["name"][places] = np.where(block["count"][places], block["name"][places], names[own])
+            block["count"][places] += counts[own]
+            self._work.seek(number * size)
+            self._work.write(block.tobytes())
+            self._work.flush()

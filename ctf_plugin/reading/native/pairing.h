@@ -1,0 +1,33 @@
+// Remembers begins until their ends come, and ends until their begins do.
+#pragma once
+
+#include "containers.h"
+#include "record.h"
+#include "schema.h"
+
+enum side { FREE_HALF, BEGIN_HALF, END_HALF };
+
+struct half {
+    struct record record;
+    enum side side;
+    enum subject subject;
+    struct key key;
+    size_t next;                 // An earlier half with the same key, or the next free one.
+    const struct stream *stream; // Of an operation.
+    struct thread *thread;       // Of a call.
+    struct launch *launch;       // Of a call. Its place may have gone to a later one.
+    struct gpu *gpu;             // That an operation keeps busy.
+    bool began_in_hip_copy;
+    struct text arguments;
+};
+
+struct halves {
+    ARRAY(struct half) pool;
+    size_t first_free;
+    struct map by_key;
+};
+
+// Takes the other side's half for `key`, or adds one for this side. `side` of the result tells which.
+struct half *halves_meet(struct halves *halves, struct key key, enum side side);
+void halves_release(struct halves *halves, struct half *half);
+void halves_free(struct halves *halves);

@@ -1,0 +1,49 @@
+// The processes of the chosen ranks, and their threads.
+#pragma once
+
+#include "joining.h"
+#include "ranges.h"
+#include "source.h"
+#include "twins.h"
+
+enum { MOST_ANNOTATORS = 16 };
+
+struct process {
+    int32_t number;
+    int32_t folder;
+    uint32_t pid;
+    int32_t rank;
+    int32_t name;
+    int64_t last_time;
+    uint64_t subjects;     // One bit for each subject of its streams that give rows.
+    uint64_t call_domains; // One bit for each domain in which it has calls.
+    int64_t open_captures; // Of streams into graphs.
+    struct thread *latest_thread;
+    struct thread *annotators[MOST_ANNOTATORS]; // Threads that push ranges.
+    struct range_set started;
+    struct early_work early_work;
+    struct twins twins;
+};
+
+struct thread {
+    int64_t number;
+    uint32_t id;
+    struct process *process;
+    int32_t open_calls;
+    uint8_t outermost_domain;
+    bool is_the_programs; // It has made a call that the runtime never makes.
+    struct range_set pushed;
+};
+
+struct processes {
+    ARRAY(struct process *) all;
+    ARRAY(struct thread *) threads;
+    struct map numbers;
+    struct map thread_numbers;
+};
+
+// The process that wrote the stream's current packet, or NULL if it has not been added.
+struct process *processes_find(const struct processes *processes, const struct stream *stream);
+struct process *processes_add(struct processes *processes, const struct stream *stream);
+struct thread *processes_thread(struct processes *processes, struct process *process, uint32_t thread_id);
+void processes_free(struct processes *processes);

@@ -1,0 +1,25 @@
+// What Python asks of one pass. library.py mirrors it, and keeps it alive.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A stream of barectf_config/domains.yaml. A `struct stream` has its number as `domain`.
+struct domain {
+    const char *begin_suffix; // Of the events of its calls; NULL if it has none.
+    const char *end_suffix;
+    bool launches_work;
+    bool is_underlying; // The runtime makes such calls on the program's behalf.
+    bool is_read;       // It may be read only to add to the rows of another.
+    bool gives_rows;
+};
+
+struct request {
+    const struct domain *domains; // The last stands for every stream that has no spans.
+    size_t domain_count;
+    const int64_t *ranks; // NULL for all.
+    size_t rank_count;
+    uint64_t tables; // One bit for each that is wanted.
+    bool with_arguments;
+};

@@ -1,0 +1,64 @@
+"""What a reading is to give, and which streams it must decode for that."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from ctf_plugin.format.model import Stream
+from ctf_plugin.format.schema import span_streams, streams_of
+from ctf_plugin.reading.folders import DOMAINS
+from ctf_plugin.reading.library import NativeDomain, NativeRequest, integers
+from ctf_plugin.reading.tables import PERIOD_TABLES, SPAN_TABLES, table_types
+
+# The kinds of span whose events give each table's rows.
+_ORIGINS = {
+    **{table: (kind,) for kind, table in SPAN_TABLES.items()},
+    **dict.fromkeys((*PERIOD_TABLES, "lone_launches"), ("kernel", "copy")),
+    **dict.fromkeys(("stray_ends", "processes"), tuple(SPAN_TABLES)),
+}
+
+
+@dataclass(frozen=True)
+class ReadRequest:
+    tables: Collection[str]
+    domains: Collection[str] = DOMAINS
+    ranks: Collection[int] | None = None
+    arguments: bool = False
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.tables).difference(_ORIGINS):
+            raise ValueError(f"there is no table {min(unknown)!r}: choose from {', '.join(_ORIGINS)}")
+
+    def decoded_domains(self) -> set[str]:
+        """Those that give rows, and those that add to them: ranges, launches, and the calls around a call."""
+        launching = {name for name, stream in span_streams().items() if stream.launches_work}
+        decoded: set[str] = set()
+        for table in self.tables:
+            origins = set(streams_of(*_ORIGINS[table])).intersection(self.domains)
+            if origins or table == "lone_launches":
+                decoded |= origins | set(streams_of("range"))
+                decoded |= launching if table not in ("ranges", "marks") else set()
+                decoded.update(streams_of("call") if table == "calls" else ())
+                decoded.update(streams_of("kernel") if table == "counters" else ())
+        return decoded
+
+    def native(self) -> NativeRequest:
+        decoded = self.decoded_domains()
+        domains = [
+            _native_domain(stream, name in decoded, name in self.domains)
+            for name, stream in span_streams().items()
+        ]
+        domains.append(NativeDomain(is_read=True, gives_rows=True))
+        return NativeRequest(
+            (NativeDomain * len(domains))(*domains),
+            len(domains),
+            None if self.ranks is None else integers([*self.ranks, 0]),  # Never empty, so never NULL.
+            len(self.ranks or ()),
+            sum(1 << number for number, name in enumerate(table_types()) if name in self.tables),
+            self.arguments,
+        )
+
+
+def _native_domain(stream: Stream, is_read: bool, gives_rows: bool) -> NativeDomain:
+    patterns = stream.call_patterns
+    suffixes = [pattern.removeprefix("%s").encode() for pattern in patterns] if patterns else [None, None]
+    return NativeDomain(*suffixes, stream.launches_work, stream.underlying, is_read, gives_rows)

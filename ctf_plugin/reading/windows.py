@@ -1,0 +1,45 @@
+"""The one definition of a window of time."""
+
+import enum
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctf_plugin.reading.tables import PERIOD_TABLES, Table
+
+_NEVER = 2**63 - 1
+
+
+class SpanRule(enum.Enum):
+    """Which spans a window keeps. Either way they are kept whole."""
+
+    OVERLAPS = enum.auto()  # All that one would see there.
+    BEGINS_IN = enum.auto()  # The totals of adjacent windows add up.
+
+
+@dataclass(frozen=True)
+class TimeWindow:
+    since: int
+    until: int  # The first time that it does not hold.
+    rule: SpanRule
+
+    @classmethod
+    def between(cls, since: int | None, until: int | None, rule: SpanRule) -> "TimeWindow":
+        edges = -_NEVER if since is None else since, _NEVER if until is None else until
+        since, until = (min(max(edge, -_NEVER), _NEVER) for edge in edges)
+        return cls(since, until, rule)
+
+    def apply(self, name: str, table: Table) -> Table:
+        """Busy and idle periods are cut at the edges."""
+        if (self.since, self.until) == (-_NEVER, _NEVER) or not table.has("begin"):
+            return table
+        begin, end = table["begin"], table["end"]
+        if name in PERIOD_TABLES:
+            cut = table.with_columns(begin=np.maximum(begin, self.since), end=np.minimum(end, self.until))
+            return cut.where((end > self.since) & (begin < self.until))
+        if self.rule is SpanRule.BEGINS_IN:
+            return table.where((begin >= self.since) & (begin < self.until))
+        return table.where((np.maximum(begin, end) >= self.since) & (np.minimum(begin, end) < self.until))
+
+
+ALL_TIME = TimeWindow.between(None, None, SpanRule.OVERLAPS)

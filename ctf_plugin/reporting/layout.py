@@ -1,0 +1,40 @@
+"""What the text tables of several sections share."""
+
+from collections.abc import Iterable
+from itertools import islice
+
+from ctf_plugin.reporting.section import Json
+from ctf_plugin.reporting.tally import Statistics, StatisticsByName
+from ctf_plugin.text import duration, share
+
+HEADERS = ("share", "total", "count", "mean", "min", "max")
+
+
+def title(subject: str, count: int, top: int) -> str:
+    return f"{subject} (top {top:,} of {count:,})" if count > top else subject
+
+
+def cells(of: Statistics) -> list[str]:
+    """Those of HEADERS, from `total` on. A star marks a count that holds impossible times."""
+    count = f"{of.calls:,}{'*' if of.impossible else ''}"
+    if not of.count:
+        return ["-", count, "-", "-", "-"]
+    return [duration(of.total), count, duration(of.mean), duration(of.least), duration(of.most)]
+
+
+def rows(by_name: StatisticsByName, top: int) -> list[list[str]]:
+    whole = sum(of.total for of in by_name.values())
+    return [[share(of.total, whole), *cells(of), name] for name, of in islice(by_name.items(), top)]
+
+
+def sum_of(entries: Iterable[Json], key: str) -> int:
+    return sum(entry[key] for entry in entries)
+
+
+def gpu_name(report: Json, gpu: Json) -> str:
+    folders = report["folders"]
+    if len(folders) == 1:
+        return f"GPU {gpu['agent_id']}"
+    one_folder_per_host = len({folder["hostname"] for folder in folders}) == len(folders)
+    where = f"on {gpu['hostname']}" if one_folder_per_host else f"in {gpu['folder']}"
+    return f"GPU {gpu['agent_id']} {where}"

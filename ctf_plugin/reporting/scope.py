@@ -1,0 +1,67 @@
+"""Which rows a report counts. The reading has applied the window and the ranks; this adds --range."""
+
+import functools
+from fnmatch import fnmatchcase
+
+import numpy as np
+
+from ctf_plugin.reading.batches import Batch, Reading
+from ctf_plugin.reading.tables import Integers, Mask, Table, Timing
+
+
+class Scope:
+    """Of one folder."""
+
+    def __init__(self, reading: Reading, range_pattern: str | None) -> None:
+        (self.folder,) = reading.folders
+        self.reading, self.legend, self.range_pattern = reading, reading.legend, range_pattern
+        self.matches = functools.lru_cache(1 << 16)(self._name_matches)
+
+    def _name_matches(self, number: int) -> bool:
+        name, pattern = self.legend.names[number], self.range_pattern
+        return pattern is None or name == pattern or fnmatchcase(name, pattern)
+
+    def has_range(self) -> bool:
+        """Whether the pattern matched a range that was begun at any time."""
+        return any(map(self.matches, self.legend.all_range_names()))
+
+    def _inside(self, paths: Integers) -> Mask:
+        distinct, places = np.unique(paths, return_inverse=True)
+        inside = (any(map(self.matches, self.legend.range_names(path))) for path in distinct.tolist())
+        return np.fromiter(inside, bool, len(distinct))[places]
+
+    def in_range(self, name: str, table: Table) -> Table:
+        """A gap counts if the work on both sides of it does."""
+        if self.range_pattern is None:
+            return table
+        kept = self._inside(table["ranges"])
+        if name == "ranges":
+            kept |= np.fromiter(map(self.matches, table["name"].tolist()), bool, len(table))
+        elif name == "gaps":
+            kept &= self._inside(table["earlier_ranges"])
+        return table.where(kept)
+
+
+class Excerpt:
+    """The rows of one batch that count."""
+
+    def __init__(self, batch: Batch, scope: Scope) -> None:
+        self.batch = batch
+        self._scope = scope
+        self._selected: dict[str, Table] = {}
+        self._counted: dict[str, Table] = {}
+
+    def selected(self, name: str) -> Table:
+        """With the spans that have no end."""
+        if name not in self._selected:
+            self._selected[name] = self._scope.in_range(name, self.batch[name])
+        return self._selected[name]
+
+    def __getitem__(self, name: str) -> Table:
+        if name not in self._counted:
+            self._counted[name] = finished(self.selected(name))
+        return self._counted[name]
+
+
+def finished(table: Table) -> Table:
+    return table.where(table["timing"] != Timing.UNFINISHED) if table.has("timing") else table

@@ -1,0 +1,56 @@
+"""What a section of the report is, and what it is given. sections/__init__.py lists them."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.tally import StatisticsByName
+
+Json = dict[str, Any]
+Totals = dict[Any, Any]
+
+
+class Section:
+    """An instance sees one trace folder. The class speaks for the totals of all folders."""
+
+    tables: ClassVar[tuple[str, ...]] = ()  # Those of the model that `add` reads.
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope, self.legend = scope, scope.legend
+
+    def add(self, excerpt: Excerpt) -> None:
+        """Take in one batch."""
+
+    def totals(self) -> Iterable[tuple[Hashable, Any]]:
+        """What was found, with names in place of the legend's numbers, so that another host can use it.
+
+        Values with equal keys are merged with `+`, in any order: numbers, lists, arrays or `Statistics`.
+        """
+        return ()
+
+    @classmethod
+    def describe(cls, summary: "Summary") -> Json:
+        """Its keys of --json. `summary.report` has those of the sections before it."""
+        return {}
+
+    @classmethod
+    def render(cls, summary: "Summary", top: int) -> Iterator[str]:
+        """Its lines of text, with at most `top` rows in a table."""
+        return iter(())
+
+    @classmethod
+    def csv_tables(cls) -> tuple[str, ...]:
+        """The names that it offers to --table."""
+        return ()
+
+    @classmethod
+    def csv_table(cls, summary: "Summary", name: str) -> StatisticsByName:
+        raise NotImplementedError
+
+
+@dataclass
+class Summary:
+    totals: dict[type[Section], Totals]
+    selection: Json  # The options that limited it.
+    report: Json = field(default_factory=dict)  # What --json prints.

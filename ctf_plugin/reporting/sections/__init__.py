@@ -1,0 +1,36 @@
+"""The sections of the report, in the order in which it prints them. section.py says what one is."""
+
+from ctf_plugin.reporting.section import Section
+from ctf_plugin.reporting.sections.calls import CallTimes
+from ctf_plugin.reporting.sections.caveats import Caveats
+from ctf_plugin.reporting.sections.copies import CopyTimes
+from ctf_plugin.reporting.sections.counters import CounterTotals
+from ctf_plugin.reporting.sections.failures import Failures
+from ctf_plugin.reporting.sections.gpus import GpuTime
+from ctf_plugin.reporting.sections.headline import Headline
+from ctf_plugin.reporting.sections.kernels import KernelTimes
+from ctf_plugin.reporting.sections.latency import Latency
+from ctf_plugin.reporting.sections.longest_gaps import LongestGaps
+from ctf_plugin.reporting.sections.memory_ops import MemoryOpTimes
+from ctf_plugin.reporting.sections.overview import Overview
+from ctf_plugin.reporting.sections.ranges import RangeTimes
+from ctf_plugin.reporting.sections.ranks import RankTotals
+
+SECTIONS: tuple[type[Section], ...] = (
+    Overview,
+    Headline,
+    Caveats,
+    KernelTimes,
+    GpuTime,
+    LongestGaps,
+    Latency,
+    CopyTimes,
+    MemoryOpTimes,
+    CallTimes,
+    RangeTimes,
+    RankTotals,
+    CounterTotals,
+    Failures,
+)
+
+CSV_TABLES = {name: section for section in SECTIONS for name in section.csv_tables()}

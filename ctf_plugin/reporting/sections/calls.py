@@ -1,0 +1,37 @@
+"""The time in each function, with a table for each API."""
+
+from collections.abc import Iterator
+
+from ctf_plugin.format.schema import span_streams, streams_of
+from ctf_plugin.reporting.layout import HEADERS, rows, title
+from ctf_plugin.reporting.section import Json, Summary
+from ctf_plugin.reporting.tally import StatisticsByName
+from ctf_plugin.reporting.times_by_name import TimesByName
+from ctf_plugin.text import table
+
+
+class CallTimes(TimesByName):
+    tables = ("calls",)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        return {"api": cls.entries(list(cls.groups(summary)))}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        for domain in streams_of("call"):
+            calls = cls.by_name(summary, domain=domain)
+            heading = title(f"{span_streams()[domain].title} calls", len(calls), top)
+            if internal := sum(
+                of.calls for of in cls.by_name(summary, domain=domain, internal=True).values()
+            ):
+                heading += f"; the runtime made {internal:,} of {sum(of.calls for of in calls.values()):,}"
+            yield from table(heading, [*HEADERS, "function"], rows(calls, top))
+
+    @classmethod
+    def csv_tables(cls) -> tuple[str, ...]:
+        return streams_of("call")
+
+    @classmethod
+    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
+        return cls.by_name(summary, domain=name)

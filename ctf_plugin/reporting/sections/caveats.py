@@ -1,0 +1,130 @@
+"""What must be known before the tables are believed. How the run went comes from the trace's account."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ctf_plugin.format.schema import streams_of
+from ctf_plugin.reading import Process
+from ctf_plugin.reading.account import Account, FolderAccount, Life, sentences
+from ctf_plugin.reading.batches import Batch
+from ctf_plugin.reading.folders import domain_of
+from ctf_plugin.reading.launches import LaunchesWithoutWork
+from ctf_plugin.reading.tables import Timing
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.text import counted, listed
+
+_NOUNS = {
+    "kernels": ("kernel", "kernels"),
+    "copies": ("copy", "copies"),
+    "calls": ("call", "calls"),
+    "ranges": ("range", "ranges"),
+    "memory_ops": ("memory operation", "memory operations"),
+}
+_IMPOSSIBLE = {Timing.REVERSED: "an end before the begin", Timing.OUTSIDE_RUN: "a time outside the run"}
+
+
+class Caveats(Section):
+    tables = (*_NOUNS, *LaunchesWithoutWork.TABLES)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._odd_spans: Counter[tuple[Timing, str, bool]] = Counter()  # By table, and whether internal.
+        self._lone = LaunchesWithoutWork()
+
+    def add(self, excerpt: Excerpt) -> None:
+        for name in _NOUNS:
+            spans = excerpt.selected(name)
+            if np.count_nonzero(spans["timing"]):
+                odd = spans.where(spans["timing"] != Timing.SOUND)
+                internal = odd["internal"].tolist() if odd.has("internal") else [False] * len(odd)
+                timings = map(Timing, odd["timing"].tolist())
+                self._odd_spans.update(zip(timings, [name] * len(odd), internal, strict=True))
+        selected = {name: excerpt.selected(name) for name in LaunchesWithoutWork.TABLES}
+        self._lone.add(Batch(selected, selected, self.legend))
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        (account,) = self.scope.reading.account.folders
+        yield "accounts", [account]
+        yield "odd_spans", self._odd_spans
+        yield "lone_launches", list(self._lone.by_process().items()) if _expects_work(account) else []
+
+    @classmethod
+    def account(cls, summary: Summary) -> Account:
+        return Account(summary.totals[cls].get("accounts", []))
+
+    @classmethod
+    def _odd_count(cls, summary: Summary, *timings: Timing) -> int:
+        return sum(n for key, n in summary.totals[cls].get("odd_spans", {}).items() if key[0] in timings)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        account, start = cls.account(summary), summary.report["start_ns"]
+        lone: list[tuple[Process, int]] = summary.totals[cls].get("lone_launches", [])
+        return {
+            "losses": account.lost_events(),
+            "lost": [
+                {"unit": unit, "count": count, "at_least": at_least}
+                for unit, (count, at_least) in account.lost_items().items()
+            ],
+            "process_states": [_life(of, life, start) for of in account.folders for life in of.processes],
+            "launches_without_work": sum(count for _, count in lone),
+            "unfinished": cls._odd_count(summary, Timing.UNFINISHED),
+            "end_before_begin": cls._odd_count(summary, Timing.REVERSED),
+            "impossible_times": cls._odd_count(summary, *_IMPOSSIBLE),
+            "warnings": list(cls._lines(summary)),
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        return iter(summary.report["warnings"])
+
+    @classmethod
+    def _lines(cls, summary: Summary) -> Iterator[str]:
+        if summary.report["simulated"]:
+            yield "SIMULATED: the GPU was the stand-in driver, so GPU times say nothing about hardware"
+        yield from sentences(cls.account(summary), summary.report["start_ns"])
+        if lone := sorted(summary.totals[cls].get("lone_launches", []), key=lambda each: -each[1]):
+            launches = counted(sum(count for _, count in lone), "launch", "launches")
+            whose = listed((f"{process.name or 'process'} (pid {process.pid})" for process, _ in lone), 2)
+            yield f"NO GPU WORK is in the trace for {launches} of {whose}"
+        odd = summary.totals[cls].get("odd_spans", {})
+        for timing, fault in _IMPOSSIBLE.items():
+            if spans := _amounts(odd, timing):
+                yield f"IMPOSSIBLE TIMES, counted (*) but in no total: {spans} with {fault}"
+        if spans := _amounts(odd, Timing.UNFINISHED):
+            yield f"Not counted, for want of an end: {spans}"
+
+
+def _expects_work(account: FolderAccount) -> bool:
+    """A recording has the GPU work of its launches. Another tool's may have been asked for calls alone."""
+    folder = account.folder
+    has_kernels = any(domain_of(file.name) in streams_of("kernel") for file in folder.files())
+    return has_kernels or folder.env.get("source") == "record"
+
+
+def _amounts(odd: dict[tuple[Timing, str, bool], int], timing: Timing) -> str:
+    return listed(
+        counted(count, *nouns) + (" of the runtime's own" if internal else "")
+        for internal in (False, True)
+        for name, nouns in _NOUNS.items()
+        if (count := odd.get((timing, name, internal)))
+    )
+
+
+def _life(account: FolderAccount, life: Life, start: int) -> Json:
+    return {
+        "folder": account.folder.name,
+        "pid": life.pid,
+        "rank": life.rank,
+        "name": life.name,
+        "state": life.state.value,
+        "status": life.status,
+        "signal": life.signal,
+        "pauses": [
+            {"at_ns": each.begin - start, "duration_ns": each.end - each.begin} for each in life.pauses
+        ],
+    }

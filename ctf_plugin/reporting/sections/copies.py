@@ -1,0 +1,67 @@
+"""Copies and fills by kind, with their size and bandwidth."""
+
+from collections.abc import Hashable, Iterator
+
+from ctf_plugin.reading.tables import is_impossible
+from ctf_plugin.reporting.layout import HEADERS, rows, title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Summary
+from ctf_plugin.reporting.tally import Statistics, StatisticsByName, Tally, add_up, ranked
+from ctf_plugin.reporting.times_by_name import SpanGroup, TimesByName
+from ctf_plugin.text import size, table
+
+
+class CopyTimes(TimesByName):
+    tables = ("copies",)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._measurable = Tally()
+
+    def add(self, excerpt: Excerpt) -> None:
+        super().add(excerpt)
+        copies = excerpt["copies"]
+        copies = copies.where((copies["bytes"] > 0) & ~is_impossible(copies))
+        self._measurable.add_spans(copies["internal"], copies["name"], copies)
+
+    def totals(self) -> Iterator[tuple[Hashable, Statistics]]:
+        yield from super().totals()
+        for internal, name, statistics in self._measurable:
+            yield ("measurable", bool(internal), self.legend.names[name]), statistics
+
+    @classmethod
+    def _bandwidth(cls, summary: Summary, internal: bool | None = None) -> dict[str, float]:
+        totals = summary.totals[cls].items()
+        kinds = add_up(
+            (key[2], of) for key, of in totals if key[0] == "measurable" and internal in (None, key[1])
+        )
+        return {name: of.bytes * 1e9 / of.total for name, of in kinds.items() if of.total > 0}
+
+    @classmethod
+    def entries(cls, groups: list[tuple[SpanGroup, Statistics]]) -> list[Json]:
+        kinds = ranked((group.name, of) for group, of in groups)
+        return [of.entry(name) | {"bytes": of.bytes} for name, of in kinds.items()]
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        return {"copies": cls.entries(list(cls.groups(summary))), "bandwidth": cls._bandwidth(summary)}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        for internal, subject in ((False, "Copies"), (True, "The runtime's own copies")):
+            copies, bandwidth = cls.by_name(summary, internal=internal), cls._bandwidth(summary, internal)
+            shown = rows(copies, top)
+            for row, (name, of) in zip(shown, copies.items(), strict=False):
+                row[-1:-1] = (
+                    size(of.bytes) if of.bytes else "-",
+                    f"{size(bandwidth[name])}/s" if name in bandwidth else "-",
+                )
+            yield from table(title(subject, len(copies), top), [*HEADERS, "size", "bandwidth", "kind"], shown)
+
+    @classmethod
+    def csv_tables(cls) -> tuple[str, ...]:
+        return cls.tables
+
+    @classmethod
+    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
+        return cls.by_name(summary)

@@ -1,0 +1,127 @@
+"""Counter totals per kernel, and the ratios that follow from them."""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.tally import Tally
+from ctf_plugin.text import line_width, share, shorten
+
+_LOW_HALF = 0xFFFFFFFF
+
+
+class CounterTotals(Section):
+    tables = ("counters",)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._integers = Tally()
+        self._real_totals: dict[int, float] = defaultdict(float)
+        self._real_counts: Counter[int] = Counter()
+
+    def add(self, excerpt: Excerpt) -> None:
+        counters = excerpt["counters"]
+        if not len(counters):
+            return
+        # The halves of a value are added apart, since sums of 64-bit counters can overflow.
+        whole = counters.where(~counters["is_real"])
+        values = whole["integer_value"]
+        self._integers.add(whole["kernel_name"], whole["name"], values & _LOW_HALF, values >> 32)
+
+        real = counters.where(counters["is_real"])
+        keys, places = np.unique(
+            real["kernel_name"].astype(np.int64) << 32 | real["name"], return_inverse=True
+        )
+        totals, counts = np.bincount(places, real["real_value"]), np.bincount(places)
+        for key, total, count in zip(keys.tolist(), totals.tolist(), counts.tolist(), strict=True):
+            self._real_totals[key] += total
+            self._real_counts[key] += count
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        sums: list[tuple[int, int, int, float]] = [
+            (kernel, name, halves.count, (halves.bytes << 32) + halves.total)
+            for kernel, name, halves in self._integers
+        ]
+        sums += (
+            (key >> 32, key & _LOW_HALF, n, self._real_totals[key]) for key, n in self._real_counts.items()
+        )
+        names = self.legend.names
+        for kernel, name, count, total in sums:
+            yield (names[kernel], names[name]), np.array([count, total], object)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        kernels: dict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
+        for (kernel, name), (count, total) in summary.totals[cls].items():
+            kernels[kernel][name] = count, total
+        place = {kernel["name"]: at for at, kernel in enumerate(summary.report["kernels"])}
+        in_order = sorted(kernels, key=lambda kernel: place.get(kernel, len(place)))
+        return {"counters": [_describe(kernel, kernels[kernel]) for kernel in in_order]}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        kernels = summary.report["counters"]
+        if kernels:
+            yield from ("", title("Counters", len(kernels), top) + ", as the mean per dispatch")
+        width = line_width()
+        for of in kernels[:top]:
+            yield "  " + shorten(of["kernel"], width - 2)
+            ratios = {"L2 hit rate": of["l2_hit_rate"], "32-byte reads": of["read_32b_share"]}
+            items = [f"{label} {share(ratio)}" for label, ratio in ratios.items() if ratio is not None]
+            items += (
+                f"{shorten(value['name'], 60)} {_number(value['mean'])}" for value in of["values"][: 3 * top]
+            )
+            if len(of["values"]) > 3 * top:
+                items.append(f"and {len(of['values']) - 3 * top:,} more")
+            yield from _packed(items, width)
+
+
+def _describe(kernel: str, counters: dict[str, tuple[int, float]]) -> dict[str, Any]:
+    # Ratios use means, because two passes may have counted different numbers of dispatches.
+    means = {name: total / count for name, (count, total) in counters.items() if math.isfinite(total)}
+    hits, misses = _over_channels(means, "TCC_HIT"), _over_channels(means, "TCC_MISS")
+    reads, short_reads = (_over_channels(means, f"TCC_EA0?_RDREQ{size}") for size in ("", "_32B"))
+    return {
+        "kernel": kernel,
+        "l2_hit_rate": None if hits is None or misses is None else _share(hits, hits + misses),
+        "read_32b_share": None if reads is None or short_reads is None else _share(short_reads, reads),
+        "values": [
+            {"name": name, "count": count, "total": total if name in means else None, "mean": means.get(name)}
+            for name, (count, total) in sorted(counters.items())
+        ],
+    }
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
+
+
+def _over_channels(means: dict[str, float], pattern: str) -> float | None:
+    """A cache counter over all its channels, from the first of AMD's three spellings that is there."""
+    for suffix in ("_sum", "", r"\[\d+\]"):
+        if found := [mean for name, mean in means.items() if re.fullmatch(pattern + suffix, name)]:
+            return sum(found)
+    return None
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "not finite"
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _packed(items: list[str], width: int) -> Iterator[str]:
+    line = "  "
+    for item in items:
+        if line.strip() and len(line) + 3 + len(item) > width:
+            yield line
+            line = "  "
+        line += "   " + item
+    yield line

@@ -1,0 +1,99 @@
+"""Calls that returned an error, and the closing words on what the trace can vouch for."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ctf_plugin.reading import DOMAINS
+from ctf_plugin.reading.results import failed_calls, is_out_of_memory, result_name
+from ctf_plugin.reading.tables import ABSENT
+from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.sections.calls import CallTimes
+from ctf_plugin.reporting.sections.caveats import Caveats
+from ctf_plugin.text import counted, table
+
+
+class FailureKind(NamedTuple):
+    internal: bool
+    domain: str
+    function: str
+    result: int
+    result_name: str
+
+
+class Failures(Section):
+    tables = ("calls",)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._counts: Counter[tuple[Any, ...]] = Counter()
+        self._without_result = self._own_without_result = 0
+
+    def add(self, excerpt: Excerpt) -> None:
+        calls = excerpt["calls"]
+        unknown = calls["result"] == ABSENT
+        self._without_result += int(np.count_nonzero(unknown))
+        self._own_without_result += int(np.count_nonzero(unknown & ~calls["internal"]))
+        failed = failed_calls(calls, self.legend)
+        self._counts.update(failed.rows("internal", "domain", "name", "result", "result_name"))
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        yield "without_result", self._without_result
+        yield "own_without_result", self._own_without_result
+        names = self.legend.names
+        for (internal, domain, name, result, label), count in self._counts.items():
+            label = result_name(DOMAINS[domain], result, names[label])
+            yield FailureKind(internal, DOMAINS[domain], names[name], result, label), count
+
+    @classmethod
+    def _most_first(cls, summary: Summary, internal: bool) -> list[tuple[FailureKind, int]]:
+        totals = summary.totals[cls].items()
+        kinds = {key: n for key, n in totals if isinstance(key, FailureKind) and key.internal == internal}
+        return Counter(kinds).most_common()
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        return {
+            key: [
+                {"name": of.function, "result": of.result, "result_name": of.result_name, "calls": count}
+                for of, count in cls._most_first(summary, internal)
+            ]
+            for key, internal in (("failed_calls", False), ("failed_internal_calls", True))
+        } | {"calls_without_result": summary.totals[cls].get("without_result", 0)}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        failed = cls._most_first(summary, internal=False)
+        rows = ([f"{count:,}", _result(of), of.function] for of, count in failed[:top])
+        yield from table(title("Failed calls", len(failed), top), ["count", "result", "function"], rows)
+        if notes := list(cls._notes(summary)):
+            yield from ("", " ".join(notes))
+
+    @classmethod
+    def _notes(cls, summary: Summary) -> Iterator[str]:
+        report, account = summary.report, Caveats.account(summary)
+        calls = sum(of.calls for of in CallTimes.by_name(summary, internal=False).values())
+        if unknown := summary.totals[cls].get("own_without_result"):
+            yield f"The trace has no result for {unknown:,} of the program's {counted(calls, 'call')},"
+            yield "so failures may be missing."
+        elif calls and not report["failed_calls"]:
+            yield (
+                "No call failed." if not report["failed_internal_calls"] else "No call of the program failed."
+            )
+        if internal := sum(of["calls"] for of in report["failed_internal_calls"]):
+            yield f"The runtime's own calls gave {counted(internal, 'error')}, which --json lists."
+        if account.is_whole and not report["launches_without_work"]:
+            yield "The tracer lost no event."
+        elif not account.losses and any(
+            of.folder.env.get("source") == "record" and not of.has_lifecycle for of in account.folders
+        ):
+            yield "No loss was counted, but this older trace does not say whether its run ended."
+
+
+def _result(of: FailureKind) -> str:
+    name = of.result_name or str(of.result)
+    return f"out of memory ({name})" if is_out_of_memory(of.domain, of.function, of.result) else name

@@ -1,0 +1,58 @@
+"""What the program did, in one line. The runtime's own work is left out, so that more flags add nothing."""
+
+from collections.abc import Iterator
+
+from ctf_plugin.format.schema import span_streams, streams_of
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.sections.calls import CallTimes
+from ctf_plugin.reporting.sections.copies import CopyTimes
+from ctf_plugin.reporting.sections.kernels import KernelTimes
+from ctf_plugin.reporting.sections.memory_ops import MemoryOpTimes
+from ctf_plugin.reporting.sections.ranges import RangeTimes
+from ctf_plugin.reporting.tally import Statistics
+from ctf_plugin.reporting.times_by_name import TimesByName
+from ctf_plugin.text import counted, duration
+
+
+class Headline(Section):
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        kernels, copies = (_own(section, summary) for section in (KernelTimes, CopyTimes))
+        calls = {domain: _own(CallTimes, summary, domain).calls for domain in streams_of("call")}
+        outermost = next((domain for domain, count in calls.items() if count), None)
+        return {
+            "program": {
+                "kernels": kernels.calls,
+                "kernel_ns": kernels.total,
+                "copies": copies.calls,
+                "copy_ns": copies.total,
+                "calls": calls[outermost] if outermost else 0,
+                "api": outermost,
+            }
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        sections = KernelTimes, CopyTimes, MemoryOpTimes, CallTimes, RangeTimes
+        if not any(section.by_name(summary) for section in sections):
+            is_limited = any(limit is not None for limit in summary.selection.values())
+            yield "There is no finished call, kernel, copy or range" + (" in this part" if is_limited else "")
+            return
+        of = summary.report["program"]
+        calls = counted(of["calls"], f"{span_streams()[of['api']].title} call") if of["api"] else ""
+        kernels = _took(_own(KernelTimes, summary), "kernel", "kernels")
+        copies = _took(_own(CopyTimes, summary), "copy", "copies")
+        yield f"{kernels}; {copies}; {calls or 'no calls recorded'}"
+
+
+def _own(section: type[TimesByName], summary: Summary, domain: str | None = None) -> Statistics:
+    return sum(section.by_name(summary, domain=domain, internal=False).values(), Statistics())
+
+
+def _took(of: Statistics, noun: str, plural: str) -> str:
+    if not of.calls:
+        return f"no {plural} recorded"
+    if not of.impossible:
+        return f"{counted(of.calls, noun, plural)} took {duration(of.total)}"
+    timed = f"the {of.count:,} with a possible time took {duration(of.total)}"
+    return f"{counted(of.calls, noun, plural)}, of which {timed if of.count else 'none has a possible time'}"

@@ -1,0 +1,46 @@
+"""The program's kernels with the GPUs' idle gaps among them, and apart from them the runtime's own."""
+
+from collections.abc import Iterator
+
+from ctf_plugin.reporting.layout import HEADERS, cells, rows, title
+from ctf_plugin.reporting.section import Json, Summary
+from ctf_plugin.reporting.sections.gpus import GpuTime
+from ctf_plugin.reporting.tally import Statistics, StatisticsByName
+from ctf_plugin.reporting.times_by_name import SpanGroup, TimesByName
+from ctf_plugin.text import table
+
+
+class KernelTimes(TimesByName):
+    tables = ("kernels",)
+
+    @classmethod
+    def entries(cls, groups: list[tuple[SpanGroup, Statistics]]) -> list[Json]:
+        internal = {group.name for group, _ in groups if group.internal}
+        return [of | {"internal": True} if of["name"] in internal else of for of in super().entries(groups)]
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        return {"kernels": cls.entries(list(cls.groups(summary)))}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        kernels = cls.by_name(summary, internal=False)
+        ranked = list(zip((of.total for of in kernels.values()), rows(kernels, top), strict=False))
+        if ranked:
+            gaps = GpuTime.idle_by_decade(summary).items()
+            ranked += ((of.total, ["", *cells(of), f"[idle, {decade}]"]) for decade, of in gaps)
+        ranked.sort(key=lambda row: -row[0])
+        heading = title("Kernels", len(kernels), top) + ", with the GPUs' idle gaps ranked among them"
+        yield from table(heading, [*HEADERS, "kernel"], (row for _, row in ranked))
+
+        internal = cls.by_name(summary, internal=True)
+        heading = title("The runtime's own kernels", len(internal), top) + ", with which it copies and fills"
+        yield from table(heading, [*HEADERS[1:], "kernel"], (row[1:] for row in rows(internal, top)))
+
+    @classmethod
+    def csv_tables(cls) -> tuple[str, ...]:
+        return cls.tables
+
+    @classmethod
+    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
+        return cls.by_name(summary)

@@ -1,0 +1,86 @@
+"""The time from a kernel's launch to its start."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ctf_plugin.reading.tables import ABSENT, is_impossible
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary, Totals
+from ctf_plugin.reporting.tally import Statistics, Tally
+from ctf_plugin.text import counted, duration
+
+# Percentiles come from a histogram with bins 1% wide, so that memory stays flat.
+_BINS_PER_E = 100
+_BINS = 44 * _BINS_PER_E
+
+
+class Latency(Section):
+    tables = ("kernels",)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._histogram = np.zeros(_BINS, np.int64)
+        self._distances = Tally()  # By whether the kernel came first.
+        self._unknown = 0
+
+    def add(self, excerpt: Excerpt) -> None:
+        kernels = excerpt["kernels"]
+        kernels = kernels.where(~kernels["internal"] & ~is_impossible(kernels))
+        launched = kernels.where(kernels["launch_time"] != ABSENT)
+        waits = launched["begin"] - launched["launch_time"]
+        self._unknown += len(kernels) - len(launched)
+        self._distances.add(waits < 0, 0, np.abs(waits))
+        bins = np.rint(np.log(np.maximum(waits[waits >= 0], 1)) * _BINS_PER_E).astype(np.int64)
+        self._histogram += np.bincount(bins, minlength=_BINS)
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        yield "histogram", self._histogram
+        yield "unknown", self._unknown
+        yield from (("leads" if is_early else "waits", of) for is_early, _, of in self._distances)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        totals = summary.totals[cls]
+        waits, leads = totals.get("waits", Statistics()), totals.get("leads", Statistics())
+        if not waits.count + leads.count:
+            return {"launch_latency": None}
+        latency = {
+            "kernels": waits.count + leads.count,
+            "kernels_without_launch": totals["unknown"],
+            "kernels_before_launch": leads.count,
+            "max_before_launch_ns": leads.most if leads.count else None,
+            "total_ns": waits.total,
+            "min_ns": waits.least if waits.count else None,
+            "median_ns": _percentile(totals, 0.5) if waits.count else None,
+            "p99_ns": _percentile(totals, 0.99) if waits.count else None,
+            "max_ns": waits.most if waits.count else None,
+        }
+        return {"launch_latency": latency}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        if not (of := summary.report["launch_latency"]):
+            return
+        early, unknown = of["kernels_before_launch"], of["kernels_without_launch"]
+        title = f"From launch to start, for {counted(of['kernels'], 'kernel')}"
+        yield from ("", title + (f" ({unknown:,} more with no known launch)" if unknown else ""))
+        if early:
+            yield (
+                f"  {early:,} {'starts before its' if early == 1 else 'start before their'} launch, "
+                f"by up to {duration(of['max_before_launch_ns'])}, so the clocks of GPU and host disagree"
+            )
+        if waiting := of["kernels"] - early:
+            yield (
+                f"  {f'the other {waiting:,}: ' if early else ''}"
+                f"min {duration(of['min_ns'])}, median {duration(of['median_ns'])}, "
+                f"mean {duration(of['total_ns'] / waiting)}, 99% {duration(of['p99_ns'])}, "
+                f"max {duration(of['max_ns'])}"
+            )
+
+
+def _percentile(totals: Totals, share: float) -> int:
+    running = np.cumsum(totals["histogram"])
+    middle_of_bin = round(float(np.exp(np.searchsorted(running, share * running[-1]) / _BINS_PER_E)))
+    return int(min(max(middle_of_bin, totals["waits"].least), totals["waits"].most))

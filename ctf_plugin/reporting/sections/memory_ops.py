@@ -1,0 +1,27 @@
+"""The allocations and releases that a converted trace holds."""
+
+from collections.abc import Iterator
+
+from ctf_plugin.reporting.layout import HEADERS, rows, title
+from ctf_plugin.reporting.section import Json, Summary
+from ctf_plugin.reporting.times_by_name import TimesByName
+from ctf_plugin.text import size, table
+
+
+class MemoryOpTimes(TimesByName):
+    tables = ("memory_ops",)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        return {
+            "memory_ops": [of.entry(name) | {"bytes": of.bytes} for name, of in cls.by_name(summary).items()]
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        kinds = cls.by_name(summary)
+        shown = (
+            [*row[:-1], size(of.bytes) if of.bytes else "-", row[-1]]
+            for row, of in zip(rows(kinds, top), kinds.values(), strict=False)
+        )
+        yield from table(title("Memory operations", len(kinds), top), [*HEADERS, "size", "kind"], shown)

@@ -1,0 +1,108 @@
+"""What was read: the folders, the runs among them, and the part that was chosen."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+from ctf_plugin.reading.tables import is_impossible
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.text import counted, duration, listed, shorten
+
+
+class FolderExtent(NamedTuple):
+    about: Json  # Its entry in --json.
+    is_recording: bool
+    processes: int
+    start: int | None  # None if it has no event.
+    end: int
+
+
+class Overview(Section):
+    tables = ("calls", "kernels", "copies", "ranges", "memory_ops")
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._end = scope.reading.start or 0
+
+    def add(self, excerpt: Excerpt) -> None:
+        for spans in (excerpt.batch.whole[name] for name in self.tables):
+            self._end = int(spans.where(~is_impossible(spans))["end"].max(initial=self._end))
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        of = self.scope.folder
+        about = {"name": of.name, "hostname": of.hostname, "simulated": of.simulated, "repaired": of.repaired}
+        is_recording, processes = of.env.get("source") == "record", len(self.legend.processes)
+        yield "folders", [FolderExtent(about, is_recording, processes, self.scope.reading.start, self._end)]
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        folders: list[FolderExtent] = summary.totals[cls].get("folders", [])
+        runs = _runs(folders)
+        start = runs[0][0].start or 0 if runs else 0
+        return {
+            "folders": [folder.about for folder in folders],
+            "simulated": any(folder.about["simulated"] for folder in folders),
+            "start_ns": start,
+            "duration_ns": max((_end_of(run) for run in runs), default=start) - start,
+            "processes": sum(folder.processes for folder in folders),
+            "runs": [
+                {
+                    "folders": [folder.about["name"] for folder in run],
+                    "at_ns": (run[0].start or 0) - start,
+                    "duration_ns": _end_of(run) - (run[0].start or 0),
+                }
+                for run in runs
+            ],
+            "selection": summary.selection,
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        report = summary.report
+        runs, folders = report["runs"], report["folders"]
+        hosts = {folder["hostname"] for folder in folders}
+        where = min(hosts) if len(hosts) == 1 else counted(len(hosts), "host")
+        length = sum(run["duration_ns"] for run in runs)
+        line = f"{duration(length)} of {counted(report['processes'], 'process', 'processes')}"
+        line += f" on {where}" if where else ""
+        if len(runs) > 1:
+            if any(len(run["folders"]) > 1 for run in runs):
+                choice = "; ".join(listed(run["folders"], 2) for run in runs[:3])
+                advice = f"to see one, move its folders into a directory of their own: {choice}"
+            else:
+                choice = listed((run["folders"][0] for run in runs), 3)
+                advice = f"to see one, give its folder in place of the directory: {choice}"
+            line += f", in {len(runs):,} runs that are added together; {advice}"
+        elif len(folders) > 1:
+            line += f", in {len(folders):,} trace folders"
+        yield line
+        if limits := list(_limits(summary.selection)):
+            yield f"Limited to {'; '.join(limits)}"
+
+
+def _end_of(run: list[FolderExtent]) -> int:
+    return max(folder.end for folder in run)
+
+
+def _runs(folders: list[FolderExtent]) -> list[list[FolderExtent]]:
+    """A recording has one folder on each host. A conversion can have several, which overlap in time."""
+    runs: list[list[FolderExtent]] = []
+    hosts: set[str] = set()
+    for folder in sorted((each for each in folders if each.start is not None), key=lambda of: of.start or 0):
+        host = folder.about["hostname"]
+        if not runs or (host in hosts and (folder.is_recording or (folder.start or 0) >= _end_of(runs[-1]))):
+            runs.append([])
+            hosts.clear()
+        runs[-1].append(folder)
+        hosts.add(host)
+    return runs
+
+
+def _limits(selection: Json) -> Iterator[str]:
+    since, until, ranks = selection["from_ns"], selection["to_ns"], selection["ranks"]
+    if since is not None or until is not None:
+        yield f"the time from {duration(since or 0)} to {'the end' if until is None else duration(until)}"
+    if ranks is not None:
+        yield shorten(f"rank {', '.join(map(str, ranks))}", 60)
+    if selection["range"] is not None:
+        yield f'range "{shorten(selection["range"], 60)}"'

@@ -1,0 +1,60 @@
+"""Each rank's part of the totals."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ctf_plugin.reporting.layout import sum_of, title
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.sections.calls import CallTimes
+from ctf_plugin.reporting.sections.copies import CopyTimes
+from ctf_plugin.reporting.sections.kernels import KernelTimes
+from ctf_plugin.reporting.tally import Statistics
+from ctf_plugin.reporting.times_by_name import SpanGroup, TimesByName
+from ctf_plugin.text import duration, shorten, table
+
+_LISTS: dict[str, type[TimesByName]] = {"kernels": KernelTimes, "api": CallTimes, "copies": CopyTimes}
+
+
+class RankTotals(Section):
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        return ((process.rank, [process.hostname]) for process in self.legend.processes if process.rank >= 0)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        groups: dict[tuple[int, str], list[tuple[SpanGroup, Statistics]]] = defaultdict(list)
+        for key, section in _LISTS.items():
+            for group, statistics in section.groups(summary):
+                groups[group.rank, key].append((group, statistics))
+        return {
+            "ranks": [
+                {"rank": rank, "hostname": hosts[-1]}
+                | {key: section.entries(groups[rank, key]) for key, section in _LISTS.items()}
+                for rank, hosts in sorted(summary.totals[cls].items())
+            ]
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        ranks = summary.report["ranks"]
+        if len(ranks) < 2:
+            return
+        shown = sorted(ranks, key=lambda rank: -sum_of(_own_kernels(rank), "total_ns"))[:top]
+        total = {**summary.report, "rank": "total", "hostname": ""}
+        rows = map(_row, (*sorted(shown, key=lambda rank: rank["rank"]), total))
+        headers = ["rank", "host", "kernel time", "kernels", "copy time", "calls", "top kernel"]
+        yield from table(title("Ranks", len(ranks), top), headers, rows)
+
+
+def _own_kernels(rank: Json) -> list[Json]:
+    return [kernel for kernel in rank["kernels"] if not kernel.get("internal")]
+
+
+def _row(rank: Json) -> list[str]:
+    kernels = _own_kernels(rank)
+    return [
+        *(str(rank["rank"]), shorten(rank["hostname"], 24) if rank["hostname"] else ""),
+        *(duration(sum_of(kernels, "total_ns")), f"{sum_of(kernels, 'calls'):,}"),
+        *(duration(sum_of(rank["copies"], "total_ns")), f"{sum_of(rank['api'], 'calls'):,}"),
+        kernels[0]["name"] if kernels else "-",
+    ]

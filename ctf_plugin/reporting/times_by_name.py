@@ -1,0 +1,56 @@
+"""The base of the sections that add up one table's spans by name."""
+
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from ctf_plugin.reading import DOMAINS
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Section, Summary
+from ctf_plugin.reporting.tally import Statistics, StatisticsByName, Tally, ranked
+
+
+class SpanGroup(NamedTuple):
+    rank: int
+    domain: str
+    internal: bool
+    name: str
+
+
+class TimesByName(Section):
+    """Its totals have `Statistics` for each `SpanGroup` of its first table."""
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._tally = Tally()
+
+    def add(self, excerpt: Excerpt) -> None:
+        if len(spans := excerpt[self.tables[0]]):
+            owners = spans["process"] * (2 * len(DOMAINS)) + spans["domain"] * 2
+            self._tally.add_spans(
+                owners + spans["internal"] if spans.has("internal") else owners, spans["name"], spans
+            )
+
+    def totals(self) -> Iterator[tuple[Hashable, Statistics]]:
+        for owner, name, statistics in self._tally:
+            process, domain = divmod(owner // 2, len(DOMAINS))
+            rank = self.legend.processes[process].rank
+            yield SpanGroup(rank, DOMAINS[domain], bool(owner % 2), self.legend.names[name]), statistics
+
+    @classmethod
+    def groups(cls, summary: Summary) -> Iterator[tuple[SpanGroup, Statistics]]:
+        return (item for item in summary.totals[cls].items() if isinstance(item[0], SpanGroup))
+
+    @classmethod
+    def by_name(
+        cls, summary: Summary, *, domain: str | None = None, internal: bool | None = None
+    ) -> StatisticsByName:
+        return ranked(
+            (group.name, of)
+            for group, of in cls.groups(summary)
+            if domain in (None, group.domain) and internal in (None, group.internal)
+        )
+
+    @classmethod
+    def entries(cls, groups: list[tuple[SpanGroup, Statistics]]) -> list[dict[str, object]]:
+        """Its list in --json, for all ranks or for one."""
+        return [of.entry(name) for name, of in ranked((group.name, of) for group, of in groups).items()]
