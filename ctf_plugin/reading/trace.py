@@ -136,9 +136,9 @@ class Trace:
                     yield reading
 
     @contextlib.contextmanager
-    def keep(self, *, progress: bool = False) -> Iterator[KeptReading]:
-        """Decode every span once, to be looped over many times."""
-        with tempfile.TemporaryFile() as batches, tempfile.TemporaryFile() as work:
+    def keep(self, *, directory: Path | None = None, progress: bool = False) -> Iterator[KeptReading]:
+        """Decode every span once, to be looped over many times. Its nameless files go in `directory`."""
+        with tempfile.TemporaryFile(dir=directory) as batches, tempfile.TemporaryFile(dir=directory) as work:
             with self.read(*tables_of(()), progress=progress) as reading:
                 kept = KeptReading(reading, self.start, batches, work)
             self._kept_processes = kept.processes

@@ -42,4 +42,5 @@ def run_compiler(*arguments: str | Path, source: str = "") -> str:
 def has_header(name: str) -> bool:
     """A compiler that cannot run is an error, and not a missing header."""
     probe = f"#if __has_include(<{name}>)\nfound\n#endif\n"
-    return "found" in run_compiler("-E", "-P", "-xc", "-", source=probe).split()
+    somewhere = Path(__file__).parent  # With no folder at all to search, GCC refuses the question.
+    return "found" in run_compiler("-E", "-P", "-xc", "-idirafter", somewhere, "-", source=probe).split()

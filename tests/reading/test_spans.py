@@ -237,7 +237,7 @@ def test_more_files_than_the_descriptor_limit(tmp_path):
 
 def test_importing_the_package_loads_nothing_else():
     code = "import sys; before = set(sys.modules); import ctf_plugin; print(*set(sys.modules) - before)"
-    assert set(run_python(code).stdout.split()) <= {"ctf_plugin", "__future__"}
+    assert set(run_python(code).stdout.split()) <= {"ctf_plugin", "ctf_plugin.version", "__future__"}
 
 
 def test_what_is_not_a_readable_trace_is_named(tmp_path):
