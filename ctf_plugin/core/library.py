@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from ctypes import c_bool, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from ctypes import c_bool, c_char_p, c_int, c_int32, c_int64, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -22,23 +22,43 @@ class Origin(ctypes.Structure):
     _fields_ = (("trace", c_void_p), ("pid", c_uint32), ("rank", c_int32))
 
 
+class LostEvents(ctypes.Structure):
+    """The fields of `events_lost`."""
+
+    _fields_ = (
+        ("reason", c_uint8),
+        ("count", c_uint64),
+        ("stream", c_char_p),
+        ("lost_pid", c_uint32),
+        ("unit", c_uint8),
+        ("items", c_uint64),
+        ("at_least", c_uint8),
+        ("first_time", c_uint64),
+        ("last_time", c_uint64),
+    )
+
+
 _ORIGIN = ctypes.POINTER(Origin)
 # Each function's result, then its parameters.
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ctf_trace_create": (c_void_p, ctypes.POINTER(TraceSettings), ctypes.POINTER(c_int)),
     "ctf_trace_free": (None, c_void_p),
     "ctf_trace_path": (c_char_p, c_void_p),
-    "ctf_trace_settle": (None, c_void_p, c_uint32),
     "ctf_trace_notice": (c_char_p, c_void_p, c_uint32),
     "ctf_trace_written": (c_uint64, c_void_p, c_int),
-    "ctf_trace_lost": (c_uint64, c_void_p, c_int),
+    "ctf_trace_deaths": (c_uint64, c_void_p),
+    "ctf_describe_loss": (c_bool, c_void_p, c_uint32, ctypes.POINTER(LostEvents)),
     "ctf_trace_attached": (c_uint64, c_void_p),
     "ctf_trace_backends": (c_uint64, c_void_p),
     "ctf_stream_type_name": (c_char_p, c_int),
-    "ctf_loss_reason_name": (c_char_p, c_int),
     "ctf_rank_from_environment": (c_int32,),
     "ctf_folder_exists": (c_bool, c_void_p),
-    "ctf_losses_publish": (None, c_void_p),
+    "ctf_losses_publish": (None, c_void_p, c_bool),
+    "ctf_run_begin": (c_void_p, c_void_p),
+    "ctf_run_note": (None, c_void_p, c_char_p),
+    "ctf_run_keep_watch": (None, c_void_p),
+    "ctf_run_settle": (c_uint32, c_void_p, c_int32),
+    "ctf_run_end": (None, c_void_p),
     "ctf_tables_add_process": (None, _ORIGIN, c_char_p),
     "ctf_tables_add_metrics": (None, _ORIGIN, ctypes.POINTER(c_char_p), c_size_t),
     "ctf_merger_new": (c_void_p, _ORIGIN, c_int, c_size_t),

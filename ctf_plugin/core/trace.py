@@ -4,10 +4,12 @@ import ctypes
 import itertools
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
-from ctf_plugin.core.library import TraceSettings, load
+from ctf_plugin.core.library import LostEvents, TraceSettings, load
 from ctf_plugin.messages import UserError
 
 DEFAULT_NAME = "CTF_trace"
@@ -24,7 +26,17 @@ def _names(name_of: Callable[[int], bytes | None]) -> list[str]:
     return [os.fsdecode(name or b"") for name in itertools.takewhile(bool, map(name_of, itertools.count()))]
 
 
-class Trace:
+class LostWork(NamedTuple):
+    """What was lost in one place."""
+
+    reason: str
+    events: int
+    unit: str
+    items: int
+    at_least: bool
+
+
+class SharedTrace:
     def __init__(
         self,
         library: Path,
@@ -54,7 +66,16 @@ class Trace:
             reason = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
             raise UserError(f"cannot write a trace in {directory}: {reason}") from error
         self.shared_fd = shared_fd.value
-        self.path = directory / Path(os.fsdecode(self.core.ctf_trace_path(self.handle))).name
+        self._first_path = self._path_now()
+        self._as_named = directory / self._first_path.name
+
+    def _path_now(self) -> Path:
+        return Path(os.fsdecode(self.core.ctf_trace_path(self.handle)))
+
+    @property
+    def path(self) -> Path:
+        """As the user named it, unless it has been moved since."""
+        return self._as_named if (now := self._path_now()) == self._first_path else now
 
     def written(self) -> dict[str, int]:
         """Events by type of stream."""
@@ -71,22 +92,34 @@ class Trace:
     def exists(self) -> bool:
         return bool(self.core.ctf_folder_exists(self.handle))
 
+    def deaths(self) -> int:
+        return int(self.core.ctf_trace_deaths(self.handle))
+
+    def _label(self, enumeration: str, value: int) -> str:
+        labels = (ctypes.c_char_p * (value + 1)).in_dll(self.core, f"ctf_{enumeration}_labels")
+        return os.fsdecode(labels[value] or b"")
+
+    def losses(self) -> Iterator[LostWork]:
+        loss = LostEvents()
+        for place in itertools.count():
+            if not self.core.ctf_describe_loss(self.handle, place, loss):
+                return
+            if loss.count:
+                reason, unit = self._label("loss_reason", loss.reason), self._label("loss_unit", loss.unit)
+                yield LostWork(reason, loss.count, unit, loss.items, bool(loss.at_least))
+
     def lost(self) -> dict[str, int]:
         """Events by reason, where there are any."""
-        reasons = enumerate(_names(self.core.ctf_loss_reason_name))
-        return {
-            name: count
-            for reason, name in reasons
-            if (count := self.core.ctf_trace_lost(self.handle, reason))
-        }
+        lost: Counter[str] = Counter()
+        for loss in self.losses():
+            lost[loss.reason] += loss.events
+        return dict(lost)
 
     def notices(self) -> list[str]:
         return _names(lambda index: self.core.ctf_trace_notice(self.handle, index))
 
-    def finish(self) -> None:
-        """Count what dead processes had not written, and put all losses in the trace."""
-        self.core.ctf_trace_settle(self.handle, 0)
-        self.core.ctf_losses_publish(self.handle)
+    def publish_losses(self) -> None:
+        self.core.ctf_losses_publish(self.handle, False)
 
     def close(self) -> None:
         self.core.ctf_trace_free(self.handle)

@@ -2,17 +2,19 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ctf_plugin.building.core import CORE_LIBRARY
 from ctf_plugin.building.shims import shims_folder
 from ctf_plugin.core.library import load
-from ctf_plugin.core.trace import Trace
+from ctf_plugin.core.run_account import ACCOUNT_ENV, RunAccount
+from ctf_plugin.core.trace import SharedTrace
 from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.recording import cluster
-from ctf_plugin.recording.backends import add_backends, assign_streams
+from ctf_plugin.recording.absences import absences
+from ctf_plugin.recording.backends import add_backends
 from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.environment import base_environment, tracing_environment
 from ctf_plugin.recording.leftovers import leaving_no_empty_folder, remove_unused_trace
@@ -20,7 +22,7 @@ from ctf_plugin.recording.markers import marked_as_running
 from ctf_plugin.recording.own_command import why_it_failed
 from ctf_plugin.recording.program import CannotStart, become, find_program
 from ctf_plugin.recording.request import Request, idle_filters
-from ctf_plugin.recording.summary import closing_lines
+from ctf_plugin.recording.summary import closing_line
 from ctf_plugin.recording.supervisor import Supervisor
 from ctf_plugin.recording.thread_trace import collecting_thread_trace
 
@@ -34,26 +36,29 @@ def _sparing_the_program(consequence: str) -> Iterator[None]:
         say(f"{consequence}: {one_line(error) or repr(error)}")
 
 
-def _run(request: Request, environment: dict[str, str], trace: Trace, rank: int) -> int:
+def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank: int) -> int:
     said: set[str] = set()
 
-    def pass_on_notices() -> None:
-        for notice in trace.notices():
-            if notice not in said:
-                said.add(notice)
-                say(notice)
+    def warn(warnings: Iterable[str]) -> None:
+        for warning in warnings:
+            if warning not in said:
+                said.add(warning)
+                account.note(warning)
+                say(warning)
 
-    with Supervisor() as supervisor, marked_as_running(trace.path):
-        status, _ = supervisor.run(request.program, environment, pass_on_notices)
-        trace.finish()
-        pass_on_notices()
+    def keep_watch() -> None:
+        account.keep_watch()
+        warn(trace.notices())
+
+    with Supervisor() as supervisor, marked_as_running(trace.path), RunAccount(trace) as account:
+        status, _ = supervisor.run(request.program, environment, keep_watch)
+        still_recording = account.settle(status)
+        warn(trace.notices())
         if cluster.is_spare_rank(rank, request.ranks) and not trace.attached():
             return status
-        if status < 0 and assign_streams(request)["roctracer"]:
-            say("the records that roctracer still held are lost, and cannot be counted")
         with _sparing_the_program("no summary"):
-            for line in closing_lines(trace, request, "NULLGPU_TOPOLOGY" in environment):
-                say(line)
+            warn(absences(trace, request, environment))
+            say(closing_line(trace, "NULLGPU_TOPOLOGY" in environment, still_recording))
     # Short of memory, a library of the report's may end the process that it is in.
     if request.stats and trace.exists() and (failure := why_it_failed("report", "--", str(trace.path))):
         say(f"no report: `ctf-plugin report` {failure}")
@@ -71,10 +76,10 @@ def _run_untraced(request: Request, rank: int, is_last: bool) -> int:
 
 def _run_traced(request: Request, environment: dict[str, str], core: Path, directory: Path, rank: int) -> int:
     simulated = "NULLGPU_TOPOLOGY" in environment
-    trace = Trace(
+    trace = SharedTrace(
         core,
         directory,
-        {"source": "record", "simulated": simulated},
+        {"source": "record", "simulated": simulated, **ACCOUNT_ENV},
         shared=True,
         job=cluster.job_identity(rank, simulated),
         rank=rank,

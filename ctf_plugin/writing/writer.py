@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ctf_plugin.building.core import CORE_LIBRARY, core_folder
 from ctf_plugin.core.library import NO_RANK, Origin
-from ctf_plugin.core.trace import DEFAULT_NAME, Trace
+from ctf_plugin.core.trace import DEFAULT_NAME, SharedTrace
 from ctf_plugin.format import schema
 from ctf_plugin.messages import say
 from ctf_plugin.writing.events import MAX_TIME, encode_text, event_types, in_range
@@ -38,7 +38,7 @@ class TraceWriter:
         env: Mapping[str, str | int] | None = None,
         merger_bytes: int = 0,
     ) -> None:
-        self._trace = Trace(
+        self._trace = SharedTrace(
             core_folder() / CORE_LIBRARY,
             Path(directory),
             {"source": source, "simulated": 0, **(env or {})},
@@ -87,7 +87,7 @@ class TraceWriter:
             process.close()
         for probe, _ in self._probes.values():
             self._core.ctf_offline_free(probe)
-        self._trace.finish()
+        self._trace.publish_losses()
         self.lost = self._trace.lost()
         for notice in self._trace.notices():
             say(notice)

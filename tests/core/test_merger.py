@@ -1,6 +1,8 @@
 """The merger, against a plain sort."""
 
+import os
 import random
+import subprocess
 import tempfile
 from collections import Counter
 from itertools import groupby
@@ -9,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctf_plugin.writing import TraceWriter
+from support.core_programs import compile_against_core
 from support.events import read_events
 from support.traces import count_events, nested_calls
 
@@ -97,3 +100,12 @@ def test_past_the_last_stream_losses_are_counted_in_the_trace(tmp_path):
     assert trace.lost == {"too_late": 4000 - len(written)}
     assert [(e["reason"], e["count"]) for e in events if e.name == "events_lost"] == list(trace.lost.items())
     assert {len(list(pair)) for _, pair in groupby(written, lambda e: e["op_id"])} == {2}
+
+
+def test_a_live_run_keeps_its_stragglers_and_impossible_times(tmp_path):
+    program = compile_against_core("stragglers", tmp_path)
+    subprocess.run([program], env=os.environ | {"CTF_PLUGIN_OUTPUT": str(tmp_path)}, check=True)
+    events = read_events(tmp_path / "CTF_trace", "hip_op_end", "events_lost")
+    assert Counter(e.name for e in events) == {"hip_op_end": 601}
+    assert len({e.stream for e in events if e.time == 0}) == 1
+    assert events[-1].time == 2**62

@@ -5,10 +5,8 @@ import subprocess
 
 import pytest
 
-from ctf_plugin.building.core import CORE_LIBRARY, core_folder
-from ctf_plugin.sources import TOOL_SHIMS
-from ctf_plugin.toolchain.compiler import run_compiler
-from support import CHECKOUT, sanitizer_environment
+from support import sanitizer_environment
+from support.core_programs import compile_against_core
 from support.traces import count_events
 
 
@@ -17,17 +15,7 @@ def test_the_core_under_stress(sanitizers, monkeypatch, tmp_path):
     monkeypatch.setenv(
         "CTF_PLUGIN_CFLAGS", f"-Werror -Wno-tsan -g -fsanitize={sanitizers} -fno-sanitize-recover=all"
     )
-    core, program = core_folder(), tmp_path / "stress"
-    source = CHECKOUT / "tests/programs/core_stress.c"
-    run_compiler(
-        f"-I{TOOL_SHIMS}",
-        f"-I{core}/include",
-        source,
-        core / CORE_LIBRARY,
-        f"-Wl,-rpath,{core}",
-        "-o",
-        program,
-    )
+    program = compile_against_core("core_stress", tmp_path)
     settings = {
         "CTF_PLUGIN_OUTPUT": str(tmp_path),
         "CTF_PLUGIN_FLUSH_NS": "2000000",

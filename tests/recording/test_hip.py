@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from support.events import read_environment
-from support.traces import count_events, hip_kernels, nested_calls, paired
+from support.traces import hip_kernels, nested_calls, paired
 
 SCALE = "void demo::scale<float>(float*)"
 
@@ -40,8 +40,7 @@ def test_calls_and_kernels_appear_exactly_and_at_the_drivers_times(record, scrip
 
 def test_the_closing_line_counts_what_the_trace_holds(record, script):
     run = record(program=script("work.get_device(5000); work.launch(10, None); work.synchronize()"))
-    counts = count_events(run.directory)
-    total = sum(counts.values()) - counts["function_name"] - counts["process_name"]
+    total = sum("_hip_" in event.stream for event in run.events())
     assert f"{run.trace}: {total} events (hip_api " in run.stderr.splitlines()[-1]
 
 
@@ -82,6 +81,7 @@ def test_the_folder_has_its_fixed_files_and_none_of_the_environment(record, scri
     assert {file.name for file in run.trace.glob("[!.]*")} == {
         *("metadata", "metrics_stream", "strings_association_stream"),
         *(f"{pid}_hip_api_0", f"{pid}_hip_activity_0"),
+        *(f"{pid}_lifecycle_0", f"{run.process.pid}_lifecycle_0"),
     }
     assert not any(b"hunter2" in file.read_bytes() for file in run.trace.iterdir())
     env = read_environment(run.trace)

@@ -2,13 +2,14 @@
  * their last GPU records would still be in the merger. */
 #include <dlfcn.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "core/ctf.h"
 #include "preload/symbols.h"
 
 static struct {
-    void (*exit)(int);
+    void (*exit)(int), (*quick_exit)(int);
     int (*execv)(const char *, char *const[]);
     int (*execvp)(const char *, char *const[]);
     int (*execve)(const char *, char *const[], char *const[]);
@@ -24,46 +25,60 @@ __attribute__((constructor)) static void find_next(void) {
     next.execve = real_dlsym(RTLD_NEXT, "execve");
     next.execvpe = real_dlsym(RTLD_NEXT, "execvpe");
     next.fexecve = real_dlsym(RTLD_NEXT, "fexecve");
+    next.quick_exit = real_dlsym(RTLD_NEXT, "quick_exit");
     next.exit = real_dlsym(RTLD_NEXT, "_exit");
 }
 
 EXPORT void _exit(int status) { /* NOLINT(bugprone-reserved-identifier) */
     find_next();
-    ctf_before_exit();
+    ctf_at_the_very_end(status);
     next.exit(status);
     __builtin_unreachable();
 }
 
 EXPORT void _Exit(int status) { _exit(status); } /* NOLINT(bugprone-reserved-identifier) */
 
+EXPORT void quick_exit(int status) {
+    find_next();
+    ctf_at_the_very_end(status);
+    next.quick_exit(status);
+    __builtin_unreachable();
+}
+
 static void before_exec(void) {
     find_next();
     ctf_before_exec();
+    ctf_account_end(CTF_ENDING_EXEC, 0);
+}
+
+static int after_failed_exec(int result) {
+    ctf_account_exec_failed();
+    return result;
 }
 
 EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
     before_exec();
-    return next.execve(path, argv, envp);
+    return after_failed_exec(next.execve(path, argv, envp));
 }
 
 EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
     before_exec();
-    return next.execvpe(file, argv, envp);
+    return after_failed_exec(next.execvpe(file, argv, envp));
 }
 
 EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
     before_exec();
-    return next.fexecve(fd, argv, envp);
+    return after_failed_exec(next.fexecve(fd, argv, envp));
 }
 
 EXPORT int execv(const char *path, char *const argv[]) {
     before_exec();
-    return next.execv(path, argv);
+    return after_failed_exec(next.execv(path, argv));
 }
 
 EXPORT int execvp(const char *file, char *const argv[]) {
     before_exec();
-    return next.execvp(file, argv);
+    return after_failed_exec(next.execvp(file, argv));
 }
 
 /* A list of arguments cannot be passed on as it is. */

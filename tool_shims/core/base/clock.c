@@ -1,7 +1,7 @@
 #include "core/base/clock.h"
 
+#include <errno.h>
 #include <fcntl.h>
-#include <stdbool.h>
 #include <unistd.h>
 
 /* NTP changes the clock's rate by 0.05% at most, which over one anchor's life is 100 ns. */
@@ -52,14 +52,23 @@ void ctf_sleep(uint64_t duration) {
     nanosleep(&time, NULL);
 }
 
-void ctf_wait_for(sem_t *semaphore, uint64_t duration) {
+bool ctf_wait_for(sem_t *semaphore, uint64_t duration) {
 #if __GLIBC_PREREQ(2, 30)
     struct timespec until = as_timespec(read_clock(CLOCK_MONOTONIC) + duration);
-    sem_clockwait(semaphore, CLOCK_MONOTONIC, &until);
+    return sem_clockwait(semaphore, CLOCK_MONOTONIC, &until) == 0;
 #else
     struct timespec until = as_timespec(read_clock(CLOCK_REALTIME) + duration);
-    sem_timedwait(semaphore, &until);
+    return sem_timedwait(semaphore, &until) == 0;
 #endif
+}
+
+bool ctf_lock_within(pthread_mutex_t *mutex, uint64_t duration) {
+    struct timespec until = as_timespec(read_clock(CLOCK_REALTIME) + duration);
+    int error = pthread_mutex_timedlock(mutex, &until);
+    /* Every change under a lock that processes share is whole or absent, so a holder's death harms nothing. */
+    if (error == EOWNERDEAD) error = pthread_mutex_consistent(mutex);
+    if (error) errno = error;
+    return !error;
 }
 
 void ctf_clock_choose_source(void) {

@@ -1,6 +1,8 @@
 /* The trace's clock: CLOCK_BOOTTIME, which ROCm's own timestamps use. */
 #pragma once
+#include <pthread.h>
 #include <semaphore.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -15,7 +17,9 @@ uint64_t ctf_epoch_offset(void);
 /* How far the clock is ahead of CLOCK_MONOTONIC: exactly 0 on a machine that has never slept. */
 uint64_t ctf_time_suspended(void);
 void ctf_sleep(uint64_t duration);
-void ctf_wait_for(sem_t *semaphore, uint64_t duration);
+/* Each is false if the time ran out. */
+bool ctf_wait_for(sem_t *semaphore, uint64_t duration);
+bool ctf_lock_within(pthread_mutex_t *mutex, uint64_t duration);
 
 /* A thread's view of the clock. It counts cycles from a reading of the system clock that is never more
  * than a fraction of a millisecond old, so it cannot drift. */

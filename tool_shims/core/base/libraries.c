@@ -30,7 +30,7 @@ const char *ctf_library_path(const void *address) {
 
 struct function_search {
     const char *name;
-    uintptr_t skipped;
+    uintptr_t after; /* 0 once that library has been passed */
     void *found;
 };
 
@@ -57,13 +57,14 @@ static void find_candidates(const uint32_t *gnu_table, const uint32_t *old_table
 static int find_function(struct dl_phdr_info *library, size_t size, void *data) {
     (void)size;
     struct function_search *search = data;
+    bool is_skipped = search->after;
     const ElfW(Dyn) *dynamic = NULL;
     for (const ElfW(Phdr) *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++) {
         uintptr_t start = library->dlpi_addr + part->p_vaddr;
-        if (part->p_type == PT_LOAD && search->skipped - start < part->p_memsz) return false;
+        if (part->p_type == PT_LOAD && search->after && search->after - start < part->p_memsz) search->after = 0;
         if (part->p_type == PT_DYNAMIC) dynamic = (void *)start;
     }
-    if (!dynamic) return false;
+    if (is_skipped || !dynamic) return false;
     const ElfW(Sym) *symbols = dynamic_table(library, dynamic, DT_SYMTAB);
     const char *names = dynamic_table(library, dynamic, DT_STRTAB);
     uint32_t range[2];
@@ -77,8 +78,8 @@ static int find_function(struct dl_phdr_info *library, size_t size, void *data) 
     return search->found != NULL;
 }
 
-void *ctf_find_loaded_function(const char *name, const void *skipped) {
-    struct function_search search = {name, (uintptr_t)skipped, NULL};
+void *ctf_find_loaded_function(const char *name, const void *after) {
+    struct function_search search = {name, (uintptr_t)after, NULL};
     dl_iterate_phdr(find_function, &search);
     return search.found;
 }

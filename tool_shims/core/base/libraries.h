@@ -6,6 +6,6 @@ void *ctf_loaded_library(const char *prefix);
 /* The file that holds this address. */
 const char *ctf_library_path(const void *address);
 
-/* The first definition of a function outside the library that holds `skipped`, or null. Unlike dlsym it allocates
+/* The first definition of a function after the library that holds `after`, which may be null. Unlike dlsym it allocates
  * nothing, leaves dlerror alone, and does not wait for a constructor that another thread runs. */
-void *ctf_find_loaded_function(const char *name, const void *skipped);
+void *ctf_find_loaded_function(const char *name, const void *after);

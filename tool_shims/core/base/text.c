@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 void ctf_text_init(struct ctf_text *text) {
     text->chars = text->first;
@@ -125,4 +127,9 @@ uint64_t ctf_hash(const void *bytes, size_t length) {
     for (word = 0; length; length--) word = word << 8 | *at++;
     hash = (hash ^ word) * multiplier;
     return hash ^ hash >> 32;
+}
+
+void ctf_say(const char *line) {
+    struct iovec parts[] = {{"ctf-plugin: ", strlen("ctf-plugin: ")}, {(void *)line, strlen(line)}, {"\n", 1}};
+    (void)!writev(STDERR_FILENO, parts, sizeof parts / sizeof *parts);
 }

@@ -32,3 +32,6 @@ void ctf_text_label(struct ctf_text *text, const char *prefix, int64_t value, co
 void ctf_text_string(struct ctf_text *text, const char *prefix, const char *value);
 
 uint64_t ctf_hash(const void *bytes, size_t length);
+
+/* A line on stderr, with no allocation. */
+void ctf_say(const char *line);

@@ -1,6 +1,6 @@
 #include "core/gpu/hip_operations.h"
 
-#include "core/session/process.h"
+#include "core/session/records.h"
 
 /* OpenCL's command types, which HIP reports. */
 enum {
@@ -66,5 +66,8 @@ void ctf_record_hip_operation(struct ctf_hip_op_begin *operation, uint64_t begin
                                                   .queue_id = operation->queue_id,
                                                   .correlation_id = operation->correlation_id,
                                                   .op_id = operation->op_id});
+    ctf_merger_set_work(record, operation->op == CTF_OPERATION_DISPATCH ? CTF_WORK_KERNEL
+                                : operation->op == CTF_OPERATION_COPY   ? CTF_WORK_COPY
+                                                                        : CTF_WORK_OTHER);
     ctf_merger_submit(record);
 }

@@ -1,6 +1,6 @@
 #include "core/gpu/hsa_operations.h"
 
-#include "core/session/process.h"
+#include "core/session/records.h"
 
 enum ctf_operation_kind ctf_copy_kind(bool from_gpu, bool to_gpu) {
     if (from_gpu) return to_gpu ? CTF_OPERATION_KIND_COPYDEVICETODEVICE : CTF_OPERATION_KIND_COPYDEVICETOHOST;

@@ -1,150 +1,187 @@
 #include "core/session/housekeeping.h"
 
 #include <errno.h>
-#include <semaphore.h>
-#include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
+#include "core/base/aside.h"
 #include "core/base/clock.h"
 #include "core/base/fork.h"
+#include "core/base/own_threads.h"
+#include "core/session/account.h"
 #include "core/session/process.h"
+#include "core/session/records.h"
 #include "core/session/window.h"
 #include "core/store/losses.h"
+#include "core/store/sink.h"
 
 /* GPU records lag behind a synchronisation. An exit waits while they keep coming, within limits. */
 static const uint64_t QUIET_TIME = 3 * CTF_MILLISECOND, PATIENCE = 500 * CTF_MILLISECOND;
 static const uint64_t MAX_GPU_WAIT = 3 * CTF_SECOND, MAX_FINISH_WAIT = 5 * CTF_SECOND;
-enum { MAX_COLLECTORS = 4 };
+/* Once the main thread has left, the process lives this much longer than the program's last thread. */
+static const uint64_t LAST_THREAD_INTERVAL = 10 * CTF_MILLISECOND;
+enum { MAX_HOOKS = 4, CALLS_PER_TRY = 64 };
 
-static void (*_Atomic collectors[MAX_COLLECTORS])(void);
-static void (*_Atomic wait_for_profiler)(void);
-static struct ctf_trace *trace;
-static _Atomic pid_t running_in;
-static sem_t wake;
-static _Atomic uint64_t requests, served;
-static _Atomic bool is_exiting, main_thread_left;
+typedef void (*_Atomic hooks[MAX_HOOKS])(void);
 
-void ctf_before_each_flush(void (*collect)(void)) {
-    for (int i = 0; i < MAX_COLLECTORS; i++) {
+_Atomic bool ctf_housekeeping_is_started;
+
+/* What the hooks hold is the parent's, so a forked child has none. */
+static struct {
+    hooks collectors, finishers;
+    _Atomic pid_t running_in;
+    sem_t wake;
+    _Atomic uint64_t requests, served, tries;
+    _Atomic bool is_exiting;
+    uint64_t given_up_on;
+} house;
+
+CTF_AFTER_FORK(forget_thread) {
+    memset(&house, 0, sizeof house);
+    ctf_housekeeping_is_started = false;
+}
+
+static void add_hook(hooks list, void (*hook)(void)) {
+    for (int i = 0; i < MAX_HOOKS; i++) {
         void (*found)(void) = NULL;
-        if (atomic_compare_exchange_strong(&collectors[i], &found, collect) || found == collect) return;
+        if (atomic_compare_exchange_strong(&list[i], &found, hook) || found == hook) return;
     }
 }
 
-void ctf_before_finishing(void (*wait)(void)) { wait_for_profiler = wait; }
-
-/* What the collectors hold is the parent's. */
-CTF_AFTER_FORK(forget_collectors) {
-    for (int i = 0; i < MAX_COLLECTORS; i++) collectors[i] = NULL;
+static void run_hooks(hooks list) {
+    for (int i = 0; i < MAX_HOOKS && list[i]; i++) list[i]();
 }
 
-static void collect(void) {
-    for (int i = 0; i < MAX_COLLECTORS && collectors[i]; i++) collectors[i]();
-}
+void ctf_before_each_flush(void (*collect)(void)) { add_hook(house.collectors, collect); }
+void ctf_before_finishing(void (*wait)(void)) { add_hook(house.finishers, wait); }
 
 static void wait_for_gpu_records(void) {
-    static uint64_t given_up_on;
     uint64_t start = ctf_system_time();
     uint64_t last_arrival = start;
     uint64_t arrivals = UINT64_MAX;
     for (uint64_t now = start; now - start < MAX_GPU_WAIT; now = ctf_system_time()) {
-        collect();
+        run_hooks(house.collectors);
         if (arrivals != ctf_submitted_records()) last_arrival = now;
         arrivals = ctf_submitted_records();
         /* With nothing awaited, the rest of a graph's kernels may still be on their way. */
         uint64_t awaited = ctf_awaited_operations();
-        if (awaited > given_up_on ? now - last_arrival > PATIENCE : !arrivals || now - last_arrival > QUIET_TIME) break;
+        if (awaited > house.given_up_on ? now - last_arrival > PATIENCE : !arrivals || now - last_arrival > QUIET_TIME)
+            break;
         ctf_sleep(200 * CTF_MICROSECOND);
     }
-    given_up_on = ctf_awaited_operations();
+    house.given_up_on = ctf_awaited_operations();
 }
 
 static void flush(bool everything, bool is_last) {
+    struct ctf_trace *trace = ctf_origin()->trace;
     ctf_flush_mergers(everything, is_last);
-    ctf_streams_flush();
+    ctf_save_buffered_windows();
     /* Records may still come while the runtime shuts down, so a launcher that is alive knows better. */
-    if (is_last && (!trace->has_launcher || kill((pid_t)trace->owner, 0)))
-        ctf_trace_settle(trace, (uint32_t)running_in);
-    ctf_losses_publish(trace);
+    if (is_last && !ctf_is_held(&trace->launcher_lives)) {
+        ctf_settle(trace, ctf_member());
+        ctf_settle_the_gone(trace, NULL, NULL);
+    }
+    ctf_losses_publish(trace, false);
+}
+
+static void finish_now(void) {
+    run_hooks(house.finishers);
+    wait_for_gpu_records();
+    flush(true, house.is_exiting);
+}
+
+/* Returns when the next call is due. */
+static uint64_t do_what_is_due(uint64_t *next_flush) {
+    uint64_t request = house.requests;
+    if (request != house.served) {
+        finish_now();
+        house.served = request;
+    }
+    uint64_t now = ctf_system_time();
+    ctf_account_beat();
+    if (now >= *next_flush) {
+        if (!house.is_exiting) run_hooks(house.collectors);
+        flush(false, false);
+        *next_flush = now + ctf_options.flush_interval;
+    }
+    uint64_t due = ctf_window_update(ctf_origin()->trace, now);
+    if (*next_flush < due) due = *next_flush;
+    return ctf_main_thread_has_left() && now + LAST_THREAD_INTERVAL < due ? now + LAST_THREAD_INTERVAL : due;
 }
 
 static void *keep_house(void *unused) {
     (void)unused;
-    uint64_t next_flush = 0;
-    while (!main_thread_left) {
-        uint64_t request = requests;
-        if (request != served) {
-            if (wait_for_profiler) wait_for_profiler();
-            wait_for_gpu_records();
-            flush(true, is_exiting);
-            served = request;
-        }
+    struct ctf_member *member = ctf_member();
+    ctf_watch_this_thread(member);
+    bool is_the_end = false;
+    for (uint64_t next_flush = 0; !ctf_main_thread_has_left() || !ctf_only_our_threads_are_left(&is_the_end);) {
+        uint64_t due = do_what_is_due(&next_flush);
         uint64_t now = ctf_system_time();
-        if (now >= next_flush) {
-            if (!is_exiting) collect();
-            flush(false, false);
-            next_flush = now + ctf_options.flush_interval;
-        }
-        uint64_t next_update = ctf_window_update(trace, now);
-        ctf_wait_for(&wake, (next_update < next_flush ? next_update : next_flush) - now);
+        if (now < due) ctf_wait_for(&house.wake, due - now);
     }
-    flush(true, true);
-    running_in = 0;
+    house.is_exiting = true;
+    finish_now();
+    house.running_in = 0;
+    if (is_the_end) ctf_exit_for_the_program();
+    /* Without /proc the program's last thread cannot be told, so this one steps aside for the C library. */
+    member->is_watched = false;
     return NULL;
 }
 
-bool ctf_start_thread(void *(*run)(void *), const char *name) {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_t thread;
-    int error = pthread_create(&thread, NULL, run, NULL);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
-        errno = error;
-        return false;
-    }
-    pthread_setname_np(thread, name);
-    pthread_detach(thread);
-    return true;
-}
-
-bool ctf_housekeeping_start(const struct ctf_origin *origin) {
-    trace = origin->trace;
-    requests = served = 0;
-    is_exiting = false;
-    sem_init(&wake, 0, 0);
-    ctf_window_update(trace, ctf_system_time());
-    running_in = (pid_t)origin->pid;
-    if (ctf_start_thread(keep_house, "ctf-plugin")) return true;
-    running_in = 0;
+static void start(void *unused) {
+    (void)unused;
+    struct ctf_trace *trace = ctf_origin()->trace;
+    if (atomic_exchange(&ctf_housekeeping_is_started, true)) return;
+    sem_init(&house.wake, 0, 0);
+    house.running_in = getpid();
+    if (ctf_start_thread(keep_house, "ctf-plugin")) return;
+    house.running_in = 0;
     ctf_trace_notify(trace, "cannot start a thread (%s): pausing is off, and the last kernels may be missing",
                      strerror(errno));
-    return false;
+    ctf_flush_mergers(true, true);
+}
+
+void ctf_start_housekeeping(void) {
+    if (!ctf_housekeeping_is_started) ctf_aside(start, NULL);
+}
+
+static void start_if_safe(void *unused) {
+    if (ctf_caller_may_be_a_handler()) ctf_window_update(ctf_origin()->trace, ctf_system_time());
+    else start(unused);
+}
+
+/* A thread that blocks signals looks like a handler for ever, and must not pay for a try at each call. */
+void ctf_try_to_start_housekeeping(void) {
+    uint64_t tries = house.tries++;
+    if (tries < CALLS_PER_TRY || tries % CALLS_PER_TRY == 0) ctf_aside(start_if_safe, NULL);
 }
 
 static void finish(bool for_good) {
-    if (running_in != getpid()) return;
+    if (house.running_in != getpid()) return;
     int error = errno;
-    if (for_good) is_exiting = true;
-    uint64_t request = ++requests;
-    sem_post(&wake);
+    int cancel_state = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    if (for_good) house.is_exiting = true;
+    uint64_t request = ++house.requests;
+    sem_post(&house.wake);
     uint64_t deadline = ctf_system_time() + MAX_FINISH_WAIT;
-    while (running_in && served < request && ctf_system_time() < deadline) ctf_sleep(100 * CTF_MICROSECOND);
+    while (house.running_in && house.served < request && ctf_system_time() < deadline) ctf_sleep(100 * CTF_MICROSECOND);
+    pthread_setcancelstate(cancel_state, NULL);
     errno = error;
 }
 
 void ctf_before_exit(void) { finish(true); }
 void ctf_before_exec(void) { finish(false); }
 
-/* After pthread_exit in main, a process ends with its last thread, which must not be ours. */
-static void on_main_thread_exit(void *unused) {
-    (void)unused;
-    main_thread_left = true;
+void ctf_at_the_very_end(int status) {
+    if (!house.is_exiting) finish(true);
+    ctf_account_end(CTF_ENDING_EXIT, status);
 }
 
-__attribute__((constructor)) static void watch_main_thread(void) {
-    static pthread_key_t key;
-    if (gettid() == getpid() && pthread_key_create(&key, on_main_thread_exit) == 0) pthread_setspecific(key, &key);
+static void after_all_handlers(int status, void *unused) {
+    (void)unused;
+    ctf_at_the_very_end(status);
 }
+
+/* Registered this early, it runs after every handler and destructor: a process that hangs in one has not ended. */
+__attribute__((constructor)) static void watch_exit(void) { on_exit(after_all_handlers, NULL); }

@@ -1,8 +1,18 @@
 /* The core's one thread. It flushes, follows the recording window, and finishes the trace at exit. */
 #pragma once
-#include "core/store/stream.h"
+#include "core/base/compiler.h"
+#include "core/store/trace.h"
 
-bool ctf_housekeeping_start(const struct ctf_origin *origin);
+/* Starts it, unless it has been. */
+void ctf_start_housekeeping(void);
+
+extern _Atomic bool ctf_housekeeping_is_started;
+void ctf_try_to_start_housekeeping(void);
+/* For where a signal handler may be the caller, which can start no thread. That is then left to a later call. */
+static inline void ctf_start_housekeeping_if_safe(void) {
+    if (!CTF_LIKELY(atomic_load_explicit(&ctf_housekeeping_is_started, memory_order_relaxed)))
+        ctf_try_to_start_housekeeping();
+}
 
 /* `collect` is called before every flush, to hand over what a front end or its profiler still holds. */
 void ctf_before_each_flush(void (*collect)(void));
@@ -15,5 +25,5 @@ void ctf_before_finishing(void (*wait)(void));
 void ctf_before_exit(void);
 void ctf_before_exec(void);
 
-/* Starts a detached thread that takes none of the program's signals. */
-bool ctf_start_thread(void *(*run)(void *), const char *name);
+/* The last thing that the process does, after the runtimes may have shut down. */
+void ctf_at_the_very_end(int status);

@@ -1,22 +1,24 @@
 #include "core/session/thread.h"
 
-#include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "core/base/aside.h"
 #include "core/base/fork.h"
+#include "core/session/housekeeping.h"
 #include "core/session/process.h"
-#include "core/store/files.h"
 
-enum { IDS_PER_BLOCK = 4096 };
+enum { IDS_PER_BLOCK = 4096, MAX_UNDERSTUDIES = 8 };
+/* The kernel puts more than this on the stack below the code that a signal interrupts. */
+enum { LEAST_SIGNAL_FRAME = 768 };
 
-_Thread_local struct ctf_thread *ctf_current_thread __attribute__((tls_model("initial-exec")));
+CTF_THREAD_LOCAL struct ctf_thread *ctf_current_thread;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_thread *all_threads, *idle_threads;
+static struct ctf_thread *_Atomic all_threads, *idle_threads;
 static pthread_key_t exit_key;
 
-static void release(void *thread) {
-    if (thread != ctf_current_thread) return; /* It was the parent's, before a fork. */
+static void make_idle(void *thread) {
     ctf_current_thread = NULL;
     pthread_mutex_lock(&lock);
     ((struct ctf_thread *)thread)->next_idle = idle_threads;
@@ -24,36 +26,74 @@ static void release(void *thread) {
     pthread_mutex_unlock(&lock);
 }
 
+static void release(void *thread) {
+    if (thread == ctf_current_thread) ctf_aside(make_idle, thread); /* Else it was the parent's, before a fork. */
+}
+
 __attribute__((constructor)) static void create_exit_key(void) { pthread_key_create(&exit_key, release); }
 
-static struct ctf_thread *new_thread(const struct ctf_origin *origin) {
-    struct ctf_thread *thread = calloc(1, sizeof *thread);
-    if (!thread) return NULL;
+/* Not with malloc, which a signal handler may have interrupted. */
+static struct ctf_thread *new_thread(void) {
+    struct ctf_thread *thread = mmap(NULL, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (thread == MAP_FAILED) return NULL;
     for (enum ctf_stream_type type = 0; type < CTF_STREAM_TYPES; type++)
-        ctf_stream_init(&thread->streams[type], origin, type);
+        ctf_stream_init(&thread->streams[type], ctf_origin(), type);
     thread->next = all_threads;
-    all_threads = thread;
+    while (!atomic_compare_exchange_weak(&all_threads, &thread->next, thread)) continue;
     return thread;
 }
 
-struct ctf_thread *ctf_adopt_thread(void) {
-    struct ctf_caller caller = ctf_save_caller();
-    const struct ctf_origin *origin = ctf_origin();
+/* Its writer will never finish the event. The stream is valid without it, but the clock may be half set. */
+static void take_over(struct ctf_thread *thread) {
+    thread->clock = (struct ctf_clock){.last = thread->clock.last};
+    thread->writing_frame = 0;
+}
+
+static void adopt(void *unused) {
+    (void)unused;
+    if (ctf_current_thread) return; /* A handler came first. */
+    ctf_start_housekeeping_if_safe();
     pthread_mutex_lock(&lock);
     struct ctf_thread *thread = idle_threads;
     if (thread) idle_threads = thread->next_idle;
-    else thread = new_thread(origin);
     pthread_mutex_unlock(&lock);
-    if (thread) {
-        thread->id = (uint32_t)gettid();
-        thread->hip_correlation_id = 0;
-        thread->hip_call = NULL;
-        pthread_setspecific(exit_key, thread);
-    } else {
-        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, 2);
+    if (!thread && !(thread = new_thread())) {
+        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN);
+        return;
     }
-    ctf_restore_caller(caller);
-    return ctf_current_thread = thread;
+    for (struct ctf_thread *each = thread; each; each = each->understudy) {
+        each->id = (uint32_t)gettid();
+        if (each->writing_frame) take_over(each);
+    }
+    thread->hip_correlation_id = 0;
+    thread->hip_call = NULL;
+    pthread_setspecific(exit_key, thread);
+    ctf_current_thread = thread;
+}
+
+struct ctf_thread *ctf_adopt_thread(void) {
+    ctf_aside(adopt, NULL);
+    return ctf_current_thread;
+}
+
+static void add_understudy(void *data) {
+    struct ctf_thread *thread = data;
+    if (!thread->understudy && (thread->understudy = new_thread())) thread->understudy->id = thread->id;
+}
+
+/* A handler that left by longjmp never returns to the event. We know that once the stack has shrunk past it. */
+static bool is_abandoned(const struct ctf_thread *thread, uintptr_t frame) {
+    return frame + LEAST_SIGNAL_FRAME > thread->writing_frame && !ctf_is_on_signal_stack();
+}
+
+struct ctf_thread *ctf_find_free_writer(struct ctf_thread *thread, enum ctf_stream_type type, uintptr_t frame) {
+    for (int depth = 0; thread; depth++, thread = thread->understudy) {
+        if (thread->writing_frame && is_abandoned(thread, frame)) take_over(thread);
+        if (!thread->writing_frame) return thread;
+        if (!thread->understudy && depth < MAX_UNDERSTUDIES) ctf_aside(add_understudy, thread);
+    }
+    ctf_lose(type, CTF_LOSS_REASON_TOO_DEEP, 1);
+    return NULL;
 }
 
 void ctf_take_more_ids(struct ctf_thread *thread) {
@@ -61,28 +101,16 @@ void ctf_take_more_ids(struct ctf_thread *thread) {
     thread->id_limit = thread->next_id + IDS_PER_BLOCK;
 }
 
-void ctf_lose(enum ctf_stream_type type, enum ctf_loss_reason reason, uint64_t events) {
-    (void)type;
-    ctf_trace_lose(ctf_origin()->trace, reason, events);
-}
-
 void ctf_lose_end(const struct ctf_thread *thread, enum ctf_stream_type type) {
-    ctf_lose(type, thread->is_writing ? CTF_LOSS_REASON_TOO_DEEP : thread->streams[type].failure, 1);
+    ctf_lose(type, thread->writing_frame ? CTF_LOSS_REASON_TOO_DEEP : thread->streams[type].failure, 1);
 }
 
-/* For the end of a call that was under way at the fork: the parent records that. */
-static bool refuse(struct ctf_writer *writer, size_t size, uint64_t time) {
-    (void)writer, (void)size, (void)time;
-    return false;
-}
-
+/* The end of a call that was under way at the fork is for the parent to record. */
 CTF_AFTER_FORK(forget_threads) {
     for (struct ctf_thread *thread = all_threads; thread; thread = thread->next) {
-        for (struct ctf_stream *stream = thread->streams; stream < thread->streams + CTF_STREAM_TYPES; stream++) {
-            ctf_stream_abandon(stream);
-            stream->writer.grow = refuse;
-        }
+        bool is_interrupted = thread->writing_frame && ctf_current_thread && thread->id == ctf_current_thread->id;
+        for (int type = 0; type < CTF_STREAM_TYPES; type++) ctf_stream_disown(&thread->streams[type], is_interrupted);
     }
-    pthread_mutex_init(&lock, NULL);
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     all_threads = idle_threads = ctf_current_thread = NULL;
 }

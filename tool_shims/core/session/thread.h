@@ -10,17 +10,18 @@ struct ctf_thread {
     uint64_t next_id, id_limit;
     uint64_t hip_correlation_id; /* of the HIP call that it is in, or 0 */
     uint32_t id;
-    volatile bool is_writing;
-    void *hip_call, *hip_frames; /* the HIP front end's; the frames pass to the next thread */
+    volatile uintptr_t writing_frame; /* on the stack of whoever is in the middle of an event, or 0 */
+    struct ctf_thread *understudy;    /* takes the events of a signal handler that interrupts one */
+    void *hip_call, *hip_frames;      /* the HIP front end's; the frames pass to the next thread */
     struct ctf_stream streams[CTF_STREAM_TYPES];
     struct ctf_thread *next, *next_idle;
 };
 
-extern _Thread_local struct ctf_thread *ctf_current_thread __attribute__((tls_model("initial-exec")));
+extern CTF_THREAD_LOCAL struct ctf_thread *ctf_current_thread;
 
 struct ctf_thread *ctf_adopt_thread(void);
 void ctf_take_more_ids(struct ctf_thread *thread);
-void ctf_lose(enum ctf_stream_type type, enum ctf_loss_reason reason, uint64_t events);
+struct ctf_thread *ctf_find_free_writer(struct ctf_thread *thread, enum ctf_stream_type type, uintptr_t frame);
 
 /* Null if there is no memory, which counts as one lost call. */
 static inline struct ctf_thread *ctf_thread(void) {
@@ -33,25 +34,24 @@ static inline uint64_t ctf_new_id(struct ctf_thread *thread) {
     return thread->next_id++;
 }
 
-/* Brackets one event. A call from a signal handler must not write into the middle of another. */
-static inline bool ctf_start_writing(struct ctf_thread *thread) {
-    if (!CTF_LIKELY(!thread->is_writing)) {
-        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_TOO_DEEP, 1);
-        return false;
-    }
-    thread->is_writing = true;
+/* Brackets one event, and returns whose streams and clock to use: a signal handler must not write into the middle of
+ * another event. Null if this one is lost. */
+static inline struct ctf_thread *ctf_start_writing(struct ctf_thread *thread, enum ctf_stream_type type) {
+    uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
+    if (!CTF_LIKELY(!thread->writing_frame) && !(thread = ctf_find_free_writer(thread, type, frame))) return NULL;
+    thread->writing_frame = frame;
     atomic_signal_fence(memory_order_seq_cst);
-    return true;
+    return thread;
 }
 
 static inline void ctf_stop_writing(struct ctf_thread *thread) {
     atomic_signal_fence(memory_order_seq_cst);
-    thread->is_writing = false;
+    thread->writing_frame = 0;
 }
 
 static inline bool ctf_write_now(struct ctf_thread *thread, enum ctf_stream_type type,
                                  const struct ctf_call_event *event, const struct ctf_call *call) {
-    if (!ctf_start_writing(thread)) return false;
+    if (!(thread = ctf_start_writing(thread, type))) return false;
     bool written = event->write(&thread->streams[type].writer, ctf_clock_read(&thread->clock), call);
     ctf_stop_writing(thread);
     return written;

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "core/base/clock.h"
+#include "core/session/account.h"
 #include "core/session/options.h"
 #include "core/store/files.h"
 
@@ -25,6 +26,7 @@ static void apply(void) {
     if (atomic_exchange(&ctf_window_is_open, is_open) == is_open && change_count) return;
     uint64_t change = ctf_system_time() * 2 + is_open;
     changes[change_count++ % KEPT_CHANGES] = change;
+    ctf_account_window();
 }
 
 bool ctf_was_recording(uint64_t time) {

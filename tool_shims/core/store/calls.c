@@ -1,20 +1,5 @@
 #include "core/store/calls.h"
 
-#include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
-_Atomic uintptr_t ctf_readable_pages[CTF_KNOWN_PAGES];
-
-/* The kernel reads the signal set before it rejects the invalid request, so this changes nothing. */
-bool ctf_probe_page(uintptr_t page) {
-    int error = errno;
-    bool is_readable = page && syscall(SYS_rt_sigprocmask, -1, page << CTF_PAGE_BITS, NULL, 8) && errno == EINVAL;
-    errno = error;
-    if (is_readable) ctf_readable_pages[page % CTF_KNOWN_PAGES] = page + 1;
-    return is_readable;
-}
-
 bool ctf_has_kernel_name(const struct ctf_probe *probe) { return strcmp(probe->name, "hipLaunchKernel") == 0; }
 
 static bool write_formatted(const struct ctf_call_event *event, struct ctf_writer *writer, uint64_t time,

@@ -1,11 +1,12 @@
 /* API calls: what the generator knows of a function, and what a front end knows of one call. */
 #pragma once
+#include "core/base/memory.h"
 #include "core/base/text.h"
 #include "core/store/writer.h"
 #include "ctf_schema.h"
 
 struct ctf_probe;
-struct ctf_trace;
+struct ctf_origin;
 
 struct ctf_call {
     const struct ctf_probe *probe;
@@ -49,7 +50,8 @@ struct ctf_probe {
     bool has_result;                     /* matters only then */
     uint16_t event_id;                   /* of its begin; its end has the next */
     struct ctf_call_event begin, end;    /* `write` is null if it is filtered out */
-    struct ctf_trace *trace;
+    const struct ctf_origin *origin;     /* for counting its calls, if it could not be declared */
+    enum ctf_stream_type stream_type;
 };
 
 extern const struct ctf_call_event ctf_bare_begin, ctf_text_begin, ctf_bare_launch_begin, ctf_text_launch_begin,
@@ -59,17 +61,15 @@ const struct ctf_function *ctf_find_function(const struct ctf_api *api, const ch
 bool ctf_has_kernel_name(const struct ctf_probe *probe);
 void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments);
 
-enum { CTF_PAGE_BITS = 12, CTF_KNOWN_PAGES = 256 };
-/* The numbers, plus one, of pages that have been found readable. */
-extern _Atomic uintptr_t ctf_readable_pages[CTF_KNOWN_PAGES];
-bool ctf_probe_page(uintptr_t page);
-
-/* The value `offset` bytes behind the pointer at `pointer_offset` in the arguments, or zeros. HIP's hooks do
- * not say that a call failed, and one that did may have been given any pointer. */
-static inline const void *ctf_output(const struct ctf_call *call, size_t pointer_offset, size_t offset) {
+/* The `size` bytes at `offset` behind the pointer at `pointer_offset` in the arguments, or zeros. */
+static inline const void *ctf_output(const struct ctf_call *call, size_t pointer_offset, size_t offset, size_t size) {
     static const uint64_t zeros;
     uintptr_t target = CTF_LOAD(uintptr_t, call->arguments, pointer_offset);
-    uintptr_t page = (target + offset) >> CTF_PAGE_BITS;
-    bool is_known = atomic_load_explicit(&ctf_readable_pages[page % CTF_KNOWN_PAGES], memory_order_relaxed) == page + 1;
-    return !call->failed && (CTF_LIKELY(is_known) || ctf_probe_page(page)) ? (const void *)(target + offset) : &zeros;
+    bool is_set = target && !call->failed && (call->succeeded || ctf_is_readable(target + offset, size));
+    return is_set ? (const void *)(target + offset) : &zeros;
+}
+
+/* The string that an argument points to, or null if the pointer is wild. */
+static inline const char *ctf_input_text(const struct ctf_call *call, size_t offset) {
+    return ctf_readable_text(CTF_LOAD(const char *, call->arguments, offset));
 }

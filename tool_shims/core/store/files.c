@@ -24,11 +24,15 @@ bool ctf_file_path(const struct ctf_trace *trace, const char *name, char path[PA
     return false;
 }
 
+bool ctf_folder_exists(const struct ctf_trace *trace) {
+    char path[PATH_MAX];
+    return ctf_file_path(trace, trace->marker, path) && access(path, F_OK) == 0;
+}
+
 int ctf_file_open(const struct ctf_trace *trace, const char *name, int flags) {
     char path[PATH_MAX];
     /* Our folder may have been deleted, and another run's made in its place. */
-    if (!ctf_file_path(trace, trace->marker, path) || access(path, F_OK)) return -1;
-    if (!ctf_file_path(trace, name, path)) return -1;
+    if (!ctf_folder_exists(trace) || !ctf_file_path(trace, name, path)) return -1;
     int fd = open(path, flags | O_CLOEXEC, 0666);
     if (fd < 0 || fd > STDERR_FILENO) return fd;
     /* The program has closed a standard stream, and what it prints there must not land in the trace. */

@@ -18,6 +18,7 @@ struct ctf_caller ctf_save_caller(void);
 void ctf_restore_caller(struct ctf_caller caller);
 
 /* Those that can fail set errno. The others leave it alone. */
+bool ctf_folder_exists(const struct ctf_trace *trace);
 bool ctf_file_path(const struct ctf_trace *trace, const char *name, char path[PATH_MAX]);
 int ctf_file_open(const struct ctf_trace *trace, const char *name, int flags);
 void ctf_file_close(int fd);

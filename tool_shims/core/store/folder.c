@@ -10,14 +10,11 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "core/base/clock.h"
 #include "core/base/text.h"
 #include "core/store/files.h"
 #include "core/store/losses.h"
 #include "core/store/metadata.h"
 #include "core/store/tables.h"
-
-enum { LOCK_PATIENCE_S = 10 };
 
 static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *place) {
     (void)file, (void)type, (void)place;
@@ -35,11 +32,6 @@ static bool set_path(struct ctf_trace *trace, const char *directory, const char 
     if (snprintf(trace->path, sizeof trace->path, format, directory, name, number) < PATH_MAX) return true;
     errno = ENAMETOOLONG;
     return false;
-}
-
-bool ctf_folder_exists(const struct ctf_trace *trace) {
-    char path[PATH_MAX];
-    return ctf_file_path(trace, trace->marker, path) && access(path, F_OK) == 0;
 }
 
 /* Without file locks, two runs could not take turns at the metadata. */
@@ -92,39 +84,4 @@ bool ctf_folder_create(struct ctf_trace *trace, const struct ctf_trace_settings 
         return true;
     remove_draft(draft);
     return false;
-}
-
-static bool lock_file(int fd, uint64_t deadline) {
-    /* Where locks do not work the folder is not shared, and the mutex is enough. */
-    while (flock(fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK) {
-        if (ctf_system_time() > deadline) return false;
-        usleep(500);
-    }
-    return true;
-}
-
-int ctf_folder_lock(struct ctf_trace *trace) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    deadline.tv_sec += LOCK_PATIENCE_S;
-    int error = pthread_mutex_timedlock(&trace->folder_lock, &deadline);
-    /* Every change under this lock is whole or absent, so a holder's death harms nothing. */
-    if (error == EOWNERDEAD) error = pthread_mutex_consistent(&trace->folder_lock);
-    if (error) {
-        errno = error;
-        return -1;
-    }
-    int fd = ctf_file_open(trace, trace->marker, O_RDWR);
-    if (fd >= 0 && lock_file(fd, ctf_system_time() + LOCK_PATIENCE_S * CTF_SECOND)) return fd;
-    ctf_file_close(fd);
-    pthread_mutex_unlock(&trace->folder_lock);
-    return -1;
-}
-
-void ctf_folder_unlock(struct ctf_trace *trace, int lock) {
-    int error = errno;
-    flock(lock, LOCK_UN); /* Closing is not enough: a child forked meanwhile shares the lock. */
-    close(lock);
-    pthread_mutex_unlock(&trace->folder_lock);
-    errno = error;
 }

@@ -2,16 +2,23 @@
 
 #include <stdlib.h>
 
+#include "core/base/clock.h"
+#include "core/store/losses.h"
 #include "core/store/queue.h"
 
 /* What malloc and the heap add to a record. */
 enum { RECORD_OVERHEAD = 48 };
+/* Lanes past the first few get only stragglers. They are flushed more rarely, so that stragglers share files. */
+enum { PROMPT_LANES = 4, FLUSHES_PER_LATE_FLUSH = 5 };
+/* Readers add the clock's offset to a time, and refuse the whole trace if that overflows. */
+static const uint64_t LATEST_LIVE_TIME = UINT64_C(1) << 62;
 
 struct lane {
     struct ctf_queue queue;
     struct ctf_stream stream;
     uint64_t written_time, last_arrival;
     size_t bytes;
+    bool is_for_impossible_times;
 };
 
 /* The record being written. Its writer never has room, so that `grow` sees every event. */
@@ -21,6 +28,7 @@ struct draft {
     size_t capacity, events, sizes[2];
     uint64_t times[2];
     bool failed;
+    enum ctf_work work;
     _Atomic uint64_t unused_count;
 };
 
@@ -29,15 +37,24 @@ struct ctf_merger {
     pthread_mutex_t lock;
     struct ctf_origin origin;
     enum ctf_stream_type type;
-    struct ctf_tally *tally;
-    size_t capacity, bytes, lane_count;
-    uint64_t arrivals, openings, waiting, newest_time, old_time;
+    _Atomic int64_t *held, unshared_held[CTF_WORK_KINDS];
+    size_t capacity, bytes, lane_count, file_count, impossible_file_count;
+    uint64_t arrivals, openings, flushes, newest_time, old_time, near_future;
     struct ctf_record *spare; /* A full merger writes one record for each that it takes. */
     struct lane lanes[CTF_MERGER_STREAMS];
 };
 
 static size_t cost(const struct ctf_record *record) {
     return sizeof *record + record->first_size + record->second_size + RECORD_OVERHEAD;
+}
+
+static void hold(struct ctf_merger *merger, enum ctf_work work, int64_t events) {
+    _Atomic int64_t *held = &merger->held[work];
+    atomic_store_explicit(held, atomic_load_explicit(held, memory_order_relaxed) + events, memory_order_relaxed);
+}
+
+static void lose(struct ctf_merger *merger, enum ctf_loss_reason reason, uint64_t events) {
+    ctf_lose_events(&merger->origin, merger->type, reason, events);
 }
 
 /* ---- out to the streams ---- */
@@ -52,7 +69,7 @@ static bool write_event(struct lane *lane, const uint8_t *bytes, size_t size, ui
 }
 
 static void write_second(struct ctf_merger *merger, struct lane *lane, const struct ctf_record *record) {
-    if (record->is_lost) ctf_trace_lose(merger->origin.trace, lane->stream.failure, 1);
+    if (record->is_lost) lose(merger, lane->stream.failure, 1);
     else write_event(lane, record->bytes + record->first_size, record->second_size, record->second_time);
 }
 
@@ -72,15 +89,15 @@ static void write_next(struct ctf_merger *merger, struct lane *lane) {
         record->is_lost = !write_event(lane, record->bytes, record->first_size, next.time);
         record->is_open = true;
         record->order = merger->openings++;
-        merger->waiting--;
+        hold(merger, record->work, -1);
         if (must_wait(lane, record)) {
             if (ctf_queue_push(&lane->queue, (struct ctf_entry){record->second_time, record})) return;
-            ctf_trace_lose(merger->origin.trace, CTF_LOSS_REASON_NO_MEMORY, 1);
+            lose(merger, CTF_LOSS_REASON_NO_MEMORY, 1);
             has_second = false;
         }
     }
     if (has_second) write_second(merger, lane, record);
-    merger->waiting -= record->second_size != 0;
+    if (record->second_size) hold(merger, record->work, -1);
     lane->bytes -= cost(record);
     merger->bytes -= cost(record);
     if (merger->spare) free(merger->spare);
@@ -101,29 +118,27 @@ static struct lane *lane_to_drain(struct ctf_merger *merger) {
     return best;
 }
 
-static void write_until(struct ctf_merger *merger, uint64_t time) {
-    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
-        for (const struct ctf_entry *next; (next = ctf_queue_first(&lane->queue)) && next->time <= time;)
-            write_next(merger, lane);
-}
-
-static void unlock(struct ctf_merger *merger) {
-    atomic_store_explicit(&merger->tally->waiting, merger->waiting, memory_order_relaxed);
-    pthread_mutex_unlock(&merger->lock);
+static void write_until(struct ctf_merger *merger, struct lane *lane, uint64_t time) {
+    for (const struct ctf_entry *next; (next = ctf_queue_first(&lane->queue)) && next->time <= time;)
+        write_next(merger, lane);
 }
 
 void ctf_merger_flush_old(struct ctf_merger *merger) {
     pthread_mutex_lock(&merger->lock);
-    write_until(merger, merger->old_time);
+    bool is_late_flush = ++merger->flushes % FLUSHES_PER_LATE_FLUSH == 0;
+    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++) {
+        if (!is_late_flush && (lane->is_for_impossible_times || lane >= merger->lanes + PROMPT_LANES)) continue;
+        write_until(merger, lane, lane->is_for_impossible_times ? UINT64_MAX : merger->old_time);
+    }
     merger->old_time = merger->newest_time;
-    unlock(merger);
+    pthread_mutex_unlock(&merger->lock);
 }
 
 void ctf_merger_flush_all(struct ctf_merger *merger, bool is_last) {
     pthread_mutex_lock(&merger->lock);
-    write_until(merger, UINT64_MAX);
+    for (size_t i = 0; i < merger->lane_count; i++) write_until(merger, &merger->lanes[i], UINT64_MAX);
     if (is_last) merger->capacity = 0;
-    unlock(merger);
+    pthread_mutex_unlock(&merger->lock);
 }
 
 /* ---- in from the front ends ---- */
@@ -154,8 +169,11 @@ struct ctf_writer *ctf_merger_open_record(struct ctf_merger *merger) {
     pthread_mutex_lock(&merger->lock);
     merger->draft.events = 0;
     merger->draft.failed = false;
+    merger->draft.work = CTF_WORK_OTHER;
     return &merger->draft.writer;
 }
+
+void ctf_merger_set_work(struct ctf_writer *record, enum ctf_work work) { ((struct draft *)record)->work = work; }
 
 static struct ctf_record *allocate(struct ctf_merger *merger, size_t size) {
     struct ctf_record *spare = merger->spare;
@@ -172,11 +190,17 @@ static struct ctf_entry copy_draft(struct ctf_merger *merger) {
     }
     struct ctf_record *record = allocate(merger, draft->sizes[0] + draft->sizes[1]);
     if (!record) return (struct ctf_entry){0};
+    uint8_t *events[] = {(uint8_t *)(draft->buffer + 1), (uint8_t *)(draft->buffer + 1) + draft->sizes[0]};
+    for (size_t i = 0; i < 2; i++) {
+        if (CTF_LIKELY(draft->times[i] <= LATEST_LIVE_TIME) || !merger->origin.trace->is_live) continue;
+        draft->times[i] = LATEST_LIVE_TIME;
+        if (draft->sizes[i]) memcpy(events[i] + CTF_EVENT_TIME_OFFSET, &LATEST_LIVE_TIME, sizeof LATEST_LIVE_TIME);
+    }
     /* A GPU's clock can put an end before its begin. */
     bool first = draft->times[1] < draft->times[0];
-    const uint8_t *events[] = {(uint8_t *)(draft->buffer + 1), (uint8_t *)(draft->buffer + 1) + draft->sizes[0]};
     *record = (struct ctf_record){.second_time = draft->times[!first],
                                   .order = merger->arrivals++,
+                                  .work = (uint8_t)draft->work,
                                   .first_size = (uint32_t)draft->sizes[first],
                                   .second_size = (uint32_t)draft->sizes[!first]};
     memcpy(record->bytes, events[first], record->first_size);
@@ -184,37 +208,66 @@ static struct ctf_entry copy_draft(struct ctf_merger *merger) {
     return (struct ctf_entry){draft->times[first], record};
 }
 
-static struct lane *lane_for(struct ctf_merger *merger, uint64_t time) {
+/* Ends the file of the lane that has been idle longest. */
+static struct lane *retire_lane(struct ctf_merger *merger) {
+    struct lane *idlest = merger->lanes;
     for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
-        if (lane->written_time <= time) return lane;
-    if (merger->lane_count == CTF_MERGER_STREAMS) return NULL;
-    struct lane *lane = &merger->lanes[merger->lane_count++];
+        if (lane->last_arrival < idlest->last_arrival) idlest = lane;
+    write_until(merger, idlest, UINT64_MAX);
+    ctf_stream_close(&idlest->stream);
+    ctf_queue_free(&idlest->queue);
+    *idlest = (struct lane){0};
+    return idlest;
+}
+
+/* A GPU may give zeros or garbage. Among ordinary records each of those would cost a file, or block one. */
+static bool has_impossible_time(struct ctf_merger *merger, struct ctf_entry entry) {
+    const struct ctf_trace *trace = merger->origin.trace;
+    if (!trace->is_live) return false;
+    if (entry.record->second_time > merger->near_future) merger->near_future = ctf_trace_time(trace) + CTF_SECOND;
+    return entry.time < trace->start_time || entry.record->second_time > merger->near_future;
+}
+
+static bool may_add_file(struct ctf_merger *merger, bool is_impossible) {
+    size_t *count = is_impossible ? &merger->impossible_file_count : &merger->file_count;
+    /* Records from files can be sorted beforehand. */
+    return (*count)++ < (merger->origin.trace->is_live && !is_impossible ? CTF_MERGER_LIVE_FILES : CTF_MERGER_STREAMS);
+}
+
+static struct lane *lane_for(struct ctf_merger *merger, struct ctf_entry entry) {
+    bool is_impossible = has_impossible_time(merger, entry);
+    for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
+        if (lane->written_time <= entry.time && lane->is_for_impossible_times == is_impossible) return lane;
+    if (!may_add_file(merger, is_impossible)) return NULL;
+    struct lane *lane =
+        merger->lane_count < CTF_MERGER_STREAMS ? &merger->lanes[merger->lane_count++] : retire_lane(merger);
     ctf_stream_init(&lane->stream, &merger->origin, merger->type);
+    lane->is_for_impossible_times = is_impossible;
     return lane;
 }
 
 static void enqueue_draft(struct ctf_merger *merger) {
     struct ctf_entry entry = merger->draft.failed ? (struct ctf_entry){0} : copy_draft(merger);
-    struct lane *lane = entry.record ? lane_for(merger, entry.time) : NULL;
+    struct lane *lane = entry.record ? lane_for(merger, entry) : NULL;
     if (!lane || !ctf_queue_push(&lane->queue, entry)) {
-        ctf_trace_lose(merger->origin.trace,
-                       entry.record && !lane ? CTF_LOSS_REASON_TOO_LATE : CTF_LOSS_REASON_NO_MEMORY,
-                       merger->draft.events);
+        lose(merger, entry.record && !lane ? CTF_LOSS_REASON_TOO_LATE : CTF_LOSS_REASON_NO_MEMORY,
+             merger->draft.events);
         free(entry.record);
         return;
     }
     lane->last_arrival = merger->arrivals;
     lane->bytes += cost(entry.record);
     merger->bytes += cost(entry.record);
-    merger->waiting += merger->draft.events;
-    if (entry.record->second_time > merger->newest_time) merger->newest_time = entry.record->second_time;
+    hold(merger, merger->draft.work, (int64_t)merger->draft.events);
+    if (entry.record->second_time > merger->newest_time && !lane->is_for_impossible_times)
+        merger->newest_time = entry.record->second_time;
 }
 
 void ctf_merger_submit(struct ctf_writer *record) {
     struct ctf_merger *merger = (struct ctf_merger *)record;
     if (merger->draft.events) enqueue_draft(merger);
     while (merger->bytes > merger->capacity) write_next(merger, lane_to_drain(merger));
-    unlock(merger);
+    pthread_mutex_unlock(&merger->lock);
 }
 
 uint64_t ctf_merger_arrivals(struct ctf_merger *merger) {
@@ -231,9 +284,13 @@ struct ctf_merger *ctf_merger_new(const struct ctf_origin *origin, enum ctf_stre
     pthread_mutex_init(&merger->lock, NULL);
     merger->origin = *origin;
     merger->type = type;
-    merger->tally = ctf_trace_new_tally(origin->trace, type, origin->pid);
+    merger->held = merger->unshared_held;
     merger->capacity = capacity ? capacity : CTF_MERGER_CAPACITY;
     return merger;
+}
+
+void ctf_merger_count_for(struct ctf_merger *merger, struct ctf_member *member) {
+    merger->held = member->streams[merger->type].held;
 }
 
 void ctf_merger_free(struct ctf_merger *merger) {

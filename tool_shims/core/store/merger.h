@@ -7,18 +7,24 @@
  * Any thread may call these.
  */
 #pragma once
+#include "core/store/members.h"
 #include "core/store/stream.h"
 
-enum { CTF_MERGER_CAPACITY = 4 << 20, CTF_MERGER_STREAMS = 64 };
+/* Streams are those open at once. Their files are limited too, as babeltrace2 needs a descriptor for each. */
+enum { CTF_MERGER_CAPACITY = 4 << 20, CTF_MERGER_STREAMS = 64, CTF_MERGER_LIVE_FILES = 512 };
 
 struct ctf_merger;
 
 struct ctf_merger *ctf_merger_new(const struct ctf_origin *origin, enum ctf_stream_type type, size_t capacity);
+/* Before the first record: what waits is then counted as lost if that process dies. */
+void ctf_merger_count_for(struct ctf_merger *merger, struct ctf_member *member);
 void ctf_merger_free(struct ctf_merger *merger);
 
 /* Write a record's one or two events to the writer that this returns, then submit it. The merger is
  * locked in between. */
 struct ctf_writer *ctf_merger_open_record(struct ctf_merger *merger);
+/* For a stream that mixes kinds of work, so that a loss can be told in kernels and copies. */
+void ctf_merger_set_work(struct ctf_writer *record, enum ctf_work work);
 void ctf_merger_submit(struct ctf_writer *record);
 
 uint64_t ctf_merger_arrivals(struct ctf_merger *merger);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "core/base/clock.h"
+#include "core/base/identity.h"
 #include "core/store/files.h"
 
 /* Each set of declarations ends in a comment: this, a hash, its first id and the next free id. */
@@ -25,10 +26,9 @@ static bool replace(struct ctf_trace *trace, struct ctf_text *text) {
 
 /* LTTng gives its clock this id. Trace Compass takes clocks with one id to have the same raw values. */
 static void add_boot_id(struct ctf_text *text) {
-    char id[37] = "";
-    int fd = ctf_time_suspended() ? -1 : open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && read(fd, id, sizeof id - 1) == sizeof id - 1) ctf_text_printf(text, "\tuuid = \"%s\";\n", id);
-    ctf_file_close(fd);
+    char id[CTF_BOOT_ID_SIZE];
+    ctf_boot_id(id);
+    if (id[0] && !ctf_time_suspended()) ctf_text_printf(text, "\tuuid = \"%s\";\n", id);
 }
 
 static void add_clock(struct ctf_text *text, const struct ctf_trace_settings *settings) {

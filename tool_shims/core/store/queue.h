@@ -15,6 +15,7 @@ struct ctf_record {
     uint64_t order; /* of arrival; once open, of being opened */
     uint32_t first_size, second_size;
     bool is_open, is_lost; /* what became of its first event */
+    uint8_t work;          /* enum ctf_work */
     uint8_t bytes[];
 };
 

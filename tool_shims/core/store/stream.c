@@ -2,26 +2,37 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "core/base/aside.h"
 #include "core/base/clock.h"
 #include "core/base/fork.h"
 #include "core/store/files.h"
+#include "core/store/losses.h"
+#include "core/store/sink.h"
 
 /* Windows double up to this size, so a short stream makes a small file. */
 enum { MAX_WINDOW = 256 << 10, PAGES_PER_WRITE = MAX_WINDOW / CTF_PAGE_SIZE };
 /* A thousand threads that start at once must not take the program's last descriptors. */
 enum { MAX_OPEN_FILES = 8 };
+/* This share of --max-size is kept for the lifecycle, so that a full trace still says how it ended. */
+enum { LIFECYCLE_SHARE = 32 };
 static const uint32_t PACKET_MAGIC = 0xc1fc1fc1;
-static const uint64_t RETRY_PAUSE = 20 * CTF_MILLISECOND;
+static const uint64_t RETRY_PAUSE = 20 * CTF_MILLISECOND, PATIENCE_FOR_A_TURN = 5 * CTF_SECOND;
 
-static _Atomic int open_files;
-static pthread_mutex_t buffered_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct ctf_stream *buffered_streams;
+void (*_Atomic ctf_on_new_file)(const char *name);
+static sem_t turns_at_files;
+static _Atomic uint32_t next_numbers[CTF_STREAM_TYPES];
+
+__attribute__((constructor)) static void start_afresh(void) {
+    sem_init(&turns_at_files, 0, MAX_OPEN_FILES);
+    for (int type = 0; type < CTF_STREAM_TYPES; type++) next_numbers[type] = 0;
+}
+
+CTF_AFTER_FORK(forget_files) { start_afresh(); }
 
 void ctf_empty_page(union ctf_page *page, const struct ctf_origin *origin, enum ctf_stream_type type, uint64_t time) {
     memset(page, 0, sizeof *page);
@@ -42,89 +53,24 @@ void ctf_stream_report_failure(struct ctf_trace *trace, int error) {
                      strerror(error));
 }
 
-/* ---- buffered windows ---- */
-
-static void copy_out(struct ctf_stream *stream) {
-    const struct ctf_packet *live = stream->writer.packet;
-    uint64_t content_size = atomic_load_explicit(&live->content_size, memory_order_acquire);
-    uint64_t events = *stream->writer.events;
-    uint64_t used = content_size / 8;
-    if (used == stream->copied) return;
-    union ctf_page page;
-    ctf_empty_page(&page, &stream->origin, stream->type, live->timestamp_begin);
-    page.packet.packet_size = stream->window_size * 8;
-    int fd = ctf_file_open(stream->origin.trace, stream->name, O_WRONLY);
-    /* The pages must be one packet before events cover their headers. */
-    bool written = fd >= 0 && (stream->copied > sizeof *live ||
-                               ctf_file_write(fd, &page, sizeof page.packet, stream->window_offset));
-    page.packet.content_size = content_size;
-    page.packet.timestamp_end = live->timestamp_end;
-    written = written &&
-              ctf_file_write(fd, (const uint8_t *)live + stream->copied, used - stream->copied,
-                             stream->window_offset + stream->copied) &&
-              ctf_file_write(fd, &page, sizeof page.packet, stream->window_offset);
-    if (written) {
-        stream->copied = used;
-        stream->events_copied = events;
-    } else {
-        ctf_stream_report_failure(stream->origin.trace, errno);
-    }
-    ctf_file_close(fd);
-}
-
-static void *open_buffer(struct ctf_stream *stream, size_t size, const union ctf_page *page) {
-    ctf_trace_notify(stream->origin.trace,
-                     "the file system of %s refuses shared mappings (%s): events are copied out at the flush "
-                     "rate instead, and a kill loses the newest",
-                     stream->origin.trace->path, strerror(errno));
-    void *window = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (window != MAP_FAILED) memcpy(window, page, sizeof page->packet);
-    return window;
-}
-
-static void list_buffered(struct ctf_stream *stream) {
-    pthread_mutex_lock(&buffered_lock);
-    stream->is_buffered = true;
-    stream->copied = sizeof(struct ctf_packet);
-    stream->events_copied = *stream->writer.events;
-    stream->next_buffered = buffered_streams;
-    buffered_streams = stream;
-    pthread_mutex_unlock(&buffered_lock);
-}
-
-static void unlist_buffered(struct ctf_stream *stream) {
-    pthread_mutex_lock(&buffered_lock);
-    copy_out(stream);
-    if (stream->copied != stream->writer.packet->content_size / 8)
-        ctf_trace_lose(stream->origin.trace, CTF_LOSS_REASON_WRITE_FAILED,
-                       *stream->writer.events - stream->events_copied);
-    struct ctf_stream **link = &buffered_streams;
-    while (*link != stream) link = &(*link)->next_buffered;
-    *link = stream->next_buffered;
-    stream->is_buffered = false;
-    pthread_mutex_unlock(&buffered_lock);
-}
-
-void ctf_streams_flush(void) {
-    pthread_mutex_lock(&buffered_lock);
-    for (struct ctf_stream *stream = buffered_streams; stream; stream = stream->next_buffered) copy_out(stream);
-    pthread_mutex_unlock(&buffered_lock);
-}
-
-/* ---- growing the file ---- */
-
+/* The first numbers may belong to an earlier program with this pid. */
 static int create_file(struct ctf_stream *stream) {
-    char stem[CTF_STREAM_NAME_SIZE - 16];
-    (void)snprintf(stem, sizeof stem, stream->type == CTF_KFD_API ? "%u_%s_%d" : "%u_%s", stream->origin.pid,
-                   ctf_stream_names[stream->type].stream, gettid());
-    /* Lower numbers may belong to other threads, or to an earlier program with this pid. */
-    for (unsigned number = 0;; number++) {
-        (void)snprintf(stream->name, sizeof stream->name, "%s_%u", stem, number);
-        int fd = ctf_file_open(stream->origin.trace, stream->name, O_RDWR | O_CREAT | O_EXCL);
-        if (fd >= 0) return fd;
-        stream->name[0] = '\0';
-        if (errno != EEXIST) return -1;
+    struct ctf_tally file = {.stream_type = stream->type, .pid = stream->origin.pid, .thread_id = (uint32_t)gettid()};
+    bool is_among_many = stream->origin.trace->is_live && !ctf_stream_names[stream->type].thread_id_in_file_name &&
+                         stream->type != CTF_LIFECYCLE;
+    int fd = -1;
+    for (uint32_t tried = 0; !tried || (fd < 0 && errno == EEXIST); tried++) {
+        file.number = is_among_many ? next_numbers[stream->type]++ : tried;
+        ctf_name_file(&file, stream->name);
+        fd = ctf_file_open(stream->origin.trace, stream->name, O_RDWR | O_CREAT | O_EXCL);
     }
+    if (fd < 0) {
+        stream->name[0] = '\0';
+        return -1;
+    }
+    stream->tally->thread_id = file.thread_id;
+    stream->tally->number = file.number;
+    return fd;
 }
 
 static bool append_pages(int fd, uint64_t offset, size_t size, union ctf_page *page) {
@@ -143,94 +89,117 @@ static bool append_pages(int fd, uint64_t offset, size_t size, union ctf_page *p
     return true;
 }
 
-static bool map_window(struct ctf_stream *stream, int fd, size_t size, uint64_t time) {
-    struct stat file;
-    if (fstat(fd, &file)) return false;
+static bool append_window(struct ctf_stream *stream, int fd, size_t size, uint64_t time) {
+    off_t offset = lseek(fd, 0, SEEK_END);
+    if (offset < 0) return false;
+    stream->window_offset = (uint64_t)offset;
+    stream->window_size = size;
     union ctf_page page;
     ctf_empty_page(&page, &stream->origin, stream->type, time);
-    void *window = MAP_FAILED;
-    bool is_mapped = false;
-    if (append_pages(fd, (uint64_t)file.st_size, size, &page)) {
-        window = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, file.st_size);
-        is_mapped = window != MAP_FAILED;
-        if (!is_mapped) window = open_buffer(stream, size, &page);
-    }
-    if (window == MAP_FAILED) {
+    static const struct ctf_sink *const sinks[] = {&ctf_mapped_sink, &ctf_buffered_sink, NULL};
+    struct ctf_packet *window = NULL;
+    if (append_pages(fd, stream->window_offset, size, &page))
+        for (const struct ctf_sink *const *sink = sinks; *sink && !window; sink++)
+            window = (stream->sink = *sink)->open(stream, fd, &page);
+    if (!window) {
         int error = errno;
-        (void)!ftruncate(fd, file.st_size); /* Trace Compass stops at an empty packet. */
+        (void)!ftruncate(fd, offset); /* Trace Compass stops at an empty packet. */
         errno = error;
         return false;
     }
-#ifdef MADV_POPULATE_WRITE
-    madvise(window, size, MADV_POPULATE_WRITE); /* One call is cheaper than a fault on each page. */
-#endif
-    stream->window_offset = (uint64_t)file.st_size;
-    stream->window_size = size;
     stream->writer.packet = window;
-    stream->writer.at = (uint8_t *)window + sizeof page.packet;
+    stream->writer.at = (uint8_t *)(window + 1);
     stream->writer.end = (uint8_t *)window + size;
-    atomic_store(&stream->writer.packet->packet_size, size * 8);
-    if (!is_mapped) list_buffered(stream);
     return true;
+}
+
+/* A file that has been deleted or cut is given up, and the stream goes on in a new one. */
+static int reopen_file(struct ctf_stream *stream) {
+    struct ctf_trace *trace = stream->origin.trace;
+    int fd = ctf_file_open(trace, stream->name, O_RDWR);
+    if (!stream->has_own_file) return fd;
+    struct stat file = {0};
+    bool is_known = fd >= 0 ? fstat(fd, &file) == 0 : errno == ENOENT && ctf_folder_exists(trace);
+    if (!is_known || (uint64_t)file.st_size == stream->file_size) return fd;
+    ctf_file_close(fd);
+    if ((uint64_t)file.st_size < stream->file_size) ctf_lose_file(trace, stream->tally, (uint64_t)file.st_size);
+    stream->name[0] = '\0';
+    stream->tally = NULL;
+    return -1;
+}
+
+static bool extend_file(struct ctf_stream *stream, size_t size, uint64_t time) {
+    int fd = stream->name[0] ? reopen_file(stream) : -1;
+    if (!stream->tally) {
+        stream->tally = ctf_new_tally(stream->origin.trace, stream->type, stream->origin.pid);
+        stream->tally->first_time = time;
+        stream->writer.events = &stream->tally->written;
+    }
+    bool is_new = !stream->name[0];
+    if (is_new) fd = create_file(stream);
+    stream->has_own_file |= is_new;
+    bool extended = fd >= 0 && append_window(stream, fd, size, time);
+    if (extended && stream->has_own_file) stream->tally->size = stream->file_size = stream->window_offset + size;
+    if (!extended && is_new && fd >= 0) {
+        ctf_file_remove(stream->origin.trace, stream->name);
+        stream->name[0] = '\0';
+    }
+    ctf_file_close(fd);
+    return extended;
 }
 
 static bool open_window(struct ctf_stream *stream, size_t size, uint64_t time) {
     struct ctf_trace *trace = stream->origin.trace;
-    if (atomic_fetch_add(&trace->size, size) + size > trace->max_size) {
-        trace->size -= size;
-        stream->failure = CTF_LOSS_REASON_SIZE_LIMIT;
-        return false;
+    uint64_t limit = trace->max_size - (stream->type == CTF_LIFECYCLE ? 0 : trace->max_size / LIFECYCLE_SHARE);
+    bool opened = false;
+    stream->failure = CTF_LOSS_REASON_SIZE_LIMIT;
+    if (atomic_fetch_add(&trace->size, size) + size <= limit) {
+        stream->failure = CTF_LOSS_REASON_WRITE_FAILED;
+        bool has_turn = ctf_wait_for(&turns_at_files, PATIENCE_FOR_A_TURN);
+        opened = extend_file(stream, size, time);
+        if (has_turn) sem_post(&turns_at_files);
     }
-    while (open_files++ >= MAX_OPEN_FILES) {
-        open_files--;
-        usleep(100);
-    }
-    bool is_new = !stream->name[0];
-    int fd = is_new ? create_file(stream) : ctf_file_open(trace, stream->name, O_RDWR);
-    bool opened = fd >= 0 && map_window(stream, fd, size, time);
-    if (!opened && is_new && fd >= 0) {
-        ctf_file_remove(trace, stream->name);
-        stream->name[0] = '\0';
-    }
-    ctf_file_close(fd);
-    open_files--;
-    if (opened) return true;
-    trace->size -= size;
-    stream->failure = CTF_LOSS_REASON_WRITE_FAILED;
-    return false;
+    if (!opened) trace->size -= size;
+    return opened;
 }
 
-static bool next_window(struct ctf_stream *stream, size_t event_size, uint64_t time) {
+struct request {
+    struct ctf_stream *stream;
+    size_t event_size;
+    uint64_t time;
+};
+
+static void next_window(void *data) {
+    const struct request *request = data;
+    struct ctf_stream *stream = request->stream;
     struct ctf_trace *trace = stream->origin.trace;
-    size_t needed = (sizeof(struct ctf_packet) + event_size + CTF_PAGE_SIZE - 1) / CTF_PAGE_SIZE * CTF_PAGE_SIZE;
+    size_t needed =
+        (sizeof(struct ctf_packet) + request->event_size + CTF_PAGE_SIZE - 1) / CTF_PAGE_SIZE * CTF_PAGE_SIZE;
     size_t wanted = stream->window_size < MAX_WINDOW / 2 ? stream->window_size * 2 : MAX_WINDOW;
     ctf_stream_close(stream);
-    if (!stream->writer.events) stream->writer.events = &ctf_trace_new_tally(trace, stream->type, 0)->written;
-    if ((wanted > needed && open_window(stream, wanted, time)) || open_window(stream, needed, time)) return true;
+    if ((wanted > needed && open_window(stream, wanted, request->time)) || open_window(stream, needed, request->time)) {
+        if (!stream->window_offset && stream->type != CTF_LIFECYCLE && ctf_on_new_file) ctf_on_new_file(stream->name);
+        return;
+    }
     if (stream->failure == CTF_LOSS_REASON_WRITE_FAILED) ctf_stream_report_failure(trace, errno);
     else ctf_trace_notify(trace, "the trace has reached --max-size; the program goes on, and lost events are counted");
     stream->retry_time = ctf_system_time() + RETRY_PAUSE;
-    return false;
 }
 
 static bool grow(struct ctf_writer *writer, size_t size, uint64_t time) {
     struct ctf_stream *stream = (struct ctf_stream *)writer;
-    if (size > CTF_MAX_EVENT_SIZE) {
-        ctf_trace_lose(stream->origin.trace, CTF_LOSS_REASON_NO_MEMORY, 1);
-        return false;
-    }
-    struct ctf_caller caller = ctf_save_caller();
-    bool grown = ctf_system_time() >= stream->retry_time && next_window(stream, size, time);
-    if (!grown) ctf_trace_lose(stream->origin.trace, stream->failure, 1);
-    ctf_restore_caller(caller);
-    return grown;
+    if (size > CTF_MAX_EVENT_SIZE) stream->failure = CTF_LOSS_REASON_NO_MEMORY;
+    else if (ctf_system_time() >= stream->retry_time) ctf_aside(next_window, &(struct request){stream, size, time});
+    if (size <= (uintptr_t)writer->end - (uintptr_t)writer->at) return true;
+    ctf_lose_events(&stream->origin, stream->type, stream->failure, 1);
+    return false;
 }
 
 void ctf_stream_init(struct ctf_stream *stream, const struct ctf_origin *origin, enum ctf_stream_type type) {
     *stream = (struct ctf_stream){.writer.grow = grow, .origin = *origin, .type = type};
 }
 
-void ctf_stream_abandon(struct ctf_stream *stream) {
+static void unmap_window(struct ctf_stream *stream) {
     void *window = stream->writer.packet;
     stream->writer.packet = NULL;
     stream->writer.at = stream->writer.end = NULL;
@@ -240,12 +209,16 @@ void ctf_stream_abandon(struct ctf_stream *stream) {
 }
 
 void ctf_stream_close(struct ctf_stream *stream) {
-    if (stream->is_buffered) unlist_buffered(stream);
-    ctf_stream_abandon(stream);
+    if (stream->writer.packet && stream->sink->close) stream->sink->close(stream);
+    unmap_window(stream);
 }
 
-CTF_AFTER_FORK(forget_streams) {
-    open_files = 0;
-    buffered_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    buffered_streams = NULL;
+void ctf_stream_disown(struct ctf_stream *stream, bool is_interrupted) {
+    static _Atomic uint64_t unused_count;
+    stream->writer.events = &unused_count;
+    stream->writer.grow = ctf_never_grow;
+    if (!is_interrupted) unmap_window(stream);
+    else if (stream->writer.packet)
+        (void)!mmap(stream->writer.packet, stream->window_size, PROT_READ | PROT_WRITE,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }

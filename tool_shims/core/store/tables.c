@@ -3,9 +3,9 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "core/base/clock.h"
 #include "core/store/files.h"
-#include "core/store/folder.h"
+#include "core/store/folder_lock.h"
+#include "core/store/losses.h"
 #include "core/store/metadata.h"
 
 struct table {
@@ -38,7 +38,7 @@ static bool open_table(struct table *table, const struct ctf_origin *origin, enu
     name_file(type, table->stream.name);
     table->lock = ctf_folder_lock(origin->trace);
     /* Read under the lock, so that the file stays in order. */
-    table->time = origin->trace->is_live ? ctf_system_time() : origin->trace->start_time;
+    table->time = ctf_trace_time(origin->trace);
     return table->lock >= 0;
 }
 
@@ -50,7 +50,7 @@ static void close_table(struct table *table) {
 
 static bool lose_call(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call) {
     (void)writer, (void)time;
-    ctf_trace_lose(call->probe->trace, CTF_LOSS_REASON_WRITE_FAILED, 1);
+    ctf_lose_events(call->probe->origin, call->probe->stream_type, CTF_LOSS_REASON_WRITE_FAILED, 1);
     return false;
 }
 
@@ -62,7 +62,8 @@ void ctf_tables_add_functions(const struct ctf_origin *origin, const struct ctf_
                     ctf_metadata_declare(origin->trace, api, probes, count, &is_new);
     if (!declared) ctf_stream_report_failure(origin->trace, errno);
     for (struct ctf_probe *probe = probes; probe < probes + count; probe++) {
-        probe->trace = origin->trace;
+        probe->origin = origin;
+        probe->stream_type = api->stream_type;
         if (!probe->begin.write) continue;
         struct ctf_function_name event = {ctf_stream_names[api->stream_type].stream, probe->id, probe->name};
         if (!declared) probe->begin.write = probe->end.write = lose_call;
@@ -75,7 +76,7 @@ void ctf_tables_add_process(const struct ctf_origin *origin, const char *name) {
     struct table table;
     if (open_table(&table, origin, CTF_STRINGS_ASSOCIATION))
         ctf_write_process_name(&table.stream.writer, table.time, &(struct ctf_process_name){name});
-    else ctf_trace_lose(origin->trace, CTF_LOSS_REASON_WRITE_FAILED, 1);
+    else ctf_lose_events(origin, CTF_STRINGS_ASSOCIATION, CTF_LOSS_REASON_WRITE_FAILED, 1);
     close_table(&table);
 }
 
@@ -84,6 +85,6 @@ void ctf_tables_add_metrics(const struct ctf_origin *origin, const char *const *
     if (open_table(&table, origin, CTF_METRICS))
         for (size_t i = 0; i < count; i++)
             ctf_write_metric_name(&table.stream.writer, table.time, &(struct ctf_metric_name){names[i]});
-    else ctf_trace_lose(origin->trace, CTF_LOSS_REASON_WRITE_FAILED, count);
+    else ctf_lose_events(origin, CTF_METRICS, CTF_LOSS_REASON_WRITE_FAILED, count);
     close_table(&table);
 }

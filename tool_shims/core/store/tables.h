@@ -5,7 +5,8 @@
 
 bool ctf_tables_create(struct ctf_trace *trace);
 
-/* Declares the probes' events and lists their names. If that fails, their calls count as lost. */
+/* Declares the probes' events and lists their names. If that fails, their calls count as lost. The probes
+ * keep `origin`. */
 void ctf_tables_add_functions(const struct ctf_origin *origin, const struct ctf_api *api, struct ctf_probe *probes,
                               size_t count);
 void ctf_tables_add_process(const struct ctf_origin *origin, const char *name);

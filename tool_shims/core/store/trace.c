@@ -2,38 +2,68 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
+#include <linux/futex.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/clock.h"
+#include "core/base/identity.h"
 #include "core/base/text.h"
 #include "core/store/folder.h"
+#include "core/store/members.h"
+#include "core/store/tallies.h"
 
-static struct ctf_trace *map_shared(int fd) {
+static const uint64_t MAGIC = 0x63746673686d0000 + sizeof(struct ctf_trace) + sizeof(struct ctf_member);
+/* Only the pages that are touched take memory. */
+enum { MAX_MEMBERS = 1 << 12, TALLIES_PER_MEMBER = 64 };
+static const size_t SHARE_OF_A_MEMBER = sizeof(struct ctf_member) + TALLIES_PER_MEMBER * sizeof(struct ctf_tally);
+
+static struct ctf_trace *map_shared(int fd, size_t size) {
     int flags = MAP_SHARED | MAP_NORESERVE | (fd < 0 ? MAP_ANONYMOUS : 0);
-    void *memory = mmap(NULL, sizeof(struct ctf_trace), PROT_READ | PROT_WRITE, flags, fd, 0);
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, fd, 0);
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-static void init_folder_lock(struct ctf_trace *trace) {
+/* The limit on file size holds for shared memory too. */
+static uint32_t members_that_fit(void) {
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    uint32_t count = MAX_MEMBERS;
+    while (count > 1 && sizeof(struct ctf_trace) + count * SHARE_OF_A_MEMBER > limit.rlim_cur) count /= 2;
+    return count;
+}
+
+void ctf_init_shared_mutex(pthread_mutex_t *mutex) {
     pthread_mutexattr_t attributes;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(&trace->folder_lock, &attributes);
+    pthread_mutex_init(mutex, &attributes);
     pthread_mutexattr_destroy(&attributes);
 }
 
+/* Trying to lock it would make it look held to the next one who asks. */
+bool ctf_is_held(const pthread_mutex_t *mutex) {
+    return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+}
+
 struct ctf_trace *ctf_trace_create(const struct ctf_trace_settings *settings, int *shared_fd) {
+    uint32_t members = members_that_fit();
+    size_t size = sizeof(struct ctf_trace) + members * SHARE_OF_A_MEMBER;
     int fd = shared_fd ? memfd_create("ctf-plugin", MFD_CLOEXEC) : -1;
-    bool has_memory = !shared_fd || (fd >= 0 && ftruncate(fd, sizeof(struct ctf_trace)) == 0);
-    struct ctf_trace *trace = has_memory ? map_shared(fd) : NULL;
+    bool has_memory = !shared_fd || (fd >= 0 && ftruncate(fd, (off_t)size) == 0);
+    struct ctf_trace *trace = has_memory ? map_shared(fd, size) : NULL;
     if (trace) {
+        trace->magic = MAGIC;
+        trace->shared_size = size;
+        trace->member_capacity = members;
+        trace->tally_capacity = members * TALLIES_PER_MEMBER;
         trace->owner = (uint32_t)getpid();
+        trace->pid_namespace = ctf_pid_namespace();
         trace->has_launcher = settings->has_launcher;
         trace->is_live = settings->clock_frequency == 0;
         trace->start_time = trace->is_live ? ctf_system_time() : settings->start_time;
@@ -41,7 +71,8 @@ struct ctf_trace *ctf_trace_create(const struct ctf_trace_settings *settings, in
         trace->rank = settings->rank;
         /* Trace Compass mixes up equal ids of different processes. */
         trace->next_id = (settings->rank > 0 ? (uint64_t)settings->rank << 40 : 0) + 1;
-        init_folder_lock(trace);
+        ctf_init_shared_mutex(&trace->folder_lock);
+        ctf_init_shared_mutex(&trace->launcher_lives);
         if (ctf_folder_create(trace, settings)) {
             if (shared_fd) *shared_fd = fd;
             return trace;
@@ -57,50 +88,22 @@ struct ctf_trace *ctf_trace_create(const struct ctf_trace_settings *settings, in
 struct ctf_trace *ctf_trace_join(const char *shared_path) {
     /* Once the launcher is gone, its pid and descriptor number may name something else. */
     struct stat file;
-    if (stat(shared_path, &file) || file.st_size != sizeof(struct ctf_trace) || file.st_nlink) return NULL;
+    if (stat(shared_path, &file) || !S_ISREG(file.st_mode) || file.st_nlink) return NULL;
     int fd = open(shared_path, O_RDWR | O_CLOEXEC);
     if (fd < 0) return NULL;
-    struct ctf_trace *trace = map_shared(fd);
+    uint64_t head[2] = {0};
+    bool is_ours = pread(fd, head, sizeof head, 0) > 0 && head[0] == MAGIC && head[1] == (uint64_t)file.st_size;
+    struct ctf_trace *trace = is_ours ? map_shared(fd, (size_t)file.st_size) : NULL;
     close(fd);
     return trace;
 }
 
-void ctf_trace_free(struct ctf_trace *trace) { munmap(trace, sizeof *trace); }
+void ctf_trace_free(struct ctf_trace *trace) { munmap(trace, trace->shared_size); }
 
 const char *ctf_trace_path(const struct ctf_trace *trace) { return trace->path; }
 
-static uint32_t tallies_in_use(const struct ctf_trace *trace) {
-    uint32_t count = trace->tally_count;
-    return count < CTF_MAX_TALLIES ? count : CTF_MAX_TALLIES;
-}
-
-struct ctf_tally *ctf_trace_new_tally(struct ctf_trace *trace, enum ctf_stream_type type, uint32_t pid) {
-    static struct ctf_tally unseen;
-    uint32_t index = trace->tally_count++;
-    if (index >= CTF_MAX_TALLIES) {
-        ctf_trace_notify(trace, "over %d streams were opened: the closing line leaves out the rest", CTF_MAX_TALLIES);
-        return &unseen;
-    }
-    trace->tallies[index].stream_type = type;
-    trace->tallies[index].pid = pid;
-    return &trace->tallies[index];
-}
-
-void ctf_trace_lose(struct ctf_trace *trace, enum ctf_loss_reason reason, uint64_t events) {
-    if (!events) return;
-    if (!trace->first_loss_time) trace->first_loss_time = trace->is_live ? ctf_system_time() : trace->start_time;
-    trace->lost[reason] += events;
-}
-
-void ctf_trace_settle(struct ctf_trace *trace, uint32_t pid) {
-    for (uint32_t i = 0; i < tallies_in_use(trace); i++) {
-        struct ctf_tally *tally = &trace->tallies[i];
-        uint32_t owner = tally->pid;
-        if (!owner || !tally->waiting) continue;
-        bool has_ended = owner == pid || (kill((pid_t)owner, 0) && errno == ESRCH);
-        if (has_ended && atomic_exchange(&tally->pid, 0))
-            ctf_trace_lose(trace, CTF_LOSS_REASON_NEVER_COMPLETED, tally->waiting);
-    }
+uint64_t ctf_trace_time(const struct ctf_trace *trace) {
+    return trace->is_live ? ctf_system_time() : trace->start_time;
 }
 
 void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...) {
@@ -115,7 +118,7 @@ void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...) {
         if (atomic_compare_exchange_strong(&trace->notices[i].hash, &found, hash)) {
             memcpy(trace->notices[i].text, text, sizeof text);
             trace->notices[i].ready = true;
-            if (!trace->has_launcher) dprintf(STDERR_FILENO, "ctf-plugin: %s\n", text);
+            if (!trace->has_launcher) ctf_say(text);
             return;
         }
         if (found == hash) return;
@@ -126,21 +129,10 @@ const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index) {
     return index < CTF_MAX_NOTICES && trace->notices[index].ready ? trace->notices[index].text : NULL;
 }
 
-uint64_t ctf_trace_written(const struct ctf_trace *trace, enum ctf_stream_type type) {
-    uint64_t events = 0;
-    for (uint32_t i = 0; i < tallies_in_use(trace); i++)
-        if (trace->tallies[i].stream_type == type) events += trace->tallies[i].written;
-    return events;
-}
-
-uint64_t ctf_trace_lost(const struct ctf_trace *trace, enum ctf_loss_reason reason) { return trace->lost[reason]; }
 uint64_t ctf_trace_attached(const struct ctf_trace *trace) { return trace->attached; }
 uint64_t ctf_trace_backends(const struct ctf_trace *trace) { return trace->backends; }
+uint64_t ctf_trace_deaths(const struct ctf_trace *trace) { return trace->deaths; }
 
 const char *ctf_stream_type_name(enum ctf_stream_type type) {
     return type < CTF_STREAM_TYPES ? ctf_stream_names[type].stream : NULL;
-}
-
-const char *ctf_loss_reason_name(enum ctf_loss_reason reason) {
-    return reason < CTF_LOSS_REASON_COUNT ? ctf_loss_reason_labels[reason] : NULL;
 }

@@ -12,33 +12,42 @@
 
 #include "ctf_schema.h"
 
-enum { CTF_MAX_NOTICES = 64, CTF_NOTICE_SIZE = 768, CTF_MAX_TALLIES = 1 << 18 };
+enum { CTF_MAX_NOTICES = 64, CTF_NOTICE_SIZE = 768, CTF_MAX_LOSSES = 62, CTF_NO_RANK = -1 };
 
-/* Counts that have one writer at a time, on a cache line of their own. */
-struct ctf_tally {
-    _Alignas(64) _Atomic uint64_t written;
-    _Atomic uint64_t waiting; /* events that are lost if the process ends now */
-    _Atomic uint32_t pid;     /* 0 once `waiting` has been counted as lost */
-    uint32_t stream_type;
+/* What was lost in one place for one reason. losses.c packs those into `key`, which is 0 while this is free. */
+struct ctf_loss {
+    _Atomic uint64_t key, events, first_time, last_time;
+    _Atomic bool is_lower_bound;
 };
 
 struct ctf_trace {
+    uint64_t magic, shared_size;
     char path[PATH_MAX];
     char marker[32]; /* a file that only this folder has */
     uint32_t owner;
     int32_t rank;
     bool has_launcher, is_live;
-    uint64_t start_time, max_size;
-    pthread_mutex_t folder_lock;
-    _Atomic uint64_t size, next_id, attached, backends;
-    _Atomic uint64_t lost[CTF_LOSS_REASON_COUNT], first_loss_time, losses_on_disk;
+    _Atomic bool has_private_buffers;
+    uint64_t start_time, max_size, pid_namespace;
+    pthread_mutex_t folder_lock, launcher_lives;
+    _Atomic uint64_t size, next_id, attached, backends, deaths;
+    _Atomic uint64_t losses_on_disk;
+    struct ctf_loss losses[CTF_MAX_LOSSES];
     struct {
         _Atomic uint64_t hash;
         _Atomic bool ready;
         char text[CTF_NOTICE_SIZE];
     } notices[CTF_MAX_NOTICES];
-    _Atomic uint32_t tally_count;
-    struct ctf_tally tallies[CTF_MAX_TALLIES];
+    /* The members, and then the tallies, follow this structure. */
+    uint32_t member_capacity, tally_capacity;
+    _Alignas(64) _Atomic uint32_t member_count, tally_count;
+};
+
+/* Whose events these are. */
+struct ctf_origin {
+    struct ctf_trace *trace;
+    uint32_t pid;
+    int32_t rank;
 };
 
 /* ctf_plugin/core/library.py mirrors this. */
@@ -61,18 +70,18 @@ struct ctf_trace *ctf_trace_join(const char *shared_path);
 void ctf_trace_free(struct ctf_trace *trace);
 const char *ctf_trace_path(const struct ctf_trace *trace);
 
-struct ctf_tally *ctf_trace_new_tally(struct ctf_trace *trace, enum ctf_stream_type type, uint32_t pid);
-void ctf_trace_lose(struct ctf_trace *trace, enum ctf_loss_reason reason, uint64_t events);
-/* Counts as lost what `pid` had not written, and likewise for every process that is gone. */
-void ctf_trace_settle(struct ctf_trace *trace, uint32_t pid);
+/* Now, or the start of a trace that is made from files. */
+uint64_t ctf_trace_time(const struct ctf_trace *trace);
+
+/* A mutex that processes share. The kernel frees it when its holder dies, so it can also tell who lives. */
+void ctf_init_shared_mutex(pthread_mutex_t *mutex);
+bool ctf_is_held(const pthread_mutex_t *mutex);
 
 /* Tells the user, once per run. It goes through the launcher, as the program may have closed stderr. */
 __attribute__((format(printf, 2, 3))) void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...);
 
 const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index);
-uint64_t ctf_trace_written(const struct ctf_trace *trace, enum ctf_stream_type type);
-uint64_t ctf_trace_lost(const struct ctf_trace *trace, enum ctf_loss_reason reason);
 uint64_t ctf_trace_attached(const struct ctf_trace *trace); /* a bit per stream type */
 uint64_t ctf_trace_backends(const struct ctf_trace *trace); /* a bit per `enum ctf_backend` */
+uint64_t ctf_trace_deaths(const struct ctf_trace *trace);
 const char *ctf_stream_type_name(enum ctf_stream_type type);
-const char *ctf_loss_reason_name(enum ctf_loss_reason reason);

@@ -29,6 +29,11 @@ struct ctf_writer {
     bool (*grow)(struct ctf_writer *writer, size_t size, uint64_t time);
 };
 
+static inline bool ctf_never_grow(struct ctf_writer *writer, size_t size, uint64_t time) {
+    (void)writer, (void)size, (void)time;
+    return false;
+}
+
 static inline bool ctf_reserve(struct ctf_writer *writer, size_t size, uint64_t time) {
     return CTF_LIKELY(size <= (uintptr_t)writer->end - (uintptr_t)writer->at) || writer->grow(writer, size, time);
 }
@@ -54,6 +59,26 @@ static inline uint64_t ctf_f64_bits(double value) { return CTF_LOAD(uint64_t, &v
 static inline const char *ctf_or_empty(const char *text) { return text ? text : ""; }
 /* For a field that is often empty. babeltrace 2.0 would show it with the text of an earlier event. */
 static inline const char *ctf_or_dash(const char *text) { return text && *text ? text : "-"; }
+
+/* Another thread may change a string while we record it. So it is measured once, and barectf is given this. */
+struct ctf_measured {
+    const char *chars;
+    size_t length;
+};
+
+static inline struct ctf_measured ctf_measure(const char *chars) { return (struct ctf_measured){chars, strlen(chars)}; }
+
+static inline size_t ctf_measured_length(const char *text) { return ((const struct ctf_measured *)text)->length; }
+
+/* The field has the measured length whatever became of the string: at worst its text is garbled. */
+static inline void ctf_copy_measured(uint8_t *field, const char *text) {
+    const struct ctf_measured *measured = (const struct ctf_measured *)text;
+    size_t length = measured->length;
+    memcpy(field, measured->chars, length);
+    field[length] = '\0';
+    size_t kept = strlen((const char *)field);
+    if (!CTF_LIKELY(kept == length)) memset(field + kept, ' ', length - kept);
+}
 
 /* Inlining all of barectf into a writer makes it a few stores. Under a sanitizer it only slows the build. */
 #ifdef __SANITIZE_ADDRESS__

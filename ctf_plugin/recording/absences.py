@@ -1,0 +1,87 @@
+"""Why a trace lacks what was asked for."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+
+from ctf_plugin.core.trace import SharedTrace
+from ctf_plugin.format.domains import Domain
+from ctf_plugin.recording.backends import assign_streams
+from ctf_plugin.recording.collection import why_nothing_was_chosen
+from ctf_plugin.recording.request import HIP, HSA, KFD, ROCTX, Request
+from ctf_plugin.recording.summary import recorded_events
+from ctf_plugin.recording.survivors import survivors
+
+_SKIPPED_A_RANK = 1 << 8
+_NAMES_SHOWN = 3
+
+
+def _traces_of_strays(trace: SharedTrace, shared_path: str) -> Iterator[str]:
+    """Those that processes made for themselves, since they could not reach us."""
+    for marker in sorted(trace.path.parent.glob(f"*/.from{shared_path.replace('/', '_')}")):
+        with contextlib.suppress(OSError):  # An earlier launcher may have had our pid.
+            if marker.stat().st_mtime >= max(run.stat().st_mtime for run in trace.path.glob(".run_*")):
+                yield str(marker.parent)
+
+
+def _where_else_to_look(trace: SharedTrace, shared_path: str) -> str | None:
+    if strays := list(_traces_of_strays(trace, shared_path)):
+        return (
+            "a process could not reach the launcher, as from a pid namespace of its own or as another user, "
+            f"and wrote {', '.join(strays[:_NAMES_SHOWN])}"
+        )
+    if left := [f"{name} (pid {pid})" for pid, name in survivors(shared_path).items()]:
+        return (
+            f"the program ended and left {', '.join(left[:_NAMES_SHOWN])} running; "
+            f"what that does from now on is recorded in {trace.path.parent}"
+        )
+    return None
+
+
+def _why_not_attached(
+    domain: Domain, request: Request, trace: SharedTrace, environment: Mapping[str, str]
+) -> str:
+    if domain is not ROCTX and "NULLGPU_TOPOLOGY" not in environment:
+        if not os.path.exists("/dev/kfd"):
+            return "there is no AMD GPU here (no /dev/kfd); --null-gpu runs the program on a stand-in"
+        if not os.access("/dev/kfd", os.R_OK | os.W_OK):
+            return "/dev/kfd is not open to this user; join the group that owns it"
+    if "hsa_activity" in trace.attached() and domain.streams[0] == "hsa_api":
+        return "no HSA headers were found; set HSA_INCLUDE"
+    if elsewhere := _where_else_to_look(trace, environment["CTF_PLUGIN_RUN"]):
+        return elsewhere
+    if domain is ROCTX:
+        return "the program made no rocTX call"
+    if domain is KFD:
+        return "the program never called the driver"
+    what = "HIP" if domain is HIP else "HSA"
+    if domain.streams[0] in assign_streams(request)["sdk"]:
+        return f"the program never started {what}, or its {what} does not report to rocprofiler-sdk"
+    if domain is HIP and request.backend == "roctracer":
+        return "the program never started HIP, or loaded it after HSA had started, which roctracer misses"
+    return f"the program never started {what}, or did so without our LD_PRELOAD in its environment"
+
+
+def absences(trace: SharedTrace, request: Request, environment: Mapping[str, str]) -> Iterator[str]:
+    attached = trace.attached()
+    if trace.backends() == _SKIPPED_A_RANK:
+        yield "no process was traced: --ranks names none of them"
+        return
+    # Most programs have none, and neither the default nor --sys-trace says that this one does.
+    expects_annotations = ROCTX in request.domains and not {HIP, HSA} <= set(request.domains)
+    reasons: dict[str, list[str]] = {}
+    for domain in request.traced_domains:
+        if domain.streams[0] not in attached and (domain is not ROCTX or expects_annotations):
+            reasons.setdefault(_why_not_attached(domain, request, trace, environment), []).append(domain.name)
+    for reason, names in reasons.items():
+        yield f"{', '.join(names)} never attached: {reason}"
+    events = recorded_events(trace)
+    if request.counters and "counters" in attached and "counters" not in events:
+        yield f"no counter was collected: {why_nothing_was_chosen(request.kernel_filter)}"
+    if attached and not events and not trace.lost():
+        if request.starts_paused:
+            yield "nothing was recorded: --trace-start was off, and nobody resumed"
+        elif request.period:
+            yield "nothing was recorded: the program did nothing within a window of --trace-period"
+    if trace.deaths() and assign_streams(request)["roctracer"]:
+        yield "the records that roctracer still held are lost, and cannot be counted"

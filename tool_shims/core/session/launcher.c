@@ -1,0 +1,120 @@
+/* The launcher's account of a run, for ctf_plugin.core. One thread makes all of these calls. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "core/base/clock.h"
+#include "core/store/files.h"
+#include "core/store/lifecycle.h"
+#include "core/store/losses.h"
+#include "core/store/members.h"
+#include "core/store/sink.h"
+
+/* Workers that were signalled together with the program may take a moment longer to die. */
+static const uint64_t WAIT_FOR_WORKERS = 100 * CTF_MILLISECOND;
+
+struct ctf_run {
+    struct ctf_stream lifecycle;
+    int folder;
+    bool has_ended, has_named_losses;
+    int32_t status;
+};
+
+struct ctf_run *ctf_run_begin(struct ctf_trace *trace) {
+    struct ctf_run *run = calloc(1, sizeof *run);
+    if (!run) return NULL;
+    pthread_mutex_lock(&trace->launcher_lives);
+    run->folder = open(trace->path, O_PATH | O_CLOEXEC);
+    ctf_stream_init(&run->lifecycle, &(struct ctf_origin){trace, trace->owner, trace->rank}, CTF_LIFECYCLE);
+    ctf_lifecycle_begin(&run->lifecycle, true);
+    return run;
+}
+
+void ctf_run_note(struct ctf_run *run, const char *text) {
+    ctf_write_notice(&run->lifecycle.writer, ctf_system_time(), &(struct ctf_notice){text});
+}
+
+/* A writer that reads the path while it changes fails once, and counts that. */
+static void follow_moved_folder(const struct ctf_run *run) {
+    struct ctf_trace *trace = run->lifecycle.origin.trace;
+    if (ctf_folder_exists(trace) || faccessat(run->folder, trace->marker, F_OK, 0)) return;
+    char link[32];
+    char path[PATH_MAX] = "";
+    (void)snprintf(link, sizeof link, "/proc/self/fd/%d", run->folder);
+    if (readlink(link, path, sizeof path - 1) <= 0 || strcmp(path, trace->path) == 0) return;
+    memcpy(trace->path, path, sizeof path);
+}
+
+/* A program may leave by a way that passes no hook of ours, as daemon() does. */
+static void say_exit_for(const struct ctf_member *member, const struct ctf_run *run) {
+    struct ctf_stream stream;
+    ctf_stream_init(&stream, &(struct ctf_origin){run->lifecycle.origin.trace, member->pid, member->rank},
+                    CTF_LIFECYCLE);
+    ctf_write_process_end(&stream.writer, ctf_system_time(), &(struct ctf_process_end){CTF_ENDING_EXIT, run->status});
+    ctf_stream_close(&stream);
+}
+
+static bool on_vanished(const struct ctf_member *member, void *data) {
+    struct ctf_run *run = data;
+    struct ctf_trace *trace = run->lifecycle.origin.trace;
+    bool is_program = member->shares_pids && member->parent_pid == trace->owner;
+    if (is_program && !run->has_ended) return false; /* We are about to learn its status. */
+    if (is_program && run->status >= 0) {
+        say_exit_for(member, run);
+        return true;
+    }
+    trace->deaths++;
+    ctf_write_process_died(&run->lifecycle.writer, ctf_system_time(),
+                           &(struct ctf_process_died){member->pid, is_program ? (uint8_t)-run->status : 0});
+    return true;
+}
+
+static void publish_losses(struct ctf_run *run) {
+    struct ctf_trace *trace = run->lifecycle.origin.trace;
+    ctf_losses_publish(trace, run->has_ended);
+    if (!trace->losses_on_disk || run->has_named_losses) return;
+    char name[CTF_STREAM_NAME_SIZE];
+    ctf_name_losses_file(trace, name);
+    run->has_named_losses =
+        ctf_write_stream_file(&run->lifecycle.writer, ctf_system_time(), &(struct ctf_stream_file){name});
+}
+
+void ctf_run_keep_watch(struct ctf_run *run) {
+    struct ctf_trace *trace = run->lifecycle.origin.trace;
+    follow_moved_folder(run);
+    ctf_settle_the_gone(trace, on_vanished, run);
+    publish_losses(run);
+    ctf_lifecycle_beat(&run->lifecycle);
+    ctf_save_buffered_windows();
+}
+
+/* Returns how many traced processes outlive the program. */
+uint32_t ctf_run_settle(struct ctf_run *run, int32_t status) {
+    struct ctf_trace *trace = run->lifecycle.origin.trace;
+    run->has_ended = true;
+    run->status = status;
+    follow_moved_folder(run);
+    uint64_t deadline = ctf_system_time() + WAIT_FOR_WORKERS;
+    while (ctf_settle_the_gone(trace, on_vanished, run) && ctf_system_time() < deadline) ctf_sleep(CTF_MILLISECOND);
+    uint32_t living = ctf_settle_the_gone(trace, on_vanished, run);
+    ctf_verify_files(trace);
+    publish_losses(run);
+    return living;
+}
+
+/* Frees the run. One that was never settled is left without an end. */
+void ctf_run_end(struct ctf_run *run) {
+    struct ctf_trace *trace = run->lifecycle.origin.trace;
+    struct ctf_writer *writer = &run->lifecycle.writer;
+    for (enum ctf_stream_type type = 0; type < CTF_STREAM_TYPES && run->has_ended; type++) {
+        struct ctf_events_written written = {ctf_stream_names[type].stream, ctf_trace_written(trace, type)};
+        if (written.count && ctf_stream_names[type].is_domain)
+            ctf_write_events_written(writer, ctf_system_time(), &written);
+    }
+    if (run->has_ended) ctf_write_run_end(writer, ctf_system_time(), &(struct ctf_run_end){run->status});
+    ctf_stream_close(&run->lifecycle);
+    pthread_mutex_unlock(&trace->launcher_lives);
+    ctf_file_close(run->folder);
+    free(run);
+}
