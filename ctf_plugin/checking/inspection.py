@@ -6,14 +6,16 @@ from pathlib import Path
 
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
 from ctf_plugin.checking.scratch import opens
-from ctf_plugin.reading import DOMAINS, Folder
+from ctf_plugin.reading import DOMAINS, Folder, Process
 from ctf_plugin.reading.account import FolderAccount, State, read_account
 from ctf_plugin.reading.batches import Batch, read_source
 from ctf_plugin.reading.folders import domain_of
+from ctf_plugin.reading.launches import LaunchesWithoutWork
 from ctf_plugin.reading.source import DamagedTraceError, Scrutiny, open_source, plain_reason, scratch_trace
 from ctf_plugin.reading.tables import Timing
 
 _PAIRED = ("calls", "kernels", "copies", "barriers", "ranges", "memory_ops")
+_TABLES = {*_PAIRED, "stray_ends", *LaunchesWithoutWork.TABLES}
 
 
 @dataclass
@@ -24,6 +26,7 @@ class Findings:
     events: Counter[str] = field(default_factory=Counter)  # By domain, in the files without a fault.
     unmatched_begins: Counter[tuple[str, str]] = field(default_factory=Counter)  # By domain and name.
     unmatched_ends: Counter[str] = field(default_factory=Counter)  # By domain.
+    lone_launches: Counter[Process] = field(default_factory=Counter)  # Those with no GPU work in the trace.
 
     @property
     def mendable_faults(self) -> list[Fault]:
@@ -39,6 +42,7 @@ class Findings:
         self.events += other.events
         self.unmatched_begins += other.unmatched_begins
         self.unmatched_ends += other.unmatched_ends
+        self.lone_launches += other.lone_launches
 
 
 def inspect(folder: Folder) -> Findings:
@@ -63,6 +67,9 @@ def inspect(folder: Folder) -> Findings:
         _read(folder, metadata, [file for file in streams if file not in refused], findings)
     uncounted = {domain_of(fault.file.name) for fault in findings.faults if fault.remedy is Remedy.SALVAGE}
     account.compare({stream: findings.events[stream] for stream in account.written.keys() - uncounted})
+    # In a whole trace such a launch failed or was captured, and another tool may have traced calls alone.
+    if account.is_whole or folder.env.get("source") != "record" or findings.faults:
+        findings.lone_launches.clear()
     return findings
 
 
@@ -77,10 +84,14 @@ def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findin
     with (
         scratch_trace(metadata, streams) as scratch,
         open_source([scratch], scrutiny=Scrutiny.EVENTS_AND_PACKETS) as source,
-        read_source(source, [folder], [*_PAIRED, "stray_ends"], progress=True) as reading,
+        read_source(source, [folder], _TABLES, progress=True) as reading,
     ):
+        lone = LaunchesWithoutWork()
         for batch in reading:
             _count_loose_ends(batch, findings)
+            lone.add(batch)
+        findings.start = reading.start
+        findings.lone_launches.update(lone.by_process())
         for file, seen in source.statuses():
             if seen.error:
                 problem = f"cannot be read after {seen.events:,} events: {plain_reason(seen.error)}"

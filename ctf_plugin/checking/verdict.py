@@ -36,7 +36,7 @@ class Verdict:
         return int(not self.mended and bool(self.account.losses or self._lacks_files))
 
     def lines(self) -> Iterator[str]:
-        yield from sentences(self.account, self.findings.start)
+        yield from sentences(self.account, self.findings.start, self.findings.lone_launches)
         yield from (f"Not checked: {each}" for each in self.unreadable)
         faults = self.findings.faults
         yield from (f"Damaged: {describe(fault, self.directory)}" for fault in faults)

@@ -5,7 +5,9 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.ids import Ids
+from ctf_plugin.exporting.track_export import export_tracks
 from ctf_plugin.exporting.tracks import Arrow, Group, Item, Sample, Slice, Track
 
 # Perfetto refuses the whole file over an escaped surrogate pair, so characters stay as they are.
@@ -13,7 +15,11 @@ _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=
 _quoted = functools.lru_cache(maxsize=4096)(_encode)
 
 
-def write(items: Iterable[Item], about: Mapping[str, str], path: Path) -> None:
+def export(extract: Extract, path: Path) -> None:
+    export_tracks(_write, extract, path)
+
+
+def _write(items: Iterable[Item], about: Mapping[str, str], path: Path) -> None:
     with path.open("w", encoding="utf-8") as file:
         file.write(f'{{"displayTimeUnit":"ns","otherData":{_encode(about)},"traceEvents":[')
         separator = "\n"

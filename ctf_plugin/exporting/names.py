@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 
-from ctf_plugin.reading import Operation, Process
+from ctf_plugin.format.schema import streams
+from ctf_plugin.reading import Process
 
-DOMAIN_NAMES = {"roctx": "rocTX", "hip_api": "HIP", "hsa_api": "HSA", "kfd_api": "KFD"}
+
+def domain_title(domain: str) -> str:
+    return streams()[domain].title
 
 
 def process_names(processes: Sequence[Process]) -> dict[Process, str]:
@@ -24,9 +27,11 @@ def process_names(processes: Sequence[Process]) -> dict[Process, str]:
     return names
 
 
-def queue_name(operation: Operation) -> str:
-    device = f"GPU {operation.agent_id}" if operation.agent_id >= 0 else "Host"
-    if operation.domain == "hsa_activity":
+def queue_name(domain: str, agent_id: int, queue_id: int, stream_id: int | None) -> str:
+    """Work is in its HIP stream's row, whichever domain recorded it. HSA numbers its queues separately."""
+    device = f"GPU {agent_id}" if agent_id >= 0 else "Host"
+    if stream_id is not None:
+        return f"{device} queue {stream_id}"
+    if domain == "hsa_activity":
         return f"{device} HSA copies"
-    # HIP and HSA number their queues separately.
-    return f"{device} {'HSA queue' if operation.domain == 'kernel_events' else 'queue'} {operation.queue_id}"
+    return f"{device} {'HSA queue' if domain == 'kernel_events' else 'queue'} {queue_id}"

@@ -7,13 +7,19 @@ from typing import Any
 
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackDescriptor, TrackEvent
 
+from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.ids import Ids
+from ctf_plugin.exporting.track_export import export_tracks
 from ctf_plugin.exporting.tracks import Group, Item, Sample, Slice, Track
 
 _ITEMS_PER_BATCH = 10_000
 
 
-def write(items: Iterable[Item], about: Mapping[str, str], path: Path) -> None:
+def export(extract: Extract, path: Path) -> None:
+    export_tracks(_write, extract, path)
+
+
+def _write(items: Iterable[Item], about: Mapping[str, str], path: Path) -> None:
     tracks = _Tracks()
     remaining = iter(items)
     with path.open("wb") as file:

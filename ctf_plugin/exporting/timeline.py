@@ -5,23 +5,13 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ctf_plugin.exporting.arrows import Arrows
+from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.lanes import Lanes, NestingLanes
-from ctf_plugin.exporting.launches import Launches
-from ctf_plugin.exporting.names import DOMAIN_NAMES, process_names, queue_name
+from ctf_plugin.exporting.names import domain_title, process_names, queue_name
 from ctf_plugin.exporting.tracks import Group, Item, Sample, Slice, Track
-from ctf_plugin.reading import (
-    Barrier,
-    Call,
-    Copy,
-    Counter,
-    Kernel,
-    Mark,
-    Operation,
-    Process,
-    Range,
-    Span,
-    Trace,
-)
+from ctf_plugin.reading import Barrier, Call, Copy, Counter, Kernel, Mark, Operation, Process, Range, Span
+from ctf_plugin.reading.keeping import KeptReading
 
 _RANGES, _THREADS, _QUEUES, _COUNTERS = range(4)  # From the top down.
 _INNERMOST_RANGES = 8
@@ -42,20 +32,21 @@ class _Row:
 
 
 class Timeline:
-    def __init__(self, trace: Trace, *, by_domain: bool, label_launches: bool) -> None:
-        self._trace = trace
-        self._origin = trace.start
-        self._by_domain = by_domain
-        self._label_launches = label_launches
-        self._names = process_names(trace.processes())
-        self._launches = Launches(trace.spans(Kernel, Copy))
+    def __init__(self, extract: Extract, kept: KeptReading) -> None:
+        self._extract = extract
+        self._kept = kept
+        self._origin = kept.start
+        self._by_domain = extract.options.by_domain
+        self._label_launches = extract.options.label_launches
+        self._names = process_names(kept.processes)
+        self._arrows = Arrows(kept)
         self._groups: dict[Process | str, Group] = {}
         self._rows: dict[Hashable, _Row] = {}
-        self.reversed_spans = 0
+        self.impossible_spans = 0
         self.undefined_counters = 0
 
     def __iter__(self) -> Iterator[Item]:
-        for span in self._trace.spans(progress=True):
+        for span in self._kept.spans(Call, Operation, Range, Mark, Counter):
             if isinstance(span, Call):
                 yield self._call(span)
             elif isinstance(span, Operation):
@@ -67,20 +58,20 @@ class Timeline:
                 yield Slice(track, span.name, span.domain, span.begin - self._origin, None, {})
             elif isinstance(span, Counter):
                 yield from self._counter(span)
+        if self._rows:
+            yield from self._pauses()
 
     def _call(self, call: Call) -> Slice:
         details: dict[str, Any] = {"correlation_id": call.correlation_id}
         if call.result is not None:
             details["result"] = call.result_name or call.result
         drawn = self._slice(self._thread(call), call, {**(call.arguments or {}), **details})
-        launch = self._launches.made_by(call)
-        if launch:
-            drawn.arrows_out = launch.arrows
-            for arrow in launch.arrows:
+        launched = call.kernel_name
+        if work := self._kept.work_of(call.call_id):
+            launched = work[0] if work[1] == 1 else f"{work[0]} and {work[1] - 1} more"
+            drawn.arrows_out = self._arrows.leaving(call.call_id)
+            for arrow in drawn.arrows_out:
                 arrow.source = drawn.track, drawn.begin
-        launched = launch.name if launch else call.kernel_name
-        if launch and len(launch.arrows) > 1:
-            launched += f" and {len(launch.arrows) - 1} more"
         if launched:
             drawn.details["launched"] = launched
             if self._label_launches:
@@ -97,32 +88,43 @@ class Timeline:
             details.update((name, getattr(operation, name)) for name in _KERNEL_DETAILS)
         if operation.ranges:
             details["ranges"] = " > ".join(operation.ranges[-_INNERMOST_RANGES:])
-        drawn = self._slice(self._row(operation, "GPU", queue_name(operation), _QUEUES), operation, details)
+        queue = queue_name(operation.domain, operation.agent_id, operation.queue_id, operation.stream_id)
+        drawn = self._slice(self._row(operation.process, "GPU", queue, _QUEUES), operation, details)
         drawn.name = drawn.name or "unnamed kernel"
-        if not isinstance(operation, Barrier) and (arrow := self._launches.arrow_to(operation)):
-            arrow.target = drawn.track, drawn.begin
-            drawn.arrow_in = arrow
+        if operation.call_id and not isinstance(operation, Barrier):
+            drawn.arrow_in = self._arrows.arriving(operation.call_id)
+            drawn.arrow_in.target = drawn.track, drawn.begin
         return drawn
 
     def _range(self, span: Range) -> Slice:
         if span.range_id is None:
             return self._slice(self._thread(span), span, {})
         # It may stop on another thread, and cross any other range.
-        row = self._row(span, "rocTX", "rocTX ranges", _RANGES)
+        row = self._row(span.process, "rocTX", "rocTX ranges", _RANGES)
         return self._slice(row, span, {"range_id": span.range_id, "thread_id": span.thread_id})
 
     def _counter(self, counter: Counter) -> Iterator[Sample]:
         if math.isfinite(counter.value):
-            row = self._row(counter, "Counters", f"GPU {counter.agent_id} {counter.name}", _COUNTERS)
-            yield Sample(row.tracks[0], counter.begin - self._origin, counter.value)
+            row = self._row(counter.process, "Counters", f"GPU {counter.agent_id} {counter.name}", _COUNTERS)
+            yield Sample(row.tracks[0], max(counter.begin - self._origin, 0), counter.value)
         else:
             self.undefined_counters += 1
 
+    def _pauses(self) -> Iterator[Slice]:
+        for process in self._kept.processes:
+            for begin, end in self._extract.pauses(process):
+                row = self._row(process, "Recording", "Recording", _RANGES)
+                yield Slice(row.place(begin, end), "paused", "lifecycle", begin, end, {})
+
     def _slice(self, row: _Row, span: Span, details: dict[str, Any]) -> Slice:
         begin, end = span.begin - self._origin, span.end - self._origin
-        if end < begin:
-            self.reversed_spans += 1
+        if span.impossible:
+            self.impossible_spans += 1
             details["recorded_duration_ns"] = end - begin
+            if end >= begin or begin < 0:  # Not even its begin can be believed.
+                details["recorded_begin_ns"] = begin
+                launch_time = span.launch_time if isinstance(span, Operation) else None
+                begin = max((launch_time or 0) - self._origin, 0)
             end = begin
         if not span.finished:
             details["unfinished"] = True
@@ -130,17 +132,19 @@ class Timeline:
 
     def _thread(self, span: Call | Range | Mark) -> _Row:
         return self._row(
-            span, DOMAIN_NAMES[span.domain], f"Thread {span.thread_id}", _THREADS, span.thread_id
+            span.process, domain_title(span.domain), f"Thread {span.thread_id}", _THREADS, span.thread_id
         )
 
-    def _row(self, span: Span, domain: str, name: str, order: int, thread_id: int | None = None) -> _Row:
-        key = (span.process, name, domain if self._by_domain else "")
+    def _row(
+        self, process: Process, domain: str, name: str, order: int, thread_id: int | None = None
+    ) -> _Row:
+        key = (process, name, domain if self._by_domain else "")
         if key not in self._rows:
-            process = self._names[span.process]
+            heading = self._names[process]
             if self._by_domain:
-                track = Track(self._groups.setdefault(domain, Group(domain)), f"{process} {name}", order)
+                track = Track(self._groups.setdefault(domain, Group(domain)), f"{heading} {name}", order)
             else:
-                group = self._groups.setdefault(span.process, Group(process, span.process.pid))
+                group = self._groups.setdefault(process, Group(heading, process.pid))
                 track = Track(group, name, order, thread_id=thread_id)
             self._rows[key] = _Row(NestingLanes() if order == _THREADS else Lanes(), [track])
         return self._rows[key]

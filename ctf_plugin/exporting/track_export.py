@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
-from ctf_plugin.exporting.selection import Selection
+from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.timeline import Timeline
 from ctf_plugin.exporting.tracks import Item
 from ctf_plugin.exporting.waves import Waves
@@ -14,23 +14,21 @@ from ctf_plugin.version import __version__
 Writer = Callable[[Iterable[Item], Mapping[str, str], Path], None]
 
 
-def export_tracks(write: Writer, selection: Selection, path: Path) -> None:
+def export_tracks(write: Writer, extract: Extract, path: Path) -> None:
     about = {"exported_by": f"ctf-plugin {__version__}"}
-    if warnings := selection.warnings():
-        about["warnings"] = " ".join(warnings)
+    if warnings := extract.warnings():
+        about["warnings"] = "\n".join(warnings)
     timeline = None
-    if selection.origin is not None:
-        about["origin_unix_ns"] = str(selection.origin)  # As a number, JavaScript would round it.
-        timeline = Timeline(
-            selection.trace, by_domain=selection.by_domain, label_launches=selection.label_launches
-        )
-    waves = (Waves(trace, instructions=selection.instructions) for trace in selection.thread_traces())
+    if extract.timeline:
+        about["origin_unix_ns"] = str(extract.origin)  # As a number, JavaScript would round it.
+        timeline = Timeline(extract, extract.timeline)
+    waves = (Waves(trace, instructions=extract.options.instructions) for trace in extract.thread_traces())
     items = itertools.chain(timeline or (), *waves)
     first = next(items, None)
     if first is None:
-        raise selection.empty()
+        raise extract.empty()
     write(itertools.chain([first], items), about, path)
-    if timeline and timeline.reversed_spans:
-        say(f"spans that end before they begin are drawn with no length: {timeline.reversed_spans:,}")
+    if timeline and timeline.impossible_spans:
+        say(f"spans with impossible times are drawn with no length: {timeline.impossible_spans:,}")
     if timeline and timeline.undefined_counters:
         say(f"counter values that are not finite are left out: {timeline.undefined_counters:,}")

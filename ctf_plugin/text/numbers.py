@@ -38,9 +38,9 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
-def listed(items: Iterable[str], most: int | None = None) -> str:
+def listed(items: Iterable[str], most: int | None = None, conjunction: str = "and") -> str:
     """Such as "a, b and c", or "a, b and 7 more"."""
     words = list(items)
     if most is not None and len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} more"]
-    return " and ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)
+    return f" {conjunction} ".join([", ".join(words[:-1]), words[-1]] if len(words) > 1 else words)

@@ -74,6 +74,23 @@ def write_timeline(directory):
     return directory
 
 
+def write_paused_run(directory):
+    """One millisecond, of which half is a pause. One kernel has no times, and a copy's are reversed."""
+    with writer(directory) as trace:
+        app = trace.process(1, name="app")
+        app.instant("process_begin", START, boot_id="elsewhere")
+        call(app, "hipLaunchKernel", 0, 1000, 1)
+        operation(app, "kernel", 1000, 100_000, 1)
+        call(app, "hipLaunchKernel", 100_000, 101_000, 2)
+        operation(app, "timeless", -START, -START, 2, op_id=2)
+        operation(app, "CopyHostToDevice", 250_000, 150_000)
+        app.instant("recording_paused", START + 300_000)
+        app.instant("recording_resumed", START + 800_000)
+        operation(app, "kernel", 900_000, 1_000_000)
+        app.instant("process_end", START + 1_000_000, how="exit")
+    return directory
+
+
 def write_thread_trace(directory, hertz=2 * 10**9, anchor="none", offset=0):
     """Two waves follow each other in one slot, from cycle 1000, and a third runs beside them."""
     env = {"thread_trace": 1, "kernel_name": "attention", "shader_clock_hz": hertz, "clock_anchor": anchor}

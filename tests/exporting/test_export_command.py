@@ -4,11 +4,15 @@ import shutil
 import signal
 import subprocess
 import time
+from collections import Counter
 
 import pytest
-from sample_traces import call, write_timeline, writer
+from sample_traces import call, write_paused_run, write_timeline, writer
 from trace_processor import query
 
+from ctf_plugin.cli import main
+from ctf_plugin.exporting import FORMATS
+from ctf_plugin.reading import source
 from support.recording import CTF_PLUGIN
 
 
@@ -47,6 +51,22 @@ def test_bad_input_gets_one_line_and_no_file(timeline, tmp_path, arguments, caus
     assert cause in result.stderr
     assert result.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+@pytest.mark.parametrize("options", [[], ["--from", "1us", "--to", "25us", "--rank", "0"]])
+def test_each_file_is_opened_for_decoding_once(tmp_path, monkeypatch, suffix, options):
+    directory = write_paused_run(write_timeline(tmp_path))
+    openings, opened = Counter(), source.Source
+
+    def counting(handle, files):
+        openings.update(file.resolve() for file in files)
+        return opened(handle, files)
+
+    monkeypatch.setattr(source, "Source", counting)
+    assert main(["export", str(directory), "-o", str(tmp_path / f"out{suffix}"), *options]) == 0
+    streams = [file.resolve() for file in directory.glob("CTF_trace*/[0-9]*")]
+    assert {openings[file] for file in streams} == {1}
 
 
 def test_an_earlier_result_is_replaced_only_by_force(timeline, tmp_path):

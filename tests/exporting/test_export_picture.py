@@ -5,15 +5,26 @@ import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
 from matplotlib.image import imread
-from sample_traces import HOSTILE, START, call, operation, write_thread_trace, write_timeline, writer
+from sample_traces import (
+    HOSTILE,
+    START,
+    call,
+    operation,
+    write_paused_run,
+    write_thread_trace,
+    write_timeline,
+    writer,
+)
 
 import ctf_plugin
 from ctf_plugin.cli import main
-from ctf_plugin.exporting.picture.panel import COLUMNS
-from ctf_plugin.exporting.picture.text import kernel_label
+from ctf_plugin.exporting.extract import ExportOptions, extracted
+from ctf_plugin.exporting.picture.row import COLUMNS, PAUSE_COLOUR, Row
 from ctf_plugin.exporting.picture.timeline import timeline_panels
+from ctf_plugin.text import bare_name
 
 BLUE, ORANGE, GREEN, YELLOW = "#2f6db5", "#e8821e", "#2e9b57", "#f0b429"
+PINK = "#d6519a"
 
 
 def picture(directory, *options):
@@ -31,8 +42,20 @@ def width(pixels, colour):
     return painted(pixels, colour).sum(axis=1).max() / COLUMNS
 
 
+def panels_of(directory):
+    with extracted(ctf_plugin.open(directory), ExportOptions()) as extract:
+        return timeline_panels(extract)
+
+
 def panel_of(directory):
-    return timeline_panels(ctf_plugin.open(directory), by_domain=False)[-1]
+    return panels_of(directory)[-1]
+
+
+def inked_columns(row, colour):
+    """The row's ink, in columns of one lane. A pale pixel counts in part."""
+    pixels = row.paint()[:, :, 1]
+    blank = np.median(Row("blank").paint())
+    return ((blank - pixels) / (blank - to_rgb(colour)[1])).clip(0).sum() / row.lane_height
 
 
 @pytest.mark.parametrize(
@@ -58,6 +81,58 @@ def test_a_crowded_queue_shows_each_kernel_s_share_of_the_time(tmp_path):
     )
 
 
+@pytest.mark.parametrize(("count", "length"), [(3, 100), (290, 10), (5000, 10), (290, 2000), (3, 100_000)])
+def test_ink_follows_time_however_few_or_short_a_row_s_spans_are(tmp_path, count, length):
+    whole = 1000 * COLUMNS
+    with writer(tmp_path) as trace:
+        for i in range(13_000):
+            operation(trace.process(1), "kernel", 100 * i + 95, 100 * i + 100)
+        for begin in range(0, whole - length, whole // count)[:count]:
+            operation(trace.process(1), "CopyHostToDevice", begin, begin + length, queue_id=2)
+    kernels, copies = next(iter(panel_of(tmp_path).sections.values()))
+    assert kernels.height == copies.height
+    assert inked_columns(kernels, BLUE) == pytest.approx(0.05 * COLUMNS, rel=0.02)
+    assert inked_columns(copies, PINK) == pytest.approx(count * length / 1000, rel=0.02)
+    assert copies.has_ticks != bool(copies.boxes)
+
+
+def test_short_kernels_beside_a_long_one_are_not_hidden(tmp_path):
+    with writer(tmp_path) as trace:
+        operation(trace.process(1), "kernel", 0, 130_000)
+        for i in range(1, 1300):
+            operation(trace.process(1), "kernel", 100 * i, 100 * i + 50)
+    (row,) = next(iter(panel_of(tmp_path).sections.values()))
+    assert inked_columns(row, BLUE) == pytest.approx(1.5 * COLUMNS, rel=0.02)
+
+
+def test_pauses_and_impossible_times_are_neither_work_nor_idleness(tmp_path):
+    (panel,) = panels_of(write_paused_run(tmp_path))
+    thread, queue = next(iter(panel.sections.values()))
+    assert (panel.begin, panel.end, panel.facts[1:3]) == (0, 1_000_000, ["3 kernels", "1 copy"])
+    assert panel.warnings == ["Counted, but not drawn: 2 spans with impossible times."]
+    assert (queue.details, queue.has_ticks, len(queue.boxes)) == (["took 199 us", "2 not drawn"], False, 2)
+    for row in (thread, queue):
+        striped = np.flatnonzero(painted(row.paint(), PAUSE_COLOUR).any(axis=0))
+        assert list(striped) == list(range(390, 1040))
+    assert panel.legend[-1].name.startswith("paused")
+    assert painted(picture(tmp_path), PAUSE_COLOUR).any()
+
+
+def test_kernels_are_enlarged_when_loading_takes_most_of_the_time(tmp_path):
+    with writer(tmp_path) as trace:
+        operation(trace.process(1), "CopyHostToDevice", 0, 7000)
+        operation(trace.process(1), "kernel", 8000, 10_000)
+    enlarged = panels_of(tmp_path)[1]
+    assert (enlarged.title, enlarged.begin, enlarged.end) == ("While kernels run", 8000, 10_000)
+
+
+def test_a_trace_with_only_impossible_times_has_a_picture_that_says_so(tmp_path):
+    with writer(tmp_path) as trace:
+        operation(trace.process(1), "backwards", 500, 400)
+    assert "impossible" in panel_of(tmp_path).warnings[0]
+    assert width(picture(tmp_path), BLUE) < 0.02  # The legend's square.
+
+
 def test_rows_lanes_arrows_and_legend(tmp_path):
     panel = panel_of(write_timeline(tmp_path))
     assert [(row.name, row.lanes) for row in panel.sections["rank 0: app (pid 100)"]] == [
@@ -80,7 +155,7 @@ def test_the_gpu_s_part_is_enlarged_when_start_up_takes_most_of_the_time(tmp_pat
         call(trace.process(1), "hipInit", 0, 9000)
         call(trace.process(1), "hipLaunchKernel", 9200, 9300, 1)
         operation(trace.process(1), "kernel", 9400, 10_000, 1)
-    whole, enlarged = timeline_panels(ctf_plugin.open(tmp_path), by_domain=False)
+    whole, enlarged = panels_of(tmp_path)
     assert (whole.begin, whole.end, enlarged.begin, enlarged.end) == (0, 10_000, 9200, 10_000)
     assert [row.note for rows in enlarged.sections.values() for row in rows] == ["1 span", "1 span"]
     assert width(picture(tmp_path), BLUE) == pytest.approx(0.75, abs=0.02)
@@ -132,4 +207,4 @@ def test_wave_states_are_as_wide_as_their_cycles(tmp_path, hertz):
 
 def test_a_kernel_s_label_keeps_what_tells_it_apart():
     name = "void at::native::(anonymous namespace)::reduce<512, at::native::Sum<float> >(at::Tensor, int).kd"
-    assert kernel_label(name) == "reduce<512, Sum<float> >"
+    assert bare_name(name) == "reduce<512, Sum<float> >"

@@ -3,11 +3,21 @@
 import json
 
 import pytest
-from sample_traces import EPOCH, HOSTILE, START, call, operation, write_thread_trace, write_timeline, writer
+from sample_traces import (
+    EPOCH,
+    HOSTILE,
+    START,
+    call,
+    operation,
+    write_paused_run,
+    write_thread_trace,
+    write_timeline,
+    writer,
+)
 from trace_processor import query
 
 from ctf_plugin.cli import main
-from ctf_plugin.exporting import launches, pftrace
+from ctf_plugin.exporting import pftrace
 
 # A slice's group and row, whichever kind of track the format gave it.
 PLACED = """
@@ -157,8 +167,7 @@ def test_faulty_times_and_repeated_ids_lose_nothing(export, tmp_path, capsys):
     assert "left out: 2" in said
 
 
-def test_launches_far_ahead_of_their_kernels_keep_their_arrows(export, tmp_path, monkeypatch):
-    monkeypatch.setattr(launches, "REACH", 25)
+def test_launches_far_ahead_of_their_kernels_keep_their_arrows(export, tmp_path):
     with writer(tmp_path / "in") as trace:
         app = trace.process(1)
         for i in range(1, 301):
@@ -166,6 +175,15 @@ def test_launches_far_ahead_of_their_kernels_keep_their_arrows(export, tmp_path,
             operation(app, f"k{i}", 100 * i + 2000, 100 * i + 2090, i)
     (arrows,) = query(export(tmp_path / "in"), ARROWS)
     assert sorted(arrows) == [("hipModuleLaunchKernel", 100 * i, f"k{i}") for i in range(1, 301)]
+
+
+def test_a_pause_is_a_slice_and_a_kernel_with_no_time_stands_at_its_launch(export, tmp_path):
+    slices, recorded = query(export(write_paused_run(tmp_path / "in")), SLICES, detail("recorded_begin_ns"))
+    assert [row[1:5] for row in slices if row[2] in ("paused", "timeless")] == [
+        ("GPU 0 queue 1", "timeless", 100_000, 0),
+        ("Recording", "paused", 300_000, 500_000),
+    ]
+    assert recorded == [("timeless", str(-START))]
 
 
 def test_waves_are_drawn_in_their_slots(export, tmp_path):

@@ -92,7 +92,7 @@ def test_on_this_host_proc_decides_whatever_the_heartbeat(tmp_path):
     assert states()[child.pid] is State.DIED
 
 
-@pytest.mark.parametrize(("age", "state"), [(-5, State.RUNNING), (60, State.DIED)])
+@pytest.mark.parametrize(("age", "state"), [(-5, State.RUNNING), (100, State.DIED)])
 def test_elsewhere_the_heartbeat_decides(tmp_path, age, state):
     with a_run(tmp_path) as run:
         run.start(1)
@@ -148,6 +148,13 @@ def test_losses_are_told_in_calls_and_kernels_with_place_and_time(tmp_path):
         "  at least 7 kernels in hip_activity of pid 1, from 1.00 s to 2.00 s: never_completed",
         "  1 call in hip_api: size_limit",
     ]
+
+
+def test_totals_are_not_known_to_be_low_where_another_domain_may_have_the_work(tmp_path):
+    with one_process(tmp_path) as app:
+        app.kernel_event("kernel", 1, 2)
+        app.writer.instant("events_lost", 3, reason="never_completed", count=2)
+    assert sentences(account_of(tmp_path)) == ["LOST: 2 events (2 never_completed), so totals may be too low"]
 
 
 def test_a_warning_stays_with_the_trace_and_cannot_drive_a_terminal(tmp_path):

@@ -44,6 +44,7 @@ def test_a_killed_run_is_readable_and_did_not_end(capsys, tmp_path):
     status, out = checked(capsys, tmp_path)
     assert (status, "Whole" in out) == (0, False)
     assert "the run did not end" in out
+    assert "NO GPU WORK is in the trace for 500 launches of app (pid 1)" in out
 
 
 def test_a_running_trace_is_readable_so_far_and_its_streams_are_not_replaced(capsys, tmp_path):

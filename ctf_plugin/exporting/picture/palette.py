@@ -4,14 +4,18 @@ import functools
 import re
 from collections import Counter
 
+import numpy as np
+
 from ctf_plugin.exporting.picture.panel import Key
-from ctf_plugin.exporting.picture.text import counted, duration, kernel_label
-from ctf_plugin.reading import Barrier, Call, Copy, Kernel, Mark, Range, Span
+from ctf_plugin.exporting.picture.places import grouped
+from ctf_plugin.reading.tables import Table, Timing
+from ctf_plugin.text import bare_name, counted, duration, share
 
 # The GPU gets strong colours and the host pale ones.
 _KERNEL_COLOURS = ("#2f6db5", "#e8821e", "#2e9b57", "#8a56b8", "#1ba3b5", "#a9682f", "#b5b021")
 _OTHER_KERNELS = "#66707f"
 _COLOURS = {
+    "the runtime's own kernels": "#3d4350",
     "copies to the GPU": "#d6519a",
     "copies from the GPU": "#8f2457",
     "other copies and fills": "#e89ac4",
@@ -38,48 +42,61 @@ def _call_kind(name: str) -> str:
     return next((kind for kind, words in _CALL_KINDS.items() if re.search(words, name, re.I)), "other calls")
 
 
-def _kind(span: Span) -> str:
-    if isinstance(span, Call):
-        return _call_kind(span.name)
-    if isinstance(span, Copy):
-        return _COPY_KINDS.get(span.name, "other copies and fills")
-    return {Barrier: "barriers", Range: "rocTX ranges", Mark: "rocTX marks"}[type(span)]
+def _sort(table: str, name: str) -> str:
+    """What the legend calls any span but one of the program's kernels."""
+    match table:
+        case "calls":
+            return _call_kind(name)
+        case "copies":
+            return _COPY_KINDS.get(name, "other copies and fills")
+        case "kernels":
+            return "the runtime's own kernels"
+        case _:
+            return {"barriers": "barriers", "ranges": "rocTX ranges", "marks": "rocTX marks"}[table]
 
 
 class Palette:
     """It must `count` every span before it is asked anything."""
 
-    def __init__(self) -> None:
-        self._kinds: set[str] = set()
-        self._runs: Counter[str] = Counter()
-        self._times: Counter[str] = Counter()
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+        self._sorts: set[str] = set()
+        self._runs: Counter[int] = Counter()
+        self._times: Counter[int] = Counter()
 
-    def count(self, span: Span) -> None:
-        if isinstance(span, Kernel):
-            self._runs[span.name] += 1
-            self._times[span.name] += max(span.duration, 0)
-        else:
-            self._kinds.add(_kind(span))
+    def count(self, table: str, spans: Table) -> None:
+        if table == "kernels":
+            own = spans.where(~spans["internal"])
+            times = np.where(own["timing"] == Timing.SOUND, own.durations, 0)
+            for [name], rows in grouped(own["name"]):
+                self._runs[name] += len(rows)
+                self._times[name] += int(times[rows].sum())
+            spans = spans.where(spans["internal"])
+        self._sorts.update(_sort(table, self._names[name]) for name in np.unique(spans["name"]).tolist())
 
-    def colour_and_label(self, span: Span) -> tuple[str, str]:
-        return self._kernels[span.name] if isinstance(span, Kernel) else (_COLOURS[_kind(span)], span.name)
+    def colour(self, table: str, name: int) -> str:
+        if table == "kernels" and name in self._runs:
+            return self._top.get(name, _OTHER_KERNELS)
+        return _COLOURS[_sort(table, self._names[name])]
+
+    def label(self, table: str, name: int) -> str:
+        text = self._names[name]
+        return bare_name(text or "unnamed kernel") if table == "kernels" else text
 
     def legend(self) -> list[Key]:
-        ranked = list(self._kernels)
-        top, others = ranked[: len(_KERNEL_COLOURS)], ranked[len(_KERNEL_COLOURS) :]
-        keys = [Key(*self._kernels[name], self._figures([name])) for name in top]
-        if others:
+        keys = [
+            Key(colour, self.label("kernels", name), self._figures([name]))
+            for name, colour in self._top.items()
+        ]
+        if others := [name for name in self._runs if name not in self._top]:
             keys.append(Key(_OTHER_KERNELS, counted(len(others), "other kernel"), self._figures(others)))
-        return keys + [Key(colour, kind) for kind, colour in _COLOURS.items() if kind in self._kinds]
+        return keys + [Key(colour, sort) for sort, colour in _COLOURS.items() if sort in self._sorts]
 
     @functools.cached_property
-    def _kernels(self) -> dict[str, tuple[str, str]]:
-        colours = iter(_KERNEL_COLOURS)
-        return {
-            name: (next(colours, _OTHER_KERNELS), kernel_label(name)) for name, _ in self._times.most_common()
-        }
+    def _top(self) -> dict[int, str]:
+        return dict(zip((name for name, _ in self._times.most_common()), _KERNEL_COLOURS, strict=False))
 
-    def _figures(self, names: list[str]) -> str:
+    def _figures(self, names: list[int]) -> str:
         time = sum(self._times[name] for name in names)
         runs = counted(sum(self._runs[name] for name in names), "run")
-        return f"{runs} {duration(time):>9} {time / max(self._times.total(), 1):6.1%}"
+        return f"{runs} {duration(time):>9} {share(time, self._times.total()):>6}"

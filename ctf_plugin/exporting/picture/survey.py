@@ -1,57 +1,48 @@
-"""The first reading of a trace, which finds a picture's extent, rows and colours."""
+"""A first look at the tables, which finds a picture's extent, rows and colours."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections import Counter
+from dataclasses import dataclass
 
-from ctf_plugin.exporting.names import queue_name
 from ctf_plugin.exporting.picture.palette import Palette
-from ctf_plugin.reading import Barrier, Call, Copy, Kernel, Mark, Operation, Process, Range, Span, Trace
-
-ANY_THREAD = -1
-
-
-class Place(NamedTuple):
-    """What has a row of its own."""
-
-    process: Process
-    on_gpu: bool
-    thread_id: int
-    name: str  # A queue's, or else a domain.
+from ctf_plugin.exporting.picture.places import WORK_TABLES, Place, placed_spans
+from ctf_plugin.reading.keeping import KeptReading
+from ctf_plugin.reading.tables import ABSENT, Table, is_impossible
 
 
-def place_of(span: Span) -> Place:
-    if isinstance(span, Operation):
-        return Place(span.process, True, 0, queue_name(span))
-    assert isinstance(span, (Call, Range, Mark))
-    if isinstance(span, Range) and span.range_id is not None:
-        return Place(span.process, False, ANY_THREAD, span.domain)
-    return Place(span.process, False, span.thread_id, span.domain)
+@dataclass
+class Extent:
+    """From the first span, or its launch, to the last end."""
 
+    begin: int = 2**63
+    end: int = -(2**63)
 
-def drawn_spans(trace: Trace) -> Iterator[Span]:
-    return trace.spans(Call, Kernel, Copy, Barrier, Range, Mark, progress=True)
+    @property
+    def length(self) -> int:
+        return self.end - self.begin
+
+    def widen(self, spans: Table, with_launches: bool = False) -> None:
+        if len(spans):
+            self.begin = min(self.begin, int(spans["begin"].min()))
+            self.end = max(self.end, int(spans["end"].max()))
+        if with_launches and len(launches := spans["launch_time"][spans["launch_time"] != ABSENT]):
+            self.begin = min(self.begin, int(launches.min()))
 
 
 class Survey:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, timeline: KeptReading) -> None:
         self.places: Counter[Place] = Counter()
-        self.types: Counter[type] = Counter()
-        self.palette = Palette()
-        self.range_depths: dict[Place, set[int]] = defaultdict(set)
-        self.begin = self.gpu_begin = 2**63
-        self.end = self.gpu_end = -(2**63)
-        for span in drawn_spans(trace):
-            place = place_of(span)
-            self.places[place] += 1
-            self.types[type(span)] += 1
-            self.palette.count(span)
-            self.begin = min(self.begin, span.begin)
-            self.end = max(self.end, span.begin, span.end)
-            if isinstance(span, (Kernel, Copy)):
-                self.gpu_begin = min(self.gpu_begin, span.begin, span.launch_time or span.begin)
-                self.gpu_end = max(self.gpu_end, span.begin, span.end)
-            elif place.name == "roctx" and place.thread_id != ANY_THREAD:
-                self.range_depths[place].add(len(span.ranges))
-        self.begin = self.begin if trace.since is None else trace.since
-        self.end = self.end if trace.until is None else min(trace.until, self.end)
+        self.impossible: Counter[Place] = Counter()
+        self.counts: Counter[str] = Counter()  # By table, without the runtime's own kernels.
+        self.palette = Palette(timeline.legend.names)
+        self.whole, self.work, self.kernels = Extent(), Extent(), Extent()
+        for place, kind, spans in placed_spans(timeline):
+            self.places[place] += len(spans)
+            self.counts[kind] += len(spans) - (int(spans["internal"].sum()) if kind == "kernels" else 0)
+            self.palette.count(kind, spans)
+            possible = spans.where(~is_impossible(spans))
+            self.impossible[place] += len(spans) - len(possible)
+            self.whole.widen(possible)
+            if kind in WORK_TABLES:
+                self.work.widen(possible, with_launches=True)
+            if kind == "kernels":
+                self.kernels.widen(possible.where(~possible["internal"]), with_launches=True)

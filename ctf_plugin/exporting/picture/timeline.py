@@ -2,110 +2,84 @@
 
 import datetime
 import re
-from collections import defaultdict
 
-from ctf_plugin.exporting.lanes import Lanes
-from ctf_plugin.exporting.names import DOMAIN_NAMES, process_names
-from ctf_plugin.exporting.picture.panel import Arrow, Panel, Row
-from ctf_plugin.exporting.picture.survey import ANY_THREAD, Place, Survey, drawn_spans, place_of
-from ctf_plugin.exporting.picture.text import counted, duration
-from ctf_plugin.reading import Call, Copy, Kernel, Operation, Process, Range, Span, Trace
+from ctf_plugin.exporting.extract import Extract
+from ctf_plugin.exporting.names import domain_title, process_names
+from ctf_plugin.exporting.picture.painter import Painter
+from ctf_plugin.exporting.picture.panel import Key, Panel
+from ctf_plugin.exporting.picture.places import ANY_THREAD, Place, placed_spans
+from ctf_plugin.exporting.picture.row import PAUSE_COLOUR, Row
+from ctf_plugin.exporting.picture.survey import Survey
+from ctf_plugin.reading import DOMAINS, Process
+from ctf_plugin.text import counted, duration
 
 _MAX_ROWS = 48
-_MAX_LANES = 4
 _MAX_ARROWS = 40
-_SPARSE_ROW = 300  # Spans.
+_FEW_SPANS = 300
+_NOUNS = {"kernels": "kernel", "copies": "copy", "calls": "call", "ranges": "range"}
 
 
-def timeline_panels(trace: Trace, *, by_domain: bool) -> list[Panel]:
+def timeline_panels(extract: Extract) -> list[Panel]:
     """The whole trace or window. Where start-up and exit take most of it, also the GPU's part, enlarged."""
-    survey = Survey(trace)
-    if not survey.places:
+    if not (timeline := extract.timeline) or not (survey := Survey(timeline)).places:
         return []
-    panels = [_titled_panel(trace, survey)]
-    working = survey.gpu_end - survey.gpu_begin
-    if trace.since is None and trace.until is None and 0 < working < (survey.end - survey.begin) / 2:
-        begin, end = survey.gpu_begin - trace.start, survey.gpu_end - trace.start
-        panels.append(Panel("While the GPU has work", begin, end, [duration(working)]))
-    panels[-1].legend = survey.palette.legend()
-    if left_out := max(len(survey.places) - _MAX_ROWS, 0):
-        panels[0].warnings.append(
-            f"{counted(left_out, 'quieter row')} not shown: try --rank, --from or --to."
-        )
-
-    names = process_names(trace.processes())
-    painters = [
-        _Painter(panel, _add_rows(panel, survey, names, by_domain), survey, trace.start) for panel in panels
-    ]
-    painters[-1].with_arrows = survey.types[Kernel] + survey.types[Copy] <= _MAX_ARROWS
-    for span in drawn_spans(trace):
-        place = place_of(span)
+    panels = [_titled_panel(extract, survey, timeline.start)]
+    if extract.options.since is None and extract.options.until is None:
+        panels += _enlarged_panel(survey, timeline.start)
+    names = process_names(timeline.processes)
+    painters = []
+    for panel in panels:
+        rows = _add_rows(panel, survey, names, extract.options.by_domain)
+        painters.append(Painter(panel, rows, survey.palette, timeline.start))
+        for place in rows:
+            painters[-1].add_pauses(place, extract.pauses(place.process))
+    painters[-1].with_arrows = survey.counts["kernels"] + survey.counts["copies"] <= _MAX_ARROWS
+    for place, table, spans in placed_spans(timeline):
         for painter in painters:
-            painter.add(span, place)
+            painter.add(place, table, spans)
     for painter in painters:
         painter.finish()
+    panels[-1].legend = survey.palette.legend()
+    if any(row.paused.any() for rows in panels[0].sections.values() for row in rows):
+        panels[-1].legend.append(Key(PAUSE_COLOUR, "paused: not known", striped=True))
     return panels
 
 
-class _Painter:
-    def __init__(self, panel: Panel, rows: dict[Place, Row], survey: Survey, origin: int) -> None:
-        self.with_arrows = False
-        self._panel = panel
-        self._rows = rows
-        self._survey = survey
-        self._origin = origin
-        self._lanes: dict[Row, Lanes] = defaultdict(Lanes)
-        self._counts = dict.fromkeys(rows.values(), 0)
-
-    def add(self, span: Span, place: Place) -> None:
-        panel, row = self._panel, self._rows.get(place)
-        begin, end = span.begin - self._origin, max(span.begin, span.end) - self._origin
-        if row is None or end < panel.begin or begin > panel.end:
-            return
-        self._counts[row] += 1
-        left, right = panel.column(begin), panel.column(end)
-        if depths := self._survey.range_depths.get(place):
-            lane = sum(depth < len(span.ranges) for depth in depths)
-        else:
-            lane = self._lanes[row].place(round(left), round(right) - 1)  # A pixel's overlap needs no lane.
-        lane = min(lane, _MAX_LANES - 1)
-        row.add(left, right, *self._survey.palette.colour_and_label(span), lane)
-        if self.with_arrows and isinstance(span, (Kernel, Copy)):
-            self._add_arrow(span, row, left, lane)
-
-    def finish(self) -> None:
-        for row, count in self._counts.items():
-            row.note = counted(count, "span")
-
-    def _add_arrow(self, work: Operation, row: Row, column: float, lane: int) -> None:
-        hip, hsa = (
-            self._rows.get(Place(work.process, False, work.thread_id, api)) for api in ("hip_api", "hsa_api")
-        )
-        if work.launch_time is not None and (source := hip or hsa):
-            launched = work.launch_time - self._origin
-            if launched >= self._panel.begin:
-                self._panel.arrows.append(Arrow(source, self._panel.column(launched), row, column, lane))
-
-
-def _titled_panel(trace: Trace, survey: Survey) -> Panel:
+def _titled_panel(extract: Extract, survey: Survey, origin: int) -> Panel:
     processes = list(dict.fromkeys(place.process for place in survey.places))
     title = ", ".join(dict.fromkeys(process.name for process in processes if process.name)) or "Timeline"
     if hosts := ", ".join(dict.fromkeys(process.hostname for process in processes if process.hostname)):
         title += f" on {hosts}"
-    panel = Panel(title, survey.begin - trace.start, survey.end - trace.start)
+    since, until = extract.options.since, extract.options.until
+    first, last = (
+        (survey.whole.begin - origin, survey.whole.end - origin) if survey.whole.length >= 0 else (0, 0)
+    )
+    begin = first if since is None else since
+    panel = Panel(title, begin, max(begin, last if until is None else min(until, last)))
     panel.facts = [duration(panel.end - panel.begin)] + [
-        counted(survey.types[kind], *words)
-        for kind, *words in ((Kernel, "kernel"), (Copy, "copy", "copies"), (Call, "call"), (Range, "range"))
-        if survey.types[kind]
+        counted(survey.counts[table], noun, table) for table, noun in _NOUNS.items() if survey.counts[table]
     ]
-    if all(folder.env.get("source") == "record" for folder in trace.timeline_folders):
-        started = datetime.datetime.fromtimestamp(trace.start // 10**9, datetime.UTC)
+    if all(folder.env.get("source") == "record" for folder in extract.trace.timeline_folders):
+        started = datetime.datetime.fromtimestamp(origin // 10**9, datetime.UTC)
         panel.facts.append(f"recorded {started:%Y-%m-%d %H:%M:%S} UTC")
+    if left_out := max(len(survey.places) - _MAX_ROWS, 0):
+        panel.warnings.append(f"{counted(left_out, 'quieter row')} not shown: try --rank, --from or --to.")
+    if impossible := survey.impossible.total():
+        panel.warnings.append(f"Counted, but not drawn: {counted(impossible, 'span')} with impossible times.")
     return panel
+
+
+def _enlarged_panel(survey: Survey, origin: int) -> list[Panel]:
+    for title, extent in (("While the GPU has work", survey.work), ("While kernels run", survey.kernels)):
+        if 0 < extent.length < survey.whole.length / 2:
+            return [Panel(title, extent.begin - origin, extent.end - origin, [duration(extent.length)])]
+    return []
 
 
 def _add_rows(panel: Panel, survey: Survey, names: dict[Process, str], by_domain: bool) -> dict[Place, Row]:
     shown = sorted(survey.places, key=lambda place: (not place.on_gpu, -survey.places[place]))[:_MAX_ROWS]
+    # Room to read the shares. All queues get the same, so that their ink can be compared.
+    scale = 2 if len(shown) <= _MAX_ROWS // 3 and max(survey.places.values()) > _FEW_SPANS else 1
     rows = {}
     for place in sorted(shown, key=lambda place: _order(place, by_domain)):
         if place.on_gpu:
@@ -113,21 +87,19 @@ def _add_rows(panel: Panel, survey: Survey, names: dict[Process, str], by_domain
         elif place.thread_id == ANY_THREAD:
             name = "rocTX ranges"
         else:
-            name = f"Thread {place.thread_id} {DOMAIN_NAMES[place.name]}"
+            name = f"Thread {place.thread_id} {domain_title(place.name)}"
         heading = names[place.process]
         if by_domain:
-            heading = f"{'GPU' if place.on_gpu else DOMAIN_NAMES[place.name]}: {heading}"
-        sparse = survey.places[place] <= _SPARSE_ROW
-        height = 36 if place.on_gpu else 24
-        if not sparse and len(shown) <= _MAX_ROWS // 3:
-            height *= 2  # Room to read the shares.
-        rows[place] = Row(name, lane_height=height, sparse=sparse)
+            heading = f"{'GPU' if place.on_gpu else domain_title(place.name)}: {heading}"
+        rows[place] = Row(name, lane_height=scale * (36 if place.on_gpu else 24))
+        if survey.impossible[place]:
+            rows[place].details.append(f"{survey.impossible[place]:,} not drawn")
         panel.sections.setdefault(heading, []).append(rows[place])
     return rows
 
 
 def _order(place: Place, by_domain: bool) -> tuple[object, ...]:
-    domain = len(DOMAIN_NAMES) if place.on_gpu else list(DOMAIN_NAMES).index(place.name)
+    domain = len(DOMAINS) if place.on_gpu else DOMAINS.index(place.name)
     process = place.process.rank, place.process.folder, place.process.pid
     name = re.sub(r"\d+", lambda number: number[0].zfill(10), place.name)  # Queue 9 before queue 10.
     return domain if by_domain else 0, process, place.on_gpu, place.thread_id, domain, name

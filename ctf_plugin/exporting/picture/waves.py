@@ -1,12 +1,14 @@
 """The panel of a thread trace: waves in flight on each shader engine, and the states of the traced waves."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
-from ctf_plugin.exporting.picture.panel import Key, Panel, Row
-from ctf_plugin.exporting.picture.text import counted, duration, kernel_label
+from ctf_plugin.exporting.picture.panel import Key, Panel
+from ctf_plugin.exporting.picture.row import Row
 from ctf_plugin.exporting.waves import Slot, ThreadTrace, slot_name, slot_of
+from ctf_plugin.text import bare_name, counted, duration
 
 _MAX_SLOTS = 96
+_SPANS_AT_ONCE = 1000
 _OCCUPANCY = "#2f6db5"
 _STATES = {"exec": "#2e9b57", "wait": "#f0b429", "stall": "#d64545", "idle": "#aab1bd"}
 _WAVE_EVENTS = ("att_occupancy_begin", "att_occupancy_end", "att_wave_begin")
@@ -31,7 +33,7 @@ def waves_panel(trace: ThreadTrace) -> Panel | None:
     if end <= trace.since:
         return None
 
-    panel = Panel(f"Waves of {kernel_label(trace.kernel_name)}", trace.since, end, in_cycles=True)
+    panel = Panel(f"Waves of {bare_name(trace.kernel_name)}", trace.since, end, in_cycles=True)
     panel.facts = [
         trace.folder.name,
         counted(end - trace.since, "cycle"),
@@ -46,28 +48,51 @@ def waves_panel(trace: ThreadTrace) -> Panel | None:
         )
     peak = max(peaks.values(), default=0)
     engines = {
-        engine: Row(f"SE {engine}", f"peak {peaks[engine]}", 36, capacity=peak, boxed=False)
+        engine: Row(f"SE {engine}", f"peak {peaks[engine]}", 36, capacity=peak, is_chart=True)
         for engine in sorted(+peaks)
     }
     height = 22 if len(waves) <= 32 else 12
     slots = {
-        slot: Row(slot_name(slot), counted(waves[slot], "wave"), height, boxed=False)
+        slot: Row(slot_name(slot), counted(waves[slot], "wave"), height, is_chart=True)
         for slot in sorted(waves)[:_MAX_SLOTS]
     }
     for heading, rows in (("Waves in flight, by shader engine", engines), ("Wave states, by slot", slots)):
         if rows:
             panel.sections[heading] = list(rows.values())
-    _draw_occupancy(trace, panel, engines)
-    _draw_states(trace, panel, slots)
+    brush = _Brush(panel)
+    _draw_occupancy(trace, panel, engines, brush)
+    _draw_states(trace, panel, slots, brush)
+    brush.finish()
     return panel
 
 
-def _draw_occupancy(trace: ThreadTrace, panel: Panel, engines: dict[int, Row]) -> None:
+class _Brush:
+    """Gathers spans, since a row takes many for the cost of one."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        self._waiting: dict[tuple[Row, str], list[tuple[int, int]]] = defaultdict(list)
+
+    def add(self, row: Row, colour: str, begin: int, end: int) -> None:
+        self._waiting[row, colour].append((begin, end))
+        if len(self._waiting[row, colour]) == _SPANS_AT_ONCE:
+            self._flush(row, colour)
+
+    def finish(self) -> None:
+        for row, colour in list(self._waiting):
+            self._flush(row, colour)
+
+    def _flush(self, row: Row, colour: str) -> None:
+        lefts, rights = self._panel.columns(self._waiting.pop((row, colour))).T
+        row.add_shares(lefts, rights, colour)
+
+
+def _draw_occupancy(trace: ThreadTrace, panel: Panel, engines: dict[int, Row], brush: _Brush) -> None:
     began: dict[Slot, int] = {}
 
     def finish(slot: Slot, end: int) -> None:
         if slot in began and (begin := began.pop(slot)) <= end and end > panel.begin:
-            engines[slot[0]].add(panel.column(begin), panel.column(end), _OCCUPANCY)
+            brush.add(engines[slot[0]], _OCCUPANCY, begin, end)
 
     for cycle, event in trace.events("att_occupancy_begin", "att_occupancy_end"):
         finish(slot_of(event), cycle)
@@ -77,7 +102,7 @@ def _draw_occupancy(trace: ThreadTrace, panel: Panel, engines: dict[int, Row]) -
         finish(slot, panel.end)
 
 
-def _draw_states(trace: ThreadTrace, panel: Panel, slots: dict[Slot, Row]) -> None:
+def _draw_states(trace: ThreadTrace, panel: Panel, slots: dict[Slot, Row], brush: _Brush) -> None:
     totals: Counter[str] = Counter()
     for cycle, event in trace.events("att_wave_state"):
         state = event.fields["state"]
@@ -85,7 +110,7 @@ def _draw_states(trace: ThreadTrace, panel: Panel, slots: dict[Slot, Row]) -> No
         if state in _STATES and begin < end:
             totals[state] += end - begin
             if row := slots.get(slot_of(event)):
-                row.add(panel.column(begin), panel.column(end), _STATES[state])
+                brush.add(row, _STATES[state], begin, end)
     panel.legend = [
         Key(_STATES[state], state, f"{counted(cycles, 'cycle')}  {cycles / totals.total():4.0%}")
         for state, cycles in totals.most_common()

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ctf_plugin.format.schema import streams_of
 from ctf_plugin.reading.account.liveness import judge, was_alive_lately
 from ctf_plugin.reading.account.lives import LIFECYCLE_EVENTS, Life, Lifecycle, State
 from ctf_plugin.reading.account.losses import Loss, loss_from
@@ -74,6 +75,13 @@ class FolderAccount:
         is_over = self.state is State.ENDED or not is_recording
         doubts = self.losses, self.notices, self.unreadable, self.folder.repaired, self.folder.rewritten
         return is_over and not self.lacks_files and not any(doubts)
+
+    def may_hold_elsewhere(self, loss: Loss) -> bool:
+        """Whether what one domain lost may be GPU work that another has."""
+        is_of_work = loss.stream in streams_of("kernel") if loss.stream else loss.reason == "never_completed"
+        kinds = {domain_of(file.name) for file in self.folder.files()} if is_of_work else set()
+        others = set(streams_of("kernel")) - {loss.stream or "hip_activity"}
+        return bool(kinds & others)
 
     def compare(self, held: Mapping[str, int]) -> None:
         """Take the events that a reader counted in each type of stream, in all its files."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ctf_plugin.reading.account.lives import Identity, Life, State
 
-# Forty heartbeats: a file server shows them late, and the clocks of two hosts differ.
-LONGEST_SILENCE = 10 * 10**9
+# Linux may keep a mapped page for 35 s before a file server gets it, and the clocks of two hosts differ.
+_LONGEST_SILENCE = 60 * 10**9
 
 # Places in /proc/PID/stat, after the name.
 _STATE, _THREADS, _START_TICKS = 0, 17, 19
@@ -21,7 +21,7 @@ def judge(life: Life) -> None:
 
 
 def was_alive_lately(life: Life) -> bool:
-    return abs(time.time_ns() - (life.last_alive or 0)) < LONGEST_SILENCE
+    return abs(time.time_ns() - (life.last_alive or 0)) < _LONGEST_SILENCE
 
 
 def _is_alive_here(pid: int, identity: Identity) -> bool | None:

@@ -1,25 +1,35 @@
 """The account in plain words, as `report`, `check` and `export` all give it."""
 
 import signal
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from ctf_plugin.messages import printable
 from ctf_plugin.reading.account.ledger import Account, FolderAccount
 from ctf_plugin.reading.account.lives import Life, State
 from ctf_plugin.reading.account.losses import Loss
+from ctf_plugin.reading.spans import Process
 from ctf_plugin.text import counted, duration, listed
 
 _MOST_OF_A_KIND = 5  # A thousand ranks must not make a thousand lines.
 _SINGULAR = {"copies": "copy"}
 
 
-def sentences(account: Account, start: int | None = None) -> list[str]:
+def sentences(
+    account: Account, start: int | None = None, lone_launches: Mapping[Process, int] | None = None
+) -> list[str]:
     """A line for each thing that a reader of the trace must know, and none if there is no such thing.
 
-    Times count from `start`, the time of the trace's first event.
+    Times count from `start`, the time of the trace's first event. `lone_launches` are those with no GPU
+    work in the trace, which only a reader of every event can count.
     """
-    return [printable(line) for line in _Teller(account, start).lines()]
+    lines = list(_Teller(account, start).lines())
+    if lone := Counter(lone_launches):
+        whose = listed((f"{each.name or 'process'} (pid {each.pid})" for each, _ in lone.most_common()), 2)
+        lines.append(
+            f"NO GPU WORK is in the trace for {counted(lone.total(), 'launch', 'launches')} of {whose}"
+        )
+    return list(map(printable, lines))
 
 
 class _Teller:
@@ -45,7 +55,13 @@ class _Teller:
 
     def _running(self) -> Iterator[str]:
         if running := self._in_state(State.RUNNING, lambda of: of.processes):
-            yield f"RUNNING: {self._who(running)} not ended yet, so the trace is still growing"
+            verb = "has" if len(running) == 1 else "have"
+            is_presumed = all(life.presumed for _, life in running)
+            last = self._at(max(life.last_alive or 0 for _, life in running))
+            so = (
+                f"as far as the heartbeat at {last} tells" if is_presumed else "so the trace is still growing"
+            )
+            yield f"RUNNING: {self._names(running)} {verb} not ended yet, {so}"
         elif self._in_state(State.RUNNING, lambda of: of.runs):
             yield "RUNNING: the run has not ended yet, so the trace may still grow"
 
@@ -78,7 +94,8 @@ class _Teller:
         if items.keys() != {"events"}:
             amounts = (_amount(unit, *amount) for unit, amount in items.items())
             total = f"{listed(amounts)}, counted as {total}"
-        yield f"LOST: {total}, so totals are too low"
+        is_known = any(not of.may_hold_elsewhere(loss) for of in self._folders for loss in of.losses)
+        yield f"LOST: {total}, so totals {'are' if is_known else 'may be'} too low"
         placed = [(of, loss) for of in self._folders for loss in of.losses if loss.stream]
         placed.sort(key=lambda each: -each[1].events)
         yield from _capped("  ", [self._place(of, loss) for of, loss in placed], "place")
@@ -133,9 +150,6 @@ class _Teller:
         self, state: State, chosen: Callable[[FolderAccount], list[Life]]
     ) -> list[tuple[FolderAccount, Life]]:
         return [(of, life) for of, life in self._lives(chosen) if life.state is state]
-
-    def _who(self, lives: list[tuple[FolderAccount, Life]]) -> str:
-        return f"{self._names(lives)} {'has' if len(lives) == 1 else 'have'}"
 
     def _names(self, lives: list[tuple[FolderAccount, Life]]) -> str:
         def name(of: FolderAccount, life: Life) -> str:
