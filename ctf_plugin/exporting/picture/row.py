@@ -78,7 +78,8 @@ class Row:
     @functools.cached_property
     def boxes(self) -> list[Box]:
         """A box hangs below those that enclose it. Of two with one extent, the outer one was added later."""
-        lanes, boxes = Lanes(), sorted(self._boxes[::-1], key=lambda box: (box.left, -box.right))
+        lanes, boxes = Lanes(), self._boxes[::-1]
+        boxes.sort(key=lambda box: (box.left, -box.right))
         for box in boxes:
             # A pixel's overlap needs no lane.
             box.lane = min(lanes.place(round(box.left), round(box.right) - 1), _MAX_LANES - 1)
