@@ -76,7 +76,7 @@ class Verdict:
             return "Readable so far: the run has not ended."
         if State.DIED in states:
             return "Readable, but it did not end in order, so its last GPU work may be missing."
-        if any(each.notices for each in account.folders):
+        if any(each.warns_of_missing_events for each in account.folders):
             return "Readable, and no loss was counted, but the warnings say what may be missing."
         return "Readable, and no loss was counted, but the trace does not say whether its run ended."
 

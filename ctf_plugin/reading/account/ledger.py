@@ -35,6 +35,7 @@ class FolderAccount:
     runs: list[Life] = field(default_factory=list)  # The launchers.
     processes: list[Life] = field(default_factory=list)  # Empty for older and converted traces.
     notices: list[str] = field(default_factory=list)  # The launchers' warnings, each once.
+    warns_of_missing_events: bool = False  # As when a domain never attached.
     losses: list[Loss] = field(default_factory=list)
     written: Counter[str] = field(default_factory=Counter)  # Events by stream, from launchers that ended.
     missing_files: list[str] = field(default_factory=list)  # Declared, and now absent or empty.
@@ -73,8 +74,8 @@ class FolderAccount:
         # A conversion has no run to end.
         is_recording = self.has_lifecycle or self.folder.env.get("source") == "record"
         is_over = self.state is State.ENDED or not is_recording
-        doubts = self.losses, self.notices, self.unreadable, self.folder.repaired, self.folder.rewritten
-        return is_over and not self.lacks_files and not any(doubts)
+        was_altered = self.lacks_files or self.unreadable or self.folder.repaired or self.folder.rewritten
+        return is_over and not (self.losses or self.warns_of_missing_events or was_altered)
 
     def may_hold_elsewhere(self, loss: Loss) -> bool:
         """Whether what one domain lost may be GPU work that another has."""
@@ -173,6 +174,7 @@ def _read_files(folder: Folder) -> FolderAccount:
     lifecycle = Lifecycle(event for event in events if event.name in LIFECYCLE_EVENTS)
     account.runs, account.processes = lifecycle.runs, lifecycle.processes
     account.notices, account.written = list(dict.fromkeys(lifecycle.notices)), lifecycle.written
+    account.warns_of_missing_events = lifecycle.warns_of_missing_events
     if events:
         _take_heartbeats(lifecycle, own, clock_offset=events[0].time - events[0].cycles)
     if account.has_lifecycle:

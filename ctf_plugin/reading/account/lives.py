@@ -81,6 +81,7 @@ class Lifecycle:
         self.runs: list[Life] = []
         self.processes: list[Life] = []
         self.notices: list[str] = []
+        self.warns_of_missing_events = False
         self.declared_files: set[str] = set()
         self.written: Counter[str] = Counter()
         self.by_pid: dict[int, list[Life]] = defaultdict(list)
@@ -101,6 +102,7 @@ class Lifecycle:
                 self._bury(fields["dead_pid"], fields["signal"], event.rank)
             case "notice":
                 self.notices.append(fields["text"])
+                self.warns_of_missing_events |= bool(fields.get("lacks_events", True))
             case "events_written":
                 self.written[fields["stream"]] += fields["count"]
             case "stream_file":
