@@ -54,7 +54,7 @@ def measure(command, environment, out):
     out.mkdir()
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run(
-        list(map(str, command)), env=environment, capture_output=True, text=True, check=True
+        list(map(str, command)), env=environment, cwd=out, capture_output=True, text=True, check=True
     )
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     shutil.rmtree(out)

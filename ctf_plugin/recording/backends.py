@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ctf_plugin.building.shims import ROCTRACER, RUNTIME, SDK
+from ctf_plugin.format.schema import streams
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.counters import working_sdk
 from ctf_plugin.recording.environment import prepend, ranges_text, shim_path
@@ -11,25 +12,24 @@ from ctf_plugin.recording.patterns import any_of, to_posix
 from ctf_plugin.recording.profilers import ROCTRACER_TOOL, find_library
 from ctf_plugin.recording.request import Request
 
-_ROCTRACER_STREAMS = {"hip_api", "hip_activity", "hsa_api"}
+# What only the SDK can give for the same dispatches.
 _SDK_COLLECTION_STREAMS = {"kernel_events", "counters"}
-_SDK_STREAMS = {*_ROCTRACER_STREAMS, *_SDK_COLLECTION_STREAMS, "hsa_activity"}
-# Recorded by what is preloaded, whatever the back end.
-_PRELOADED_STREAMS = {"roctx", "kfd_api"}
 _ROCTRACER_FLUSH_NS = 10_000_000
 # Its default is 2 million calls of 1.6 kB each, and it frees no memory until all are used.
 _ROCTRACER_BUFFER_ENTRIES = 1 << 15
 
 
+def _backend_of(name: str, request: Request) -> str:
+    if request.looks_inside_kernels and name in _SDK_COLLECTION_STREAMS:
+        return "sdk"
+    return request.backend if request.backend in streams()[name].backends else "runtime"
+
+
 def assign_streams(request: Request) -> dict[str, list[str]]:
-    streams = [*request.streams, *(["counters"] if request.counters else [])]
-    for_sdk = _SDK_COLLECTION_STREAMS if request.looks_inside_kernels else set()
-    offers = {
-        "sdk": _SDK_STREAMS if request.backend == "sdk" else for_sdk,
-        "roctracer": _ROCTRACER_STREAMS if request.backend == "roctracer" else set(),
-    }
-    taken = {backend: [stream for stream in streams if stream in offer] for backend, offer in offers.items()}
-    return taken | {"runtime": [name for name in streams if name not in offers["sdk"] | offers["roctracer"]]}
+    assigned: dict[str, list[str]] = {"sdk": [], "roctracer": [], "runtime": []}
+    for name in [*request.streams, *(["counters"] if request.counters else [])]:
+        assigned[_backend_of(name, request)].append(name)
+    return assigned
 
 
 def _add_roctracer(environment: dict[str, str], request: Request, shims: Path, program: Path) -> list[str]:
@@ -74,14 +74,22 @@ def _add_sdk(environment: dict[str, str], request: Request, shims: Path, program
 
 
 def add_backends(environment: dict[str, str], request: Request, shims: Path, program: Path) -> None:
-    streams = assign_streams(request)
-    environment |= {f"CTF_PLUGIN_{name.upper()}_DOMAINS": ",".join(own) for name, own in streams.items()}
+    assigned = assign_streams(request)
+    environment |= {f"CTF_PLUGIN_{name.upper()}_DOMAINS": ",".join(own) for name, own in assigned.items()}
+    # The SDK's other way to see kernels misses the queues that we intercept, and deadlocks some graphs.
+    if "kernel_events" in assigned["runtime"]:
+        environment["ROCPROFILER_QUEUE_INTERPOSITION"] = "0"
+    elif assigned["sdk"]:
+        environment.setdefault("ROCPROFILER_QUEUE_INTERPOSITION", "0")
     # Each wraps those before it, and so does not see the HSA calls that they make for themselves.
-    tools = _add_sdk(environment, request, shims, program) if streams["sdk"] else []
-    if set(streams["runtime"]) - _PRELOADED_STREAMS or not (streams["sdk"] or streams["roctracer"]):
+    tools = _add_sdk(environment, request, shims, program) if assigned["sdk"] else []
+    needs_runtime = any(not streams()[name].preloaded_shim for name in assigned["runtime"])
+    if needs_runtime or not (assigned["sdk"] or assigned["roctracer"]):
         tools.append(shim_path(shims, RUNTIME))
-    if streams["roctracer"]:
+    if assigned["roctracer"]:
         tools += _add_roctracer(environment, request, shims, program)
     if spaced := [tool for tool in tools if " " in tool]:
         raise UserError(f"HSA cannot load a tool whose path has a space: {spaced[0]}")
     prepend(environment, "HSA_TOOLS_LIB", tools, " ")
+    # For tool_shims/preload/hsa_tools.c.
+    environment["CTF_PLUGIN_HSA_TOOLS"] = " ".join(tools)

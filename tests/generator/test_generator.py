@@ -104,7 +104,12 @@ class TestInstalledHeaders:
             for table, index, name in by_hand
             if f"hsa_{name}" in slots
         ]
-        assert len(known) >= len(by_hand) - 2
+        assert {name for *_, name in by_hand if f"hsa_{name}" not in slots} <= {
+            "amd_memory_async_copy_on_engine",
+            "amd_memory_async_batch_copy",
+            "amd_queue_create",
+            "amd_tool_query_signal_host_rmw",
+        }
         assert all((slot.table, slot.index) == (f"HSA_{table}_TABLE", index) for slot, table, index in known)
 
     def test_our_copy_of_hsas_structures(self, rocm):

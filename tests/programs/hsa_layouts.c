@@ -1,4 +1,5 @@
 /* Compiles only if runtime/hsa_table.h lays HSA's structures out as the headers do. */
+#include <hsa/amd_hsa_queue.h>
 #include <hsa/amd_hsa_signal.h>
 #include <hsa/hsa.h>
 
@@ -9,6 +10,8 @@
 
 SAME(hsa_queue, size, hsa_queue_t, size);
 SAME(hsa_queue, id, hsa_queue_t, id);
+SAME(hsa_queue, write_index, amd_queue_t, write_dispatch_id);
+SAME(hsa_queue, read_index, amd_queue_t, read_dispatch_id);
 SAME(hsa_packet, workgroup, hsa_kernel_dispatch_packet_t, workgroup_size_x);
 SAME(hsa_packet, grid, hsa_kernel_dispatch_packet_t, grid_size_x);
 SAME(hsa_packet, scratch_bytes, hsa_kernel_dispatch_packet_t, private_segment_size);

@@ -22,7 +22,13 @@ def assert_equal_to_the_drivers_log(kernels, dispatches):
 
 
 def test_twelve_threads_on_four_gpus_with_every_domain(record, script):
-    run = record("--sys-trace", "--kfd-trace", program=script("work.launch_on_every_gpu(12, 40)"), gpus=4)
+    text = """
+        work.launch_on_every_gpu(12, 40)
+        for thread in os.listdir("/proc/self/task"):
+            if open(f"/proc/self/task/{thread}/comm").read().startswith("ctf-"):
+                print("ours:", thread, file=sys.stderr)
+    """
+    run = record("--sys-trace", "--kfd-trace", program=script(text), gpus=4)
     events = run.events()
     kernels = paired(events, "kernel_event", "dispatch_id")
     assert_equal_to_the_drivers_log(kernels, run.program_dispatches)
@@ -47,7 +53,10 @@ def test_twelve_threads_on_four_gpus_with_every_domain(record, script):
         for e in events
         if re.fullmatch("kfd_.*_begin", e.name)
     )
-    assert driver_calls == Counter((call.thread_id, call.request & 0xFF) for call in run.driver_calls)
+    ours = set(map(int, re.findall(r"ours: (\d+)", run.stderr)))
+    assert driver_calls == Counter(
+        (call.thread_id, call.request & 0xFF) for call in run.driver_calls if call.thread_id not in ours
+    )
 
     paths = nested_calls(events)
     assert ["hipStreamCreate", "hsa_queue_create", "kfd_create_queue"] in paths
@@ -79,7 +88,7 @@ def test_the_programs_signals_work_as_they_do_untraced(record, rocm):
     destroyed = {e["signal"] for e in events if e.name == "hsa_signal_destroy_begin"}
     assert {e["signal"] for e in created[1:]} == destroyed
     assert {e["value"] for e in events if e.name == "hsa_signal_load_scacquire_end"} == {3}
-    assert events[-1].name == "hsa_shut_down_end"
+    assert [e.name for e in events if "lifecycle" not in e.stream][-1] == "hsa_shut_down_end"
 
 
 def test_full_queues_keep_their_order_and_every_kernel(record, script):

@@ -105,7 +105,8 @@ def test_the_roctracer_shim_works_under_amds_rocprof(rocm, record, tmp_path):
 def test_beside_rocprofv3_both_get_every_kernel(rocm, record, tmp_path, ours, theirs):
     need(rocm, "sdk")
     rocprofv3 = [rocm.prefix / "bin/rocprofv3", *theirs, "-f", "csv", "-d", tmp_path, "-o", "theirs", "--"]
-    run = record(*ours, program=[*rocprofv3, *calling(rocm, "work.launch(100, None); work.synchronize()")])
+    program = [*rocprofv3, *calling(rocm, "work.launch(100, None); work.synchronize()")]
+    run = record(*ours, program=program, cwd=tmp_path)  # rocprofv3 keeps counters in its working directory.
     assert len(paired(run.events(), "kernel_event", "dispatch_id")) == 100
     if "--kernel-trace" in theirs:
         assert len(next(tmp_path.rglob("theirs_kernel_trace.csv")).read_text().splitlines()) == 1 + 100

@@ -1,7 +1,5 @@
 #include "runtime/completions.h"
 
-#include <errno.h>
-#include <sched.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -13,12 +11,32 @@ enum { SIGNAL_WITHOUT_INTERRUPT = 1 };
 static const uint64_t MIN_PAUSE = 5 * CTF_MICROSECOND, MAX_PAUSE = 200 * CTF_MICROSECOND;
 static const uint64_t IDLE_PAUSE = 10 * CTF_MILLISECOND;
 
+/* hsa_amd_tool_event_query_signal_host_rmw_t */
+struct hsa_signal_question {
+    uint32_t kind;
+    uint8_t host_changes_signals;
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct completion_line *busy_lines;
 static struct completion *spare;
 static _Atomic size_t to_forward;
 static _Atomic bool is_started;
+static bool has_thread;
 static sem_t work_to_forward;
+
+CTF_AFTER_FORK(forget_parent) {
+    pthread_mutex_init(&lock, NULL);
+    busy_lines = NULL;
+    spare = NULL;
+    to_forward = 0;
+    is_started = has_thread = false;
+}
+
+static void keep_as_spare(struct completion *completion) {
+    completion->next = spare;
+    spare = completion;
+}
 
 static void forward(struct completion_line *line, const struct completion *completion) {
     /* The program may ask its own signal for the times, as HIP's events do. */
@@ -29,60 +47,55 @@ static void forward(struct completion_line *line, const struct completion *compl
     to_forward--;
 }
 
-/* Moves what has ended to the list that ends at `ended`, and returns that list's new end. */
-static struct completion **take_ended(struct completion_line *line, struct completion **ended) {
+static void finish(struct completion_line *line, struct completion *completion) {
+    if (completion->read_times) completion->read_times(completion);
+    if (completion->original) forward(line, completion);
+    if (completion->work.kind != WORK_NOT_RECORDED) finished_work_add(&completion->work);
+    if (completion->position > line->reached) line->reached = completion->position;
+    line->length--;
+    keep_as_spare(completion);
+}
+
+static bool finish_ended(struct completion_line *line) {
+    size_t length = line->length;
     struct completion *running = NULL;
-    for (struct completion **link = &line->first; *link;) {
+    struct completion **link = &line->first;
+    while (*link && !(running && (*link)->waits_for_earlier)) {
         struct completion *completion = *link;
-        if (running && completion->waits_for_earlier) return ended;
         if (hsa_signal_of(completion->signal)->value > 0) {
             running = completion;
             link = &completion->next;
-            continue;
+        } else {
+            *link = completion->next;
+            finish(line, completion);
         }
-        if (completion->read_times) completion->read_times(completion);
-        if (completion->original) forward(line, completion);
-        line->length--;
-        if (completion->position > line->reached) line->reached = completion->position;
-        *link = completion->next;
-        completion->next = NULL;
-        *ended = completion;
-        ended = &completion->next;
     }
-    line->last = running;
-    return ended;
+    if (!*link) line->last = running;
+    return line->length < length;
 }
 
-static bool reap(void) {
-    struct completion *ended = NULL;
-    struct completion **end = &ended;
+bool completions_poll(void) {
+    bool has_finished = false;
     pthread_mutex_lock(&lock);
     for (struct completion_line **link = &busy_lines; *link;) {
-        end = take_ended(*link, end);
+        has_finished |= finish_ended(*link);
         if ((*link)->first) link = &(*link)->next;
         else *link = (*link)->next;
     }
     pthread_mutex_unlock(&lock);
-    if (!ended) return false;
-    for (struct completion *completion = ended; completion; completion = completion->next) {
-        if (!completion->record) continue;
-        completion->record(completion);
-        ctf_work_arrived(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
-    }
-    pthread_mutex_lock(&lock);
-    *end = spare;
-    spare = ended;
-    pthread_mutex_unlock(&lock);
-    return true;
+    return has_finished;
 }
 
-static void collect(void) { reap(); }
+static void collect(void) {
+    completions_poll();
+    finished_work_record();
+}
 
 static void *poll_signals(void *unused) {
     (void)unused;
     prctl(PR_SET_TIMERSLACK, CTF_MICROSECOND);
     for (uint64_t last_progress = 0;;) {
-        if (reap()) last_progress = ctf_system_time();
+        if (completions_poll()) last_progress = ctf_system_time();
         if (to_forward) {
             uint64_t pause = MIN_PAUSE + (ctf_system_time() - last_progress) / 16;
             ctf_sleep(pause < MAX_PAUSE ? pause : MAX_PAUSE);
@@ -96,49 +109,67 @@ static void *poll_signals(void *unused) {
 
 /* The program can see a kernel's results before we have passed its completion on, or while we do. */
 static hsa_status destroy_signal(hsa_handle signal) {
-    if (to_forward) reap();
+    if (to_forward) completions_poll();
     return hsa.signal_destroy(signal);
 }
 
-static void forget_signals(void) {
-    is_started = false;
-    busy_lines = NULL;
+static void destroy_spare_signals(void) {
+    pthread_mutex_lock(&lock);
+    struct completion *completion = spare;
     spare = NULL;
-    to_forward = 0;
+    pthread_mutex_unlock(&lock);
+    for (struct completion *next = NULL; completion; completion = next) {
+        next = completion->next;
+        hsa.signal_destroy(completion->signal);
+        free(completion);
+    }
 }
 
-CTF_AFTER_FORK(forget_parent) {
-    pthread_mutex_init(&lock, NULL);
-    forget_signals();
+/* HSA 7.2 refuses every call by the time that it unloads us. If this is not its last user, we make new signals. */
+static hsa_status shut_down(void) {
+    completions_poll();
+    destroy_spare_signals();
+    return hsa.shut_down();
+}
+
+/* HIP then keeps completion signals out of device memory, where HSA aborts on our subtraction. */
+static hsa_status say_that_we_change_signals(struct hsa_signal_question *question) {
+    question->host_changes_signals = true;
+    return HSA_OK;
 }
 
 bool completions_start(void) {
-    static bool is_running;
-    if (!is_running) {
+    if (!has_thread) {
         sem_init(&work_to_forward, 0, 0);
-        is_running = ctf_start_thread(poll_signals, "ctf-completions");
+        has_thread = ctf_start_thread(poll_signals, "ctf-completions");
     }
-    if (!is_running) {
-        ctf_notify("cannot start a thread (%s): kernel events and HSA copies are not traced", strerror(errno));
-        return false;
-    }
+    if (!has_thread) return false;
     is_started = true;
+    HSA_HOOK(shut_down, shut_down);
     HSA_HOOK(signal_destroy, destroy_signal);
+    HSA_HOOK(amd_tool_query_signal_host_rmw, say_that_we_change_signals);
     ctf_before_each_flush(collect);
     return true;
 }
 
-void completions_stop(void) {
-    reap();
-    pthread_mutex_lock(&lock);
-    for (struct completion_line *line = busy_lines; line; line = line->next) line->first = line->last = NULL;
-    for (struct completion *next = NULL; spare; spare = next) {
-        next = spare->next;
-        hsa.signal_destroy(spare->signal);
-        free(spare);
+/* Its work stays expected, and so is counted as lost. */
+static void abandon(struct completion_line *line) {
+    for (struct completion *next = NULL; line->first; line->first = next) {
+        next = line->first->next;
+        keep_as_spare(line->first);
     }
-    forget_signals();
+    to_forward -= line->to_forward;
+    line->length = line->to_forward = 0;
+}
+
+void completions_stop(void) {
+    completions_poll();
+    pthread_mutex_lock(&lock);
+    is_started = false;
+    for (; busy_lines; busy_lines = busy_lines->next) abandon(busy_lines);
     pthread_mutex_unlock(&lock);
+    destroy_spare_signals();
+    finished_work_record();
 }
 
 struct completion *completion_new(hsa_handle original) {
@@ -153,17 +184,17 @@ struct completion *completion_new(hsa_handle original) {
         free(completion);
         completion = NULL;
     }
-    if (!completion) {
-        ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2);
-        return NULL;
-    }
-    hsa_signal_of(completion->signal)->value = 1;
+    if (!completion) return NULL;
+    struct hsa_signal *signal = hsa_signal_of(completion->signal);
+    /* Work that the GPU does not time must not get the times of the signal's last use. */
+    signal->start_ticks = signal->end_ticks = 0;
+    signal->value = 1;
     *completion = (struct completion){.signal = completion->signal, .original = original};
     return completion;
 }
 
 void completion_watch(struct completion_line *line, struct completion *completion) {
-    if (completion->record) ctf_expect_work(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
+    if (completion->work.kind != WORK_NOT_RECORDED) finished_work_expect(&completion->work);
     pthread_mutex_lock(&lock);
     if (line->first) {
         line->last->next = completion;
@@ -181,26 +212,29 @@ void completion_watch(struct completion_line *line, struct completion *completio
     pthread_mutex_unlock(&lock);
 }
 
-void completions_wait_for(const struct completion_line *line, uint64_t position) {
-    while (line->reached < position && line->length && is_started)
-        if (!reap()) ctf_sleep(MAX_PAUSE);
-}
-
 void completion_discard(struct completion *completion) {
     pthread_mutex_lock(&lock);
-    completion->next = spare;
-    spare = completion;
+    keep_as_spare(completion);
     pthread_mutex_unlock(&lock);
 }
 
 void completions_close_line(struct completion_line *line) {
-    reap();
+    completions_poll();
     pthread_mutex_lock(&lock);
-    for (struct completion_line **link = &busy_lines; *link; link = &(*link)->next) {
-        if (*link != line) continue;
-        *link = line->next;
-        to_forward -= line->to_forward;
-        break;
+    struct completion_line **link = &busy_lines;
+    while (*link && *link != line) link = &(*link)->next;
+    if (*link) *link = line->next;
+    abandon(line);
+    pthread_mutex_unlock(&lock);
+}
+
+void completions_visit_oldest(void (*visit)(const struct completion *completion, void *data), void *data) {
+    completions_poll();
+    pthread_mutex_lock(&lock);
+    for (const struct completion_line *line = busy_lines; line; line = line->next) {
+        const struct completion *completion = line->first;
+        do visit(completion, data);
+        while ((completion = completion->next) && !completion->waits_for_earlier);
     }
     pthread_mutex_unlock(&lock);
 }

@@ -2,24 +2,18 @@
  *
  * A thread of our own passes each completion on, in the order in which the GPU made them. It adds no
  * packet and no dependency. HSA's handler thread would not do: the program's handlers may block it.
+ * Our thread writes no file, and shares no lock with anything that does.
  */
 #pragma once
-#include "ctf_schema.h"
-#include "runtime/hsa_table.h"
+#include "runtime/finished_work.h"
 
 struct completion {
-    hsa_handle signal, original;
+    hsa_handle signal, original, agent;
     uint64_t position;
     bool waits_for_earlier; /* its packet has the barrier bit */
-    /* Both may be null. The first runs before the program learns of the completion, so it must be quick. */
+    /* It may be null. It runs before the program learns of the completion, so it must be quick. */
     void (*read_times)(struct completion *completion);
-    void (*record)(struct completion *completion);
-    hsa_handle agent;
-    struct hsa_times times;
-    union {
-        struct ctf_kernel_event_begin kernel;
-        struct ctf_hsa_op_begin copy;
-    };
+    struct gpu_work work;
     struct completion *next;
 };
 
@@ -31,14 +25,18 @@ struct completion_line {
     struct completion_line *next;
 };
 
+/* False if its thread cannot start. */
 bool completions_start(void);
 void completions_stop(void);
+/* Passes on what has ended, sooner than our thread would. */
+bool completions_poll(void);
 
-/* Null once stopped, or if no signal is to be had, which counts as a lost record. */
+/* Null once stopped, or if no signal is to be had. */
 struct completion *completion_new(hsa_handle original);
 void completion_watch(struct completion_line *line, struct completion *completion);
-/* Returns early if nothing is outstanding. */
-void completions_wait_for(const struct completion_line *line, uint64_t position);
 void completion_discard(struct completion *completion);
-/* Before a queue is destroyed. What has not ended by then never will. */
+/* After a queue is destroyed. What has not ended by then never will. */
 void completions_close_line(struct completion_line *line);
+
+/* Visits the work of each queue that has not ended, as far as the first packet that must wait for it. */
+void completions_visit_oldest(void (*visit)(const struct completion *completion, void *data), void *data);

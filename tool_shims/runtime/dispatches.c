@@ -4,46 +4,51 @@
 
 #include "core/ctf.h"
 #include "runtime/kernel_symbols.h"
-#include "runtime/pacing.h"
+#include "runtime/traced_queue.h"
 
-enum { PACKET_TYPE_MASK = 0xff, KERNEL_DISPATCH = 2, BARRIER_BIT = 1 << 8 };
+enum { PACKET_TYPE_MASK = 0xff, VENDOR = 0, INVALID = 1, KERNEL_DISPATCH = 2, BARRIER_BIT = 1 << 8 };
+enum { EXTENDED_DISPATCH = 3, TOOLS_MARKER = 0xfe };
 
-void dispatches_claim(struct traced_queue *queue, uint64_t first_index, uint64_t count) {
-    const struct ctf_thread *thread = ctf_thread();
-    for (uint64_t index = first_index; thread && index < first_index + count; index++) {
-        struct packet_owner *owner = &queue->owners[index & (queue->owner_count - 1)];
-        owner->correlation_id = thread->hip_correlation_id;
-        owner->thread_id = thread->id;
-        atomic_store_explicit(&owner->index_plus_one, index + 1, memory_order_release);
-    }
+static bool is_vendors(const struct hsa_packet *packet, uint8_t format) {
+    return (packet->header & PACKET_TYPE_MASK) == VENDOR && packet->vendor_format == format;
+}
+
+bool packet_is_written(const struct hsa_packet *packet) {
+    return (__atomic_load_n(&packet->header, __ATOMIC_ACQUIRE) & PACKET_TYPE_MASK) != INVALID;
+}
+
+bool packet_is_dispatch(const struct hsa_packet *packet) {
+    return (packet->header & PACKET_TYPE_MASK) == KERNEL_DISPATCH || is_vendors(packet, EXTENDED_DISPATCH);
+}
+
+/* In work-items. */
+static uint32_t grid_size(const struct hsa_packet *packet, int axis) {
+    if (!is_vendors(packet, EXTENDED_DISPATCH)) return packet->grid[axis];
+    uint64_t counts[] = {packet->clusters.count_x, packet->clusters.count_y, packet->clusters.count_z};
+    uint64_t size = counts[axis] * packet->clusters.size[axis] * packet->workgroup[axis];
+    return size < UINT32_MAX ? (uint32_t)size : UINT32_MAX;
 }
 
 static void read_times(struct completion *completion) {
-    hsa.amd_profiling_get_dispatch_time(completion->agent, completion->signal, &completion->times);
+    hsa.amd_profiling_get_dispatch_time(completion->agent, completion->signal, &completion->work.times);
 }
 
-static void record(struct completion *completion) {
-    ctf_record_kernel(&completion->kernel, completion->times.start, completion->times.end);
-}
-
-static void describe(struct completion *completion, struct traced_queue *queue, const struct hsa_packet *packet,
-                     uint64_t index) {
+static void describe(struct completion *completion, const struct traced_queue *queue, const struct hsa_packet *packet,
+                     const struct claim *claim) {
     static _Atomic uint64_t dispatches;
-    const struct packet_owner *owner = &queue->owners[index & (queue->owner_count - 1)];
-    if (owner->index_plus_one != index + 1) dispatches_claim(queue, index, 1);
     completion->agent = queue->agent;
     completion->read_times = read_times;
-    completion->record = record;
-    completion->kernel = (struct ctf_kernel_event_begin){
+    completion->work.kind = WORK_KERNEL;
+    completion->work.kernel = (struct ctf_kernel_event_begin){
         .agent_id = queue->agent_id,
-        .queue_id = queue->id,
+        .queue_id = (uint32_t)queue->proxy->id,
         .dispatch_id = ++dispatches,
-        .correlation_id = owner->correlation_id,
-        .queue_index = index,
-        .thread_id = owner->thread_id,
-        .grid_x = packet->grid[0],
-        .grid_y = packet->grid[1],
-        .grid_z = packet->grid[2],
+        .correlation_id = claim->correlation_id,
+        .queue_index = completion->position - 1,
+        .thread_id = claim->thread_id,
+        .grid_x = grid_size(packet, 0),
+        .grid_y = grid_size(packet, 1),
+        .grid_z = grid_size(packet, 2),
         .workgroup_x = packet->workgroup[0],
         .workgroup_y = packet->workgroup[1],
         .workgroup_z = packet->workgroup[2],
@@ -52,37 +57,52 @@ static void describe(struct completion *completion, struct traced_queue *queue, 
         .kernel_object = packet->kernel_object,
         .submit_time = ctf_system_time(),
     };
-    kernel_symbols_describe(&completion->kernel, queue->agent);
+    kernel_symbols_describe(&completion->work.kernel, queue->agent);
+}
+
+static struct claim claim_of(struct traced_queue *queue, const struct hsa_packet *packet, uint64_t index) {
+    if (!packet_is_dispatch(packet)) return (struct claim){0};
+    pthread_mutex_lock(&queue->lock);
+    struct claim claim = traced_queue_find_claim(queue, index);
+    pthread_mutex_unlock(&queue->lock);
+    return claim;
+}
+
+static void lose_kernel(const struct claim *claim) {
+    if (claim->is_recorded) ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2);
 }
 
 static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_t index) {
-    bool is_traced = (packet->header & PACKET_TYPE_MASK) == KERNEL_DISPATCH && ctf_recording();
+    if (is_vendors(packet, TOOLS_MARKER)) return; /* It never reaches the GPU. */
+    struct claim claim = claim_of(queue, packet, index);
     /* Any other packet's signal must not overtake one that we still have to pass on. */
     bool must_keep_order = packet->completion && queue->line.to_forward;
-    queue->submitted++;
-    if (!is_traced && !must_keep_order && !pacing_is_milestone(queue)) return;
+    bool is_milestone = index >= queue->last_watched + queue->proxy->size / MILESTONES_PER_RING;
+    if (!claim.is_recorded && !must_keep_order && !is_milestone) return;
     struct completion *completion = completion_new(packet->completion);
-    if (!completion) return;
-    completion->position = queue->last_watched = queue->submitted;
+    if (!completion) {
+        lose_kernel(&claim);
+        return;
+    }
+    completion->position = queue->last_watched = index + 1;
     completion->waits_for_earlier = packet->header & BARRIER_BIT;
-    if (is_traced) describe(completion, queue, packet, index);
+    if (claim.is_recorded) describe(completion, queue, packet, &claim);
     packet->completion = completion->signal;
     completion_watch(&queue->line, completion);
 }
 
 void dispatches_intercept(const void *packets, uint64_t count, uint64_t index, void *data, hsa_packet_writer *write) {
-    struct traced_queue *queue = data;
-    pacing_wait_for_room(queue, count);
-    queue->passed = index + count;
     struct hsa_packet only;
     struct hsa_packet *copies = count > 1 ? malloc(count * sizeof only) : &only;
-    if (!copies) {
-        ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2 * count);
-        write(packets, count);
-        return;
+    if (copies) memcpy(copies, packets, count * sizeof only);
+    for (uint64_t i = 0; i < count; i++) {
+        if (copies) {
+            watch(data, &copies[i], index + i);
+        } else {
+            struct claim claim = claim_of(data, (const struct hsa_packet *)packets + i, index + i);
+            lose_kernel(&claim);
+        }
     }
-    memcpy(copies, packets, count * sizeof only);
-    for (uint64_t i = 0; i < count; i++) watch(queue, &copies[i], index + i);
-    write(copies, count);
+    write(copies ? copies : packets, count);
     if (copies != &only) free(copies);
 }

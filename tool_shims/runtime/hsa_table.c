@@ -6,9 +6,12 @@ struct hsa_functions hsa;
 struct hsa_function_slots hsa_slots;
 static struct hsa_table *tables;
 
+static size_t count_slots(const struct hsa_table *table) {
+    return table && table->size > sizeof *table ? (table->size - sizeof *table) / sizeof(void *) : 0;
+}
+
 size_t hsa_slot_count(enum hsa_table_id table) {
-    const struct hsa_table *found = tables->slots[table];
-    return found && found->size > sizeof *found ? (found->size - sizeof *found) / sizeof(void *) : 0;
+    return table < count_slots(tables) ? count_slots(tables->slots[table]) : 0;
 }
 
 /* HSA 5.5 and 5.6 put slots in the middle of the AMD table. Latest in the table first. */
@@ -23,8 +26,10 @@ void **hsa_find_slot(enum hsa_table_id table, size_t index) {
         if (index < INSERTIONS[i].at + INSERTIONS[i].count) return NULL;
         index -= INSERTIONS[i].count;
     }
-    struct hsa_table *found = tables->slots[table];
-    return index < count && found->slots[index] ? &found->slots[index] : NULL;
+    if (index >= count) return NULL;
+    void **slot = &((struct hsa_table *)tables->slots[table])->slots[index];
+    /* The tools' table is ours to fill. */
+    return *slot || table == HSA_TOOLS_TABLE ? slot : NULL;
 }
 
 #define READ_SLOT(table, slot, result, name, parameters) \

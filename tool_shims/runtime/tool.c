@@ -1,7 +1,7 @@
 /* The front end on the runtimes' own hooks. HSA loads it from HSA_TOOLS_LIB while it starts. */
 #include "core/ctf.h"
 #include "runtime/agents.h"
-#include "runtime/completions.h"
+#include "runtime/backlog.h"
 #include "runtime/copies.h"
 #include "runtime/hip.h"
 #include "runtime/hsa_calls.h"
@@ -32,4 +32,7 @@ EXPORT bool OnLoad(struct hsa_table *root, uint64_t version, uint64_t failed_cou
     return true;
 }
 
-EXPORT void OnUnload(void) { completions_stop(); }
+EXPORT void OnUnload(void) {
+    backlog_detach();
+    completions_stop();
+}
