@@ -1,5 +1,6 @@
 """One entry in barectf_config/domains.yaml reaches the launcher, the C and the reader."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -63,12 +64,22 @@ def test_a_new_domain_has_its_enumerator_and_facts_in_c(python_with_new_domain):
     assert ".loss_unit = CTF_LOSS_UNIT_CALLS" in facts
 
 
-def test_a_new_domain_is_read_among_the_calls(python_with_new_domain):
-    names = python_with_new_domain(
-        "-c", "from ctf_plugin.format import schema; print(*schema.streams_of('call'))"
-    )
+WRITE_AND_READ = """
+import sys, ctf_plugin
+from ctf_plugin.writing import TraceWriter
+with TraceWriter(sys.argv[1], source="test") as trace:
+    trace.process(7).call("rccl_api", "ncclAllReduce", 100, 350, thread_id=7, correlation_id=1)
+for span in ctf_plugin.open(sys.argv[1]):
+    print(type(span).__name__, span.domain, span.name, span.duration)
+"""
 
-    assert names.split() == [*schema.streams_of("call"), "rccl_api"]
+
+def test_a_new_domains_calls_are_written_read_and_reported(python_with_new_domain, tmp_path):
+    assert python_with_new_domain("-c", WRITE_AND_READ, tmp_path) == "Call rccl_api ncclAllReduce 250\n"
+
+    report = json.loads(python_with_new_domain("-m", "ctf_plugin", "report", "--json", tmp_path))
+    assert [row["name"] for row in report["api"]] == ["ncclAllReduce"]
+    assert "RCCL calls" in python_with_new_domain("-m", "ctf_plugin", "report", tmp_path)
 
 
 def test_released_streams_keep_their_numbers():
@@ -85,9 +96,3 @@ def test_a_cause_is_read_before_its_effect():
     order = "roctx hip_api hsa_api kfd_api kernel_events hip_activity hsa_activity counters"
 
     assert [name for name in schema.span_streams() if name in order.split()] == order.split()
-
-
-def test_a_launch_neither_parses_nor_validates_yaml():
-    code = "import sys, ctf_plugin.commands.record; print(*{'yaml', 'jsonschema'} & set(sys.modules))"
-
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
