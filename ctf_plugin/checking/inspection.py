@@ -46,13 +46,13 @@ class Findings:
 
 
 def inspect(folder: Folder) -> Findings:
-    # First, so that a running trace holds at least what its account says was written.
+    # In this order, a running trace has the files that its account names, and the declarations that they use.
     [account] = read_account([folder]).folders
+    files = folder.files()
     metadata, fault = usable_metadata(folder)
     findings = Findings([account], faults=[fault] if fault else [])
     if metadata is None:
         return findings
-    files = folder.files()
     findings.faults += file_faults(folder, files, account.state is State.RUNNING)
     faulty = {fault.file for fault in findings.faults}
     streams = [file for file in files if file not in faulty]

@@ -12,7 +12,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ctf_plugin.reading.packets import Packet, PacketLayout, find_packets, layout_of
 from ctf_plugin.reading.source import DamagedTraceError, Scrutiny, open_source, scratch_trace
@@ -68,10 +68,10 @@ def _pieces(file: Path, layout: PacketLayout) -> Iterator[_Piece]:
                 yield _Piece(header, body, following.begin if following else None)
 
 
-def _packet(header: Packet, body: bytes, layout: PacketLayout, **changes: int) -> bytes:
+def _packet(header: Packet, body: bytes, layout: PacketLayout, **changes: Any) -> bytes:
     content = layout.header.size + len(body)
     padding = -content % layout.alignment
-    header = Packet(**vars(header) | changes | {"content": content, "size": content + padding})
+    header = dataclasses.replace(header, content=content, size=content + padding, **changes)
     return layout.pack(header) + body + bytes(padding)
 
 

@@ -40,4 +40,4 @@ class Panel:
 
     def columns(self, times: ArrayLike) -> Floats:
         scale = COLUMNS / max(self.end - self.begin, 1)
-        return np.clip((np.asarray(times) - self.begin) * scale, 0, COLUMNS)
+        return np.asarray(np.clip((np.asarray(times) - self.begin) * scale, 0, COLUMNS))

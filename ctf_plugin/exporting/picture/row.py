@@ -143,4 +143,4 @@ def _reached(places: ArrayLike) -> Floats:
     fractions, columns = np.modf(np.asarray(places, float))
     columns = columns.astype(int)
     passed = np.bincount(columns, minlength=COLUMNS + 1).cumsum()
-    return (passed - np.bincount(columns, fractions, COLUMNS + 1))[:COLUMNS]
+    return np.asarray(passed - np.bincount(columns, fractions, COLUMNS + 1))[:COLUMNS]
