@@ -38,13 +38,15 @@ class Hit(NamedTuple):
 
 
 @dataclass
-class Session:
+class DebuggerSession:
     listing: str = ""
     base: int = 0
     hits: list[Hit] = field(default_factory=list)
 
 
-def debug(debugger: str, program: Sequence[str], job: DebuggerJob, *, interactive: bool = False) -> Session:
+def debug(
+    debugger: str, program: Sequence[str], job: DebuggerJob, *, interactive: bool = False
+) -> DebuggerSession:
     command = shlex.split(debugger)
     if not command or not shutil.which(command[0]):
         raise UserError(f"no debugger `{debugger}`: install rocGDB, or name it with --debugger")
@@ -86,8 +88,8 @@ def _for_gdb(job: DebuggerJob) -> dict[str, Any]:
     }
 
 
-def _read_session(job: DebuggerJob, messages: Iterator[dict[str, Any]]) -> Session:
-    session, offsets = Session(), []
+def _read_session(job: DebuggerJob, messages: Iterator[dict[str, Any]]) -> DebuggerSession:
+    session, offsets = DebuggerSession(), []
     for message in messages:
         match message:
             case {"error": text} if session.hits:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ctf_plugin.memory_trace.debugger import DebuggerJob, Session
+from ctf_plugin.memory_trace.debugger import DebuggerJob, DebuggerSession
 from ctf_plugin.memory_trace.matrix import Element, Matrix
 from ctf_plugin.memory_trace.picture import draw
 from ctf_plugin.messages import UserError, say
@@ -18,7 +18,7 @@ from ctf_plugin.writing import TraceWriter
 _COLUMNS = ("hit", "instruction_offset", "wave", "lane", "address", "bytes", "target", "row", "column")
 
 
-def write_results(directory: Path, job: DebuggerJob, matrix: Matrix, session: Session) -> None:
+def write_results(directory: Path, job: DebuggerJob, matrix: Matrix, session: DebuggerSession) -> None:
     trace = _write_trace(directory, job, matrix, session)
     targets: Counter[str] = Counter()
     first_hits: dict[Element, int] = {}
@@ -46,7 +46,9 @@ def write_results(directory: Path, job: DebuggerJob, matrix: Matrix, session: Se
         say(f"check --base and --shape: the base is {session.base:#x}, and the lowest address {lowest:#x}")
 
 
-def _accesses(matrix: Matrix, session: Session) -> Iterator[tuple[int, dict[str, Any], list[Element]]]:
+def _accesses(
+    matrix: Matrix, session: DebuggerSession
+) -> Iterator[tuple[int, dict[str, Any], list[Element]]]:
     """Each lane's time, its fields, and the elements that it touched."""
     for number, hit in enumerate(session.hits):
         for lane in hit.lanes:
@@ -57,7 +59,7 @@ def _accesses(matrix: Matrix, session: Session) -> Iterator[tuple[int, dict[str,
             yield hit.time, dict(zip(_COLUMNS, values + place, strict=True)), elements
 
 
-def _write_trace(directory: Path, job: DebuggerJob, matrix: Matrix, session: Session) -> Path:
+def _write_trace(directory: Path, job: DebuggerJob, matrix: Matrix, session: DebuggerSession) -> Path:
     start = session.hits[0].time
     with TraceWriter(
         directory,

@@ -23,7 +23,7 @@ _UNESCAPED_MARKER = re.compile(r'"(MARKER\w+)","(.*)",(\d+(?:,\d+){4})\s*', re.D
 csv.field_size_limit(1 << 30)  # Kernel names can pass the default.
 
 
-class Table(enum.Enum):
+class CsvKind(enum.Enum):
     """What a file holds, by the columns that show it. The first that fits counts."""
 
     STATISTICS = ("Name", "Calls")
@@ -39,7 +39,7 @@ class Table(enum.Enum):
 
 @dataclass
 class TableHeader:
-    table: Table
+    table: CsvKind
     line: int
     separator: str
     names: list[str]
@@ -60,7 +60,7 @@ def _find_header(lines: Iterable[str]) -> TableHeader | None:
         for separator in ",;\t|":
             names = [name.strip() for name in _split(line, separator)]
             keys = set(map(column_key, names))
-            for table in Table:
+            for table in CsvKind:
                 if keys.issuperset(map(column_key, table.value)):
                     return TableHeader(table, number, separator, names, line.startswith('"'))
     return None
@@ -127,7 +127,7 @@ def _read_agents(source: InputFile, header: TableHeader) -> dict[int, int]:
 
 def _read(source: InputFile, header: TableHeader) -> Iterator[Parsed]:
     _require_columns(header)
-    counters = rows.counter_columns(header.names) if header.table is Table.DISPATCHES else {}
+    counters = rows.counter_columns(header.names) if header.table is CsvKind.DISPATCHES else {}
     long_times = rounded_times = 0
     for number, row in _rows(source, header):
         try:
@@ -138,7 +138,7 @@ def _read(source: InputFile, header: TableHeader) -> Iterator[Parsed]:
             continue
         if isinstance(record, Dispatch):
             columns = (
-                {row.text("Counter_Name"): "Counter_Value"} if header.table is Table.COUNTERS else counters
+                {row.text("Counter_Name"): "Counter_Value"} if header.table is CsvKind.COUNTERS else counters
             )
             record.counters = rows.counters(row, columns, functools.partial(source.fault, f"line {number}"))
             if "Dispatch_Id" not in row:
@@ -152,15 +152,15 @@ def _read(source: InputFile, header: TableHeader) -> Iterator[Parsed]:
 
 
 def _require_columns(header: TableHeader) -> None:
-    if header.table is Table.UNKNOWN:
+    if header.table is CsvKind.UNKNOWN:
         raise BadFile(
             "it has timestamps, but not the columns of calls (Domain, Function), kernels (Kernel_Name, "
             "Agent_Id), copies (Direction, Correlation_Id) or allocations (Kind, Operation, Agent_Id)"
         )
     needed = {
-        Table.CALLS: ("Start_Timestamp", "End_Timestamp", "Thread_Id"),
-        Table.COUNTERS: ("Dispatch_Id",),
-        Table.DISPATCHES: (),
+        CsvKind.CALLS: ("Start_Timestamp", "End_Timestamp", "Thread_Id"),
+        CsvKind.COUNTERS: ("Dispatch_Id",),
+        CsvKind.DISPATCHES: (),
     }.get(header.table, ("Start_Timestamp", "End_Timestamp"))
     keys = [column_key(name) for name in header.names]
     for column in needed:
@@ -171,12 +171,12 @@ def _require_columns(header: TableHeader) -> None:
             raise BadFile(f"it has two {column} columns")
 
 
-def _record(row: InputRow, table: Table, gpus: dict[int, int]) -> Record:
-    if table is Table.CALLS:
+def _record(row: InputRow, table: CsvKind, gpus: dict[int, int]) -> Record:
+    if table is CsvKind.CALLS:
         return rows.call(row, row.text("Domain"), row.text("Function"))
-    if table is Table.COPIES:
+    if table is CsvKind.COPIES:
         return rows.copy(row, gpus)
-    if table is Table.MEMORY:
+    if table is CsvKind.MEMORY:
         return rows.memory_operation(row, gpus)
     return rows.dispatch(row, gpus)
 
@@ -185,12 +185,12 @@ def claim(candidate: Candidate, inputs: Inputs) -> bool:
     if not (header := _find_header(candidate.text.split("\n"))):
         return False
     file = candidate.file
-    if header.table is Table.STATISTICS:
+    if header.table is CsvKind.STATISTICS:
         raise BadFile("it holds statistics, which `ctf-plugin report` computes from the trace")
-    if header.table is Table.AGENTS:
+    if header.table is CsvKind.AGENTS:
         inputs.agents[family_of(file.path)] = _read_agents(file, header)
         file.report_faults()
     else:
-        priority = 2 if header.table is Table.COUNTERS else 1
+        priority = 2 if header.table is CsvKind.COUNTERS else 1
         inputs.trace_files.append(TraceFile(file, functools.partial(_read, header=header), priority))
     return True
