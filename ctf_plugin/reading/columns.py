@@ -82,11 +82,12 @@ def _fields(span_type: type[Span], table: Table, legend: Legend) -> dict[str, Co
 def spans_in(tables: dict[str, Table], legend: Legend) -> Iterator[Any]:
     """The rows of one batch's span tables as objects, in the order in which they end."""
     filled = {name: table for name, table in tables.items() if len(table)}
-    spans = np.full(max((int(table["order"][-1]) + 1 for table in filled.values()), default=0), None)
+    # Each is made when its turn comes, so that most are gone before the garbage collector looks.
+    makers = np.full(max((int(table["order"][-1]) + 1 for table in filled.values()), default=0), None)
     for name, table in filled.items():
-        values = (column.tolist() for column in _fields(SPAN_TYPES[name], table, legend).values())
-        spans[table["order"]] = np.fromiter(map(SPAN_TYPES[name], *values), object, len(table))
-    return filter(None, spans.tolist())
+        values = [column.tolist() for column in _fields(SPAN_TYPES[name], table, legend).values()]
+        makers[table["order"]] = np.fromiter([map(SPAN_TYPES[name], *values)], object, 1)
+    return map(next, filter(None, makers.tolist()))
 
 
 def flat_columns(span_type: type[Span], name: str, table: Table, legend: Legend) -> dict[str, Column]:

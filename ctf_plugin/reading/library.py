@@ -62,8 +62,8 @@ class NativeBatch(ctypes.Structure):
 class TallyRow(ctypes.Structure):
     _fields_ = (
         *((name, c_int64) for name in ("first", "second", "count", "total", "least", "most", "bytes")),
-        ("mean", c_double),
-        ("spread", c_double),
+        ("origin", c_int64),
+        ("squares", c_double),
     )
 
 

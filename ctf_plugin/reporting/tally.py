@@ -106,7 +106,8 @@ class Tally:
             if not (found := library().ctf_tally_row(self._handle, index)):
                 break
             row = found.contents
-            statistics = Statistics(row.count, row.total, row.least, row.most, row.spread, row.bytes)
+            spread = max(row.squares - (row.total - row.count * row.origin) ** 2 / row.count, 0.0)
+            statistics = Statistics(row.count, row.total, row.least, row.most, spread, row.bytes)
             yield row.first, row.second, statistics
         for first, second, of in self._impossible or ():
             yield first, second, Statistics(bytes=of.bytes, impossible=of.count)

@@ -85,3 +85,17 @@ next(iter(ctf_plugin.open(sys.argv[1])))
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert "in_graph(float*)" in done.stdout
+
+
+@pytest.mark.stand_in
+def test_the_headline_is_the_same_under_any_flags(record, rocm, capsys):
+    def headline(*flags):
+        run = record(*flags, program=[rocm.compile("every_kind_of_work"), ROUNDS])
+        found = report(capsys, run.directory)
+        assert (found["failed_calls"], found["launches_without_work"]) == ([], 0)
+        return [found["program"][key] for key in ("kernels", "copies", "calls")]
+
+    plain = headline("--hip-trace")
+    assert plain[:2] == [2 * 5 * ROUNDS, 2 * 3 * ROUNDS]
+    assert headline("--sys-trace", "--kfd-trace") == plain
+    assert headline("--kernel-trace")[0] == plain[0]

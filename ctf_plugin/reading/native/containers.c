@@ -63,13 +63,15 @@ void text_add(struct text *text, const char *bytes, size_t length) {
 
 static uint64_t hash_of(const char *string, size_t length) {
     uint64_t hash = length;
-    uint64_t word = 0;
-    for (; length >= sizeof word; string += sizeof word, length -= sizeof word) {
-        memcpy(&word, string, sizeof word);
-        hash = mix_hash(hash, word);
+    uint64_t other = 0; // Two chains run side by side, as a kernel's name can be thousands of bytes.
+    uint64_t words[2] = {0};
+    for (; length >= sizeof words; string += sizeof words, length -= sizeof words) {
+        memcpy(words, string, sizeof words);
+        hash = mix_hash(hash, words[0]);
+        other = mix_hash(other, words[1]);
     }
-    memcpy(&word, string, length);
-    return mix_hash(hash, word);
+    memcpy(words, string, length);
+    return mix_hash(mix_hash(hash, words[0]), mix_hash(other, words[1]) + 1);
 }
 
 int32_t names_intern(struct names *names, const char *string, size_t length) {

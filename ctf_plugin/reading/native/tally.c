@@ -10,8 +10,8 @@ struct tally_row {
     uint64_t total; // Read as signed; an unsigned sum may wrap.
     int64_t least, most;
     uint64_t bytes;
-    double mean;
-    double spread; // The sum of squared distances from the mean, by Welford's method.
+    int64_t origin; // The first value. Distances from it are small enough to be squared without loss.
+    double squares; // The sum of those squares.
 };
 
 struct tally {
@@ -36,17 +36,20 @@ static struct tally_row *row_of(struct tally *tally, int64_t first, int64_t seco
 }
 
 static void add_rows(struct tally *tally, const int64_t *columns, size_t count) {
+    struct tally_row *row = NULL;
     for (size_t at = 0; at < count; at++) {
-        struct tally_row *row = row_of(tally, columns[at], columns[count + at]);
+        if (!row || row->first != columns[at] || row->second != columns[count + at]) {
+            row = row_of(tally, columns[at], columns[count + at]);
+        }
         const int64_t value = columns[(2 * count) + at];
-        const double distance = (double)value - row->mean;
+        row->origin = row->count ? row->origin : value;
+        const double distance = (double)value - (double)row->origin;
         row->count++;
         row->total += (uint64_t)value;
         row->least = value < row->least ? value : row->least;
         row->most = value > row->most ? value : row->most;
         row->bytes += (uint64_t)columns[(3 * count) + at];
-        row->mean += distance / (double)row->count;
-        row->spread += distance * ((double)value - row->mean);
+        row->squares += distance * distance;
     }
 }
 

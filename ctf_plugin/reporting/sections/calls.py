@@ -25,7 +25,7 @@ class CallTimes(TimesByName):
             if internal := sum(
                 of.calls for of in cls.by_name(summary, domain=domain, internal=True).values()
             ):
-                heading += f"; the runtime made {internal:,} of {sum(of.calls for of in calls.values()):,}"
+                heading += f"; at least {internal:,} are the runtime's own"
             yield from table(heading, [*HEADERS, "function"], rows(calls, top))
 
     @classmethod

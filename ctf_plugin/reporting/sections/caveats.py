@@ -86,11 +86,8 @@ class Caveats(Section):
     def _lines(cls, summary: Summary) -> Iterator[str]:
         if summary.report["simulated"]:
             yield "SIMULATED: the GPU was the stand-in driver, so GPU times say nothing about hardware"
-        yield from sentences(cls.account(summary), summary.report["start_ns"])
-        if lone := sorted(summary.totals[cls].get("lone_launches", []), key=lambda each: -each[1]):
-            launches = counted(sum(count for _, count in lone), "launch", "launches")
-            whose = listed((f"{process.name or 'process'} (pid {process.pid})" for process, _ in lone), 2)
-            yield f"NO GPU WORK is in the trace for {launches} of {whose}"
+        lone = dict(summary.totals[cls].get("lone_launches", []))
+        yield from sentences(cls.account(summary), summary.report["start_ns"], lone)
         odd = summary.totals[cls].get("odd_spans", {})
         for timing, fault in _IMPOSSIBLE.items():
             if spans := _amounts(odd, timing):

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ctf_plugin.format.schema import span_streams
 from ctf_plugin.reading import DOMAINS
 from ctf_plugin.reading.results import failed_calls, is_out_of_memory, result_name
 from ctf_plugin.reading.tables import ABSENT
 from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
-from ctf_plugin.reporting.sections.calls import CallTimes
 from ctf_plugin.reporting.sections.caveats import Caveats
 from ctf_plugin.text import counted, table
 
@@ -31,19 +31,23 @@ class Failures(Section):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._counts: Counter[tuple[Any, ...]] = Counter()
-        self._without_result = self._own_without_result = 0
+        self._without_result = np.zeros(2 * len(DOMAINS), np.int64)  # By domain, and whether internal.
 
     def add(self, excerpt: Excerpt) -> None:
         calls = excerpt["calls"]
-        unknown = calls["result"] == ABSENT
-        self._without_result += int(np.count_nonzero(unknown))
-        self._own_without_result += int(np.count_nonzero(unknown & ~calls["internal"]))
+        unknown = calls.where(calls["result"] == ABSENT)
+        self._without_result += np.bincount(
+            2 * unknown["domain"] + unknown["internal"], None, 2 * len(DOMAINS)
+        )
         failed = failed_calls(calls, self.legend)
         self._counts.update(failed.rows("internal", "domain", "name", "result", "result_name"))
 
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
-        yield "without_result", self._without_result
-        yield "own_without_result", self._own_without_result
+        yield "without_result", int(self._without_result.sum())
+        yield from (
+            (("own_without_result", of), int(n))
+            for of, n in zip(DOMAINS, self._without_result[::2], strict=True)
+        )
         names = self.legend.names
         for (internal, domain, name, result, label), count in self._counts.items():
             label = result_name(DOMAINS[domain], result, names[label])
@@ -76,14 +80,13 @@ class Failures(Section):
     @classmethod
     def _notes(cls, summary: Summary) -> Iterator[str]:
         report, account = summary.report, Caveats.account(summary)
-        calls = sum(of.calls for of in CallTimes.by_name(summary, internal=False).values())
-        if unknown := summary.totals[cls].get("own_without_result"):
-            yield f"The trace has no result for {unknown:,} of the program's {counted(calls, 'call')},"
-            yield "so failures may be missing."
-        elif calls and not report["failed_calls"]:
-            yield (
-                "No call failed." if not report["failed_internal_calls"] else "No call of the program failed."
-            )
+        if api := report["program"]["api"]:
+            call = f"{span_streams()[api].title} call"
+            if unknown := summary.totals[cls].get(("own_without_result", api)):
+                calls = counted(report["program"]["calls"], call)
+                yield f"The trace has no result for {unknown:,} of {calls}, so failures may be missing."
+            elif not report["failed_calls"]:
+                yield f"No {call} of the program failed."
         if internal := sum(of["calls"] for of in report["failed_internal_calls"]):
             yield f"The runtime's own calls gave {counted(internal, 'error')}, which --json lists."
         if account.is_whole and not report["launches_without_work"]:

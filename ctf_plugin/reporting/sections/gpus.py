@@ -71,6 +71,8 @@ class GpuTime(Section):
         yield from table(title, headers, (row(gpus[place]) for place in sorted(least_busy)))
         if "unknown for" in times:
             yield "  A gap in which recording was paused or lost GPU work is unknown, and in no share."
+        if gpus and not summary.report["copies"] and not summary.report["api"]:
+            yield "  No copy was recorded, so a gap may hold one."
 
 
 def _limit_of(decade: int) -> int | None:

@@ -34,7 +34,7 @@ class KernelTimes(TimesByName):
         yield from table(heading, [*HEADERS, "kernel"], (row for _, row in ranked))
 
         internal = cls.by_name(summary, internal=True)
-        heading = title("The runtime's own kernels", len(internal), top) + ", with which it copies and fills"
+        heading = title("The runtime's own kernels", len(internal), top) + ", as for copies and fills"
         yield from table(heading, [*HEADERS[1:], "kernel"], (row[1:] for row in rows(internal, top)))
 
     @classmethod
