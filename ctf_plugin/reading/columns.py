@@ -41,7 +41,7 @@ def _looked_up(numbers: Integers, meaning: Callable[[int], object]) -> Column:
         distinct, places = np.flatnonzero(present), (np.cumsum(present) - 1)[numbers]
     else:
         distinct, places = np.unique(numbers, return_inverse=True)
-    return np.fromiter(map(meaning, distinct.tolist()), object, len(distinct))[places]
+    return np.fromiter(map(meaning, distinct.tolist()), object, len(distinct)).take(places)
 
 
 def _or_none(values: Column, present: Mask) -> Column:

@@ -68,6 +68,15 @@ def test_work_that_one_domain_timed_at_zero_still_counts_once(tmp_path, zeroed):
     ]
 
 
+def test_the_times_of_a_twin_that_is_left_out_are_not_busy_time(capsys, tmp_path):
+    with one_process(tmp_path) as app:
+        call = app.call("hipLaunchKernel", 1, 2)
+        app.hip_op("k", 2, 900, correlation_id=call)  # From the host's clock, as HIP gives in place of 0.
+        app.kernel_event("k", 100, 110, correlation_id=call)
+        app.launch("only HIP", 3, 1000, 1005)
+    assert [(gpu["busy_ns"], gpu["idle_ns"]) for gpu in report(capsys, tmp_path)["gpus"]] == [(15, 890)]
+
+
 @pytest.mark.parametrize(
     ("function", "arguments", "recorded", "asked"),
     [

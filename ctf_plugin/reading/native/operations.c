@@ -86,7 +86,9 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
         dispatch->ranges = record->ranges;
     }
     twins_begin(timeline, half);
-    gpus_begin(timeline, half);
+    if (!twins_likely_repeats(event->process, half)) {
+        gpus_begin(timeline, half);
+    }
 }
 
 void operations_finish(struct timeline *timeline, struct half *half) {
@@ -101,8 +103,12 @@ void operations_finish(struct timeline *timeline, struct half *half) {
     if (!record->call_id && record->correlation_id) {
         joining_join(timeline, record); // A GPU's clock can put the begin before the call.
     }
+    const bool repeats = twins_end(timeline, half);
+    if (!repeats && twins_likely_repeats(timeline->processes.all.items[record->process], half)) {
+        gpus_begin(timeline, half); // Late, so only what no other work has covered by now counts.
+    }
     gpus_end(timeline, half);
-    if (!twins_end(timeline, half)) {
+    if (!repeats) {
         joining_emit(timeline, record);
     }
 }

@@ -15,6 +15,10 @@ static bool has_hip_and(const struct process *process, enum subject other) {
     return process->subjects & BIT(HIP_OPERATION) && process->subjects & BIT(other);
 }
 
+bool twins_likely_repeats(const struct process *process, const struct half *half) {
+    return half->subject == HIP_OPERATION && half->record.table == KERNELS && has_hip_and(process, KERNEL_EVENT);
+}
+
 static struct likeness likeness_of(const struct record *work, uint64_t id) {
     return (struct likeness){id, work->correlation_id, work->agent_id, work->begin, INT64_MAX};
 }

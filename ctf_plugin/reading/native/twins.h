@@ -32,6 +32,9 @@ struct twins {
     struct record held_copy; // A reversed HIP copy, which an HSA copy may yet replace.
 };
 
+// Whether its times should wait until it is known to have no twin. HIP makes up those that HSA did not give.
+bool twins_likely_repeats(const struct process *process, const struct half *half);
+
 void twins_begin(struct timeline *timeline, struct half *half);
 bool twins_end(struct timeline *timeline, struct half *half); // True if it repeats another domain's.
 void twins_release_held(struct timeline *timeline, struct process *process);

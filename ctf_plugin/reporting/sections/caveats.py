@@ -80,7 +80,7 @@ class Caveats(Section):
 
     @classmethod
     def render(cls, summary: Summary, top: int) -> Iterator[str]:
-        return iter(summary.report["warnings"])
+        yield from summary.report["warnings"]
 
     @classmethod
     def _lines(cls, summary: Summary) -> Iterator[str]:

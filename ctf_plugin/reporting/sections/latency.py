@@ -31,7 +31,7 @@ class Latency(Section):
         launched = kernels.where(kernels["launch_time"] != ABSENT)
         waits = launched["begin"] - launched["launch_time"]
         self._unknown += len(kernels) - len(launched)
-        self._distances.add(waits < 0, 0, np.abs(waits))
+        self._distances.add((waits < 0).astype(np.int8), 0, np.abs(waits))
         bins = np.rint(np.log(np.maximum(waits[waits >= 0], 1)) * _BINS_PER_E).astype(np.int64)
         self._histogram += np.bincount(bins, minlength=_BINS)
 
