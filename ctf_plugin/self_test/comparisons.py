@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 
-import ctf_plugin
 from ctf_plugin.reading import Call, Copy, Kernel, Mark, Operation, Range, Span
 from ctf_plugin.self_test import workload
 from ctf_plugin.self_test.rows import CannotRun, Mismatch
@@ -141,9 +140,9 @@ def harmless(trial: Trial, untraced: Trial) -> str:
         raise Mismatch("the workload's result differs from the untraced one")
     if trial.status != 0:
         raise Mismatch(f"the workload finished, but {trial.ending}")
-    if lost := ctf_plugin.open(trial.results).losses():
-        raise Mismatch(f"events were lost: {', '.join(f'{count:,} {why}' for why, count in lost.items())}")
-    return "the same result as untraced, and no loss"
+    if (checked := trial.check()).returncode:
+        raise Mismatch(f"`check` says: {(checked.stdout + checked.stderr).strip().splitlines()[-1]}")
+    return "the same result as untraced, and a whole trace"
 
 
 def overhead(trial: Trial, untraced: Trial) -> str:
@@ -155,4 +154,5 @@ def overhead(trial: Trial, untraced: Trial) -> str:
     same_sequence("call", polls, ["hipGetDevice"] * workload.BATCHES * workload.CALLS_IN_A_BATCH)
     launched = [name for name in map(own_name, trial.spans(Kernel, "hip_activity")) if name]
     same_sequence("kernel", launched, ["self_test_first"] * workload.BATCHES * workload.LAUNCHES_IN_A_BATCH)
-    return "; ".join(f"a {what} takes {duration(traced[what])}, from {duration(bare[what])}" for what in bare)
+    costs = (f"a {what} from {duration(bare[what])} to {duration(traced[what])}" for what in bare)
+    return f"CPU time of {', and of '.join(costs)}"

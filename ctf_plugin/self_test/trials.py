@@ -80,6 +80,10 @@ class Trial:
             return event.time - event.cycles
         raise Mismatch("the trace is empty")
 
+    def check(self) -> "subprocess.CompletedProcess[str]":
+        command = [*_CTF_PLUGIN, "check", str(self.results)]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
     def spans(self, kind: type[_Kind], *domains: str) -> list[_Kind]:
         """In the order in which they began."""
         found = ctf_plugin.open(self.results, domains=domains).spans(kind)

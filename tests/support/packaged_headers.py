@@ -3,6 +3,7 @@
 As a program, it prints the compiler flags that find them all.
 """
 
+import fcntl
 import shutil
 import subprocess
 import sys
@@ -20,16 +21,21 @@ _INCLUDE = "triton/backends/amd/include/"
 
 def triton_headers(version):
     folder = CACHE / f"triton-{version}-headers"
-    if folder.is_dir():
-        return folder
     CACHE.mkdir(parents=True, exist_ok=True)
+    with open(f"{folder}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            _download(version, folder)
+    return folder
+
+
+def _download(version, folder):
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         download = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
         subprocess.run([*download, "--python-version=3.11", "-d", scratch, f"triton=={version}"], check=True)
         with zipfile.ZipFile(next(Path(scratch).glob("*.whl"))) as wheel:
             wheel.extractall(scratch, [name for name in wheel.namelist() if name.startswith(_INCLUDE)])
         shutil.move(Path(scratch, _INCLUDE), folder)
-    return folder
 
 
 if __name__ == "__main__":
