@@ -147,3 +147,52 @@ domains:
           roctx_pop: {}
           roctx_start: {range_id: u64, message: string}
           roctx_stop: {range_id: u64}
+
+  rccl:
+    title: RCCL
+    streams:
+      rccl_api:
+        number: 18
+        spans: [call]
+        loss_unit: calls
+        backends: [runtime]
+        calls: ["%sBegin", "%sEnd"]
+        context: *call_context
+      collectives:
+        number: 19
+        spans: [collective]
+        loss_unit: operations
+        backends: [runtime]
+        context: {thread_id: u32}
+        events:
+          collective_begin:
+            collective_id: u64
+            operation: string
+            communicator: u64
+            member: i32
+            members: u32
+            sequence: u64
+            history: u32
+            count: u64
+            data_type: string
+            bytes: u64
+            reduction: string
+            peer: i32
+            gpu_stream: address
+            agent_id: i32
+          collective_end: {collective_id: u64, result: i32}
+
+  torch:
+    title: PyTorch
+    streams:
+      torch_ops:
+        number: 20
+        spans: [range]
+        loss_unit: annotations
+        backends: [runtime]
+        context: {thread_id: u32}
+        events:
+          operator_begin: {range_id: u64, message: string, shapes: string}
+          operator_end: {range_id: u64}
+          record_function_begin: {range_id: u64, message: string}
+          record_function_end: {range_id: u64}

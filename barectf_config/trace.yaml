@@ -58,3 +58,8 @@ streams:
       stream_file: {name: string}
       recording_paused: {}
       recording_resumed: {}
+
+  communicators:
+    number: 21
+    events:
+      communicator_joined: {communicator: u64, member: i32, members: u32}

@@ -7,7 +7,7 @@ from ctf_plugin.format.config import config_files, section
 from ctf_plugin.format.model import PLAIN_SCALARS, EventType, Field, Scalar, ScalarKind, Stream
 
 # A cause precedes its effect.
-SPAN_KINDS = ("range", "mark", "call", "kernel", "copy", "barrier", "counter", "memory")
+SPAN_KINDS = ("range", "mark", "call", "collective", "kernel", "copy", "barrier", "counter", "memory")
 
 
 def read_yaml(name: str) -> dict[str, Any]:

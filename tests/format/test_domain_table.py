@@ -13,13 +13,13 @@ from ctf_plugin.sources import BARECTF_CONFIG, PACKAGE, TOOL_SHIMS
 
 NUMBER = len(schema.streams())
 ENTRY = f"""
-  rccl:
-    title: RCCL
-    flag: {{name: --rccl-trace, help: collectives}}
-    job_keys: [[rccl_trace]]
+  video:
+    title: VIDEO
+    flag: {{name: --video-trace, help: decoding}}
+    job_keys: [[video_trace]]
     filters: {{}}
     streams:
-      rccl_api:
+      video_api:
         number: {NUMBER}
         spans: [call]
         loss_unit: calls
@@ -49,8 +49,8 @@ def python_with_new_domain(tmp_path_factory):
 def test_a_new_domain_has_its_flag_and_filters(python_with_new_domain):
     words = " ".join(python_with_new_domain("-m", "ctf_plugin", "record", "--help").split())
 
-    assert "--rccl-trace collectives" in words
-    assert "--rccl-filter-out A,B no RCCL calls whose names" in words
+    assert "--video-trace decoding" in words
+    assert "--video-filter-out A,B no VIDEO calls whose names" in words
 
 
 def test_a_new_domain_has_its_enumerator_and_facts_in_c(python_with_new_domain):
@@ -58,8 +58,8 @@ def test_a_new_domain_has_its_enumerator_and_facts_in_c(python_with_new_domain):
         "-c", "from ctf_plugin.generator.render import render_schema; print(*render_schema().values())"
     )
 
-    assert f"CTF_RCCL_API = {NUMBER}," in code
-    facts = code.partition("[CTF_RCCL_API] = {")[2].partition("}")[0]
+    assert f"CTF_VIDEO_API = {NUMBER}," in code
+    facts = code.partition("[CTF_VIDEO_API] = {")[2].partition("}")[0]
     assert '.begin_pattern = "%s_enter"' in facts
     assert ".loss_unit = CTF_LOSS_UNIT_CALLS" in facts
 
@@ -68,18 +68,18 @@ WRITE_AND_READ = """
 import sys, ctf_plugin
 from ctf_plugin.writing import TraceWriter
 with TraceWriter(sys.argv[1], source="test") as trace:
-    trace.process(7).call("rccl_api", "ncclAllReduce", 100, 350, thread_id=7, correlation_id=1)
+    trace.process(7).call("video_api", "decodeFrame", 100, 350, thread_id=7, correlation_id=1)
 for span in ctf_plugin.open(sys.argv[1]):
     print(type(span).__name__, span.domain, span.name, span.duration)
 """
 
 
 def test_a_new_domains_calls_are_written_read_and_reported(python_with_new_domain, tmp_path):
-    assert python_with_new_domain("-c", WRITE_AND_READ, tmp_path) == "Call rccl_api ncclAllReduce 250\n"
+    assert python_with_new_domain("-c", WRITE_AND_READ, tmp_path) == "Call video_api decodeFrame 250\n"
 
     report = json.loads(python_with_new_domain("-m", "ctf_plugin", "report", "--json", tmp_path))
-    assert [row["name"] for row in report["api"]] == ["ncclAllReduce"]
-    assert "RCCL calls" in python_with_new_domain("-m", "ctf_plugin", "report", tmp_path)
+    assert [row["name"] for row in report["api"]] == ["decodeFrame"]
+    assert "VIDEO calls" in python_with_new_domain("-m", "ctf_plugin", "report", tmp_path)
 
 
 def test_released_streams_keep_their_numbers():
