@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,15 +44,27 @@ class Extract:
         ]
 
     def pauses(self, process: Process) -> list[tuple[int, int]]:
-        """On the export's axis, cut to its window."""
-        origin, options = self.origin or 0, self.options
-        until = 2**63 if options.until is None else options.until
-        pauses = (
-            (max(pause.begin - origin, options.since or 0), min(pause.end - origin, until))
-            for life in self.account.lives_of(process.folder, process.pid)
-            for pause in life.pauses
+        lives = self.account.lives_of(process.folder, process.pid)
+        return self._on_axis((pause.begin, pause.end) for life in lives for pause in life.pauses)
+
+    def lossy_times(self, process: Process, streams: Collection[str]) -> list[tuple[int, int]]:
+        folders = (each for each in self.account.folders if each.folder.name == process.folder)
+        return self._on_axis(
+            (loss.first_time, loss.last_time)
+            for folder in folders
+            for loss in folder.losses
+            if loss.stream in streams
+            and loss.pid in (None, process.pid)
+            and loss.first_time
+            and loss.last_time
         )
-        return [(begin, end) for begin, end in pauses if begin < end]
+
+    def _on_axis(self, periods: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """Counted from the origin, and cut to the window."""
+        origin, since = self.origin or 0, self.options.since or 0
+        until = 2**63 if self.options.until is None else self.options.until
+        cut = ((max(begin - origin, since), min(end - origin, until)) for begin, end in periods)
+        return [(begin, end) for begin, end in cut if begin < end]
 
     def warnings(self) -> list[str]:
         """What whoever sees only the export must know."""

@@ -1,11 +1,13 @@
 """What processes and rows are called, in every kind of export."""
 
+import functools
 from collections.abc import Sequence
 
 from ctf_plugin.format.schema import streams
 from ctf_plugin.reading import Process
 
 
+@functools.cache
 def domain_title(domain: str) -> str:
     return streams()[domain].title
 
@@ -27,6 +29,7 @@ def process_names(processes: Sequence[Process]) -> dict[Process, str]:
     return names
 
 
+@functools.cache
 def queue_name(domain: str, agent_id: int, queue_id: int, stream_id: int | None) -> str:
     """Work is in its HIP stream's row, whichever domain recorded it. HSA numbers its queues separately."""
     device = f"GPU {agent_id}" if agent_id >= 0 else "Host"

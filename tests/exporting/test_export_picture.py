@@ -19,7 +19,7 @@ from sample_traces import (
 import ctf_plugin
 from ctf_plugin.cli import main
 from ctf_plugin.exporting.extract import ExportOptions, extracted
-from ctf_plugin.exporting.picture.row import COLUMNS, PAUSE_COLOUR, Row
+from ctf_plugin.exporting.picture.row import COLUMNS, STRIPE_COLOUR, Row
 from ctf_plugin.exporting.picture.timeline import timeline_panels
 from ctf_plugin.text import bare_name
 
@@ -112,10 +112,37 @@ def test_pauses_and_impossible_times_are_neither_work_nor_idleness(tmp_path):
     assert panel.warnings == ["Counted, but not drawn: 2 spans with impossible times."]
     assert (queue.details, queue.has_ticks, len(queue.boxes)) == (["took 199 us", "2 not drawn"], False, 2)
     for row in (thread, queue):
-        striped = np.flatnonzero(painted(row.paint(), PAUSE_COLOUR).any(axis=0))
+        striped = np.flatnonzero(painted(row.paint(), STRIPE_COLOUR).any(axis=0))
         assert list(striped) == list(range(390, 1040))
     assert panel.legend[-1].name.startswith("paused")
-    assert painted(picture(tmp_path), PAUSE_COLOUR).any()
+    assert painted(picture(tmp_path), STRIPE_COLOUR).any()
+
+
+def test_a_queue_is_not_shown_idle_while_its_work_was_lost(tmp_path):
+    with writer(tmp_path) as trace:
+        app = trace.process(1)
+        call(app, "hipDeviceSynchronize", 0, 100)
+        operation(app, "kernel", 1200, 1300)
+        times = {"first_time": START + 200, "last_time": START + 1000}
+        app.instant("events_lost", START + 1300, count=2, stream="hip_activity", lost_pid=1, **times)
+    thread, queue = next(iter(panels_of(tmp_path)[0].sections.values()))
+    assert (thread.unknown.any(), list(np.flatnonzero(queue.unknown))) == (False, list(range(200, 1000)))
+
+
+def test_a_fill_and_the_kernel_that_carries_it_out_are_not_added_up(tmp_path):
+    with writer(tmp_path) as trace:
+        app = trace.process(1)
+        call(app, "hipMemsetAsync", 0, 100, 1)
+        operation(app, "FillBuffer", 200, 1000, 1)
+        blit = {"dispatch_id": 1, "correlation_id": 1, "kernel_name": "__amd_rocclr_fillBufferAligned"}
+        app.span("kernel_event_begin", "kernel_event_end", START + 200, START + 1000, **blit)
+    panel = panel_of(tmp_path)
+    _, *rows = next(iter(panel.sections.values()))
+    assert [(row.name, row.details) for row in rows] == [
+        ("GPU 0 queue 1", ["took 800 ns"]),
+        ("GPU 0 runtime's own", ["took 800 ns"]),
+    ]
+    assert panel.facts[1:] == ["1 copy", "1 call"]
 
 
 def test_kernels_are_enlarged_when_loading_takes_most_of_the_time(tmp_path):

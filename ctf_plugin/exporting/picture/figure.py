@@ -1,5 +1,6 @@
 """Draws panels one below another. All positions are pixels from the top left."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -31,7 +32,8 @@ _ARROW: dict[str, Any] = {
     "color": _INK,
     "alpha": 0.45,
 }
-_FIGURES_END = 1040  # In the legend, from the time axis's left end.
+_LONGEST_KEY = 125  # Characters, with its figures.
+_KEY_WIDTH = 240  # Of one without figures.
 _ON_TICKS = (
     "Ink follows time. Spans too short for a box fill their share of a column's height, "
     "and have a tick below the row."
@@ -127,15 +129,18 @@ class _Page:
         """Keys with figures stand at the left, where long names have room."""
         measured = [key for key in panel.legend if key.figures]
         plain = [key for key in panel.legend if not key.figures]
-        room = (_FIGURES_END - 40) // _CHARACTER - max((len(key.figures) for key in measured), default=0)
-        labels = distinct_labels([key.name for key in measured], room)
+        figures = max((len(key.figures) for key in measured), default=0)
+        labels = distinct_labels([key.name for key in measured], _LONGEST_KEY - figures)
+        right = (max(map(len, labels)) + figures + 6) * _CHARACTER if measured else 0
         for line, (key, label) in enumerate(zip(measured, labels, strict=True)):
             self._key(key, label, _LEFT, line)
             y = self._y + line * 20 + 7
-            self._text(_LEFT + _FIGURES_END, y, key.figures, family="monospace", ha="right", color=_FAINT)
-        for line, key in enumerate(plain):
-            self._key(key, key.name, _LEFT + (_FIGURES_END + 50 if measured else 0), line)
-        self._y += max(len(measured), len(plain)) * 20 + 14
+            self._text(_LEFT + right, y, key.figures, family="monospace", ha="right", color=_FAINT)
+        left = right + 40 if measured else 0
+        lines = max(len(measured), math.ceil(len(plain) / max((COLUMNS - left) // _KEY_WIDTH, 1)))
+        for number, key in enumerate(plain):
+            self._key(key, key.name, _LEFT + left + number // lines * _KEY_WIDTH, number % lines)
+        self._y += lines * 20 + 14
         if panel.legend and self._has_ticks:
             self._text(_LEFT, self._y, _ON_TICKS, color=_FAINT)
             self._y, self._has_ticks = self._y + 22, False

@@ -1,4 +1,4 @@
-"""Puts spans and pauses into the rows of one panel."""
+"""Puts spans, and the times of which nothing is known, into the rows of one panel."""
 
 from collections import Counter
 
@@ -41,9 +41,9 @@ class Painter:
             ):
                 self._add_arrow(place, thread_id, launch_time, left)
 
-    def add_pauses(self, place: Place, pauses: list[tuple[int, int]]) -> None:
-        for left, right in self._panel.columns(np.reshape(pauses, (-1, 2))).round().astype(int).tolist():
-            self._rows[place].paused[left:right] = True
+    def mark_unknown(self, place: Place, periods: list[tuple[int, int]]) -> None:
+        for left, right in self._panel.columns(np.reshape(periods, (-1, 2))).round().astype(int).tolist():
+            self._rows[place].unknown[left:right] = True
 
     def finish(self) -> None:
         for place, row in self._rows.items():

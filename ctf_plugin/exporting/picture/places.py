@@ -44,8 +44,10 @@ def placed_spans(timeline: KeptReading) -> Iterator[tuple[Place, str, Table]]:
         for kind in _GPU_TABLES:
             spans = batch[kind]
             keys = (spans[name] for name in ("process", "domain", "agent_id", "queue_id", "stream_id"))
-            for (process, domain, agent, queue, stream), rows in grouped(*keys):
+            for (process, domain, agent, queue, stream, internal), rows in grouped(*keys, spans["internal"]):
                 name = queue_name(DOMAINS[domain], agent, queue, None if stream == ABSENT else stream)
+                if internal and kind == "kernels":
+                    name = f"GPU {agent} runtime's own"  # They carry out copies that the queue's row shows.
                 yield Place(processes[process], True, 0, name), kind, Table(spans.columns, rows)
 
 

@@ -16,7 +16,7 @@ from ctf_plugin.exporting.lanes import Lanes
 COLUMNS = 1300
 NARROWEST_BOX = 4  # Pixels. What is narrower only adds to its columns' shares.
 TICK_HEIGHT = 4
-PAUSE_COLOUR = "#c4c8d0"
+STRIPE_COLOUR = "#c4c8d0"
 
 _MAX_BOXES = 2000
 _MAX_LANES = 4
@@ -47,7 +47,7 @@ class Row:
     is_chart: bool = False  # It has one lane and no ticks.
     capacity: int = 1  # How many spans at once fill the height.
     details: list[str] = field(default_factory=list)  # Shown below the note.
-    paused: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(COLUMNS, bool))
+    unknown: NDArray[np.bool_] = field(default_factory=lambda: np.zeros(COLUMNS, bool))
     _boxes: list[Box] = field(default_factory=list)
     # For each colour, how much of each column its short spans cover, and how many of them begin there.
     _cover: dict[str, Floats] = field(default_factory=lambda: defaultdict(lambda: np.zeros(COLUMNS)))
@@ -105,7 +105,7 @@ class Row:
     def paint(self) -> Floats:
         pixels = np.full((self.height, COLUMNS, 3), _BACKGROUND)
         stripes = np.add.outer(np.arange(self.height), np.arange(COLUMNS)) % _STRIPE_PERIOD < 2
-        pixels[stripes & self.paused] = to_rgb(PAUSE_COLOUR)
+        pixels[stripes & self.unknown] = to_rgb(STRIPE_COLOUR)
         lanes = np.split(pixels, self.lanes)
         for strip, part in zip(lanes, self._shares, strict=True):
             self._paint_shares(strip, part)

@@ -32,12 +32,12 @@ class Survey:
     def __init__(self, timeline: KeptReading) -> None:
         self.places: Counter[Place] = Counter()
         self.impossible: Counter[Place] = Counter()
-        self.counts: Counter[str] = Counter()  # By table, without the runtime's own kernels.
+        self.counts: Counter[str] = Counter()  # By table, without the runtime's own.
         self.palette = Palette(timeline.legend.names)
         self.whole, self.work, self.kernels = Extent(), Extent(), Extent()
         for place, kind, spans in placed_spans(timeline):
             self.places[place] += len(spans)
-            self.counts[kind] += len(spans) - (int(spans["internal"].sum()) if kind == "kernels" else 0)
+            self.counts[kind] += len(spans) - (int(spans["internal"].sum()) if spans.has("internal") else 0)
             self.palette.count(kind, spans)
             possible = spans.where(~is_impossible(spans))
             self.impossible[place] += len(spans) - len(possible)

@@ -8,8 +8,9 @@ from ctf_plugin.exporting.names import domain_title, process_names
 from ctf_plugin.exporting.picture.painter import Painter
 from ctf_plugin.exporting.picture.panel import Key, Panel
 from ctf_plugin.exporting.picture.places import ANY_THREAD, Place, placed_spans
-from ctf_plugin.exporting.picture.row import PAUSE_COLOUR, Row
+from ctf_plugin.exporting.picture.row import STRIPE_COLOUR, Row
 from ctf_plugin.exporting.picture.survey import Survey
+from ctf_plugin.format.schema import streams_of
 from ctf_plugin.reading import DOMAINS, Process
 from ctf_plugin.text import counted, duration
 
@@ -32,7 +33,9 @@ def timeline_panels(extract: Extract) -> list[Panel]:
         rows = _add_rows(panel, survey, names, extract.options.by_domain)
         painters.append(Painter(panel, rows, survey.palette, timeline.start))
         for place in rows:
-            painters[-1].add_pauses(place, extract.pauses(place.process))
+            streams = streams_of("kernel", "copy") if place.on_gpu else [place.name]
+            unknown = extract.pauses(place.process) + extract.lossy_times(place.process, streams)
+            painters[-1].mark_unknown(place, unknown)
     painters[-1].with_arrows = survey.counts["kernels"] + survey.counts["copies"] <= _MAX_ARROWS
     for place, table, spans in placed_spans(timeline):
         for painter in painters:
@@ -40,8 +43,8 @@ def timeline_panels(extract: Extract) -> list[Panel]:
     for painter in painters:
         painter.finish()
     panels[-1].legend = survey.palette.legend()
-    if any(row.paused.any() for rows in panels[0].sections.values() for row in rows):
-        panels[-1].legend.append(Key(PAUSE_COLOUR, "paused: not known", striped=True))
+    if any(row.unknown.any() for rows in panels[0].sections.values() for row in rows):
+        panels[-1].legend.append(Key(STRIPE_COLOUR, "paused, or events lost", striped=True))
     return panels
 
 
