@@ -45,7 +45,7 @@ class NativeRequest(ctypes.Structure):
 
 
 class NativeColumns(ctypes.Structure):
-    _fields_ = (("starts", c_void_p * 32), ("count", c_size_t), ("capacity", c_size_t))
+    _fields_ = (("starts", c_void_p * 48), ("count", c_size_t), ("capacity", c_size_t))
 
 
 class NativeBatch(ctypes.Structure):

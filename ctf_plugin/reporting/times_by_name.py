@@ -51,6 +51,10 @@ class TimesByName(Section):
         )
 
     @classmethod
+    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
+        return cls.by_name(summary)
+
+    @classmethod
     def entries(cls, groups: list[tuple[SpanGroup, Statistics]]) -> list[dict[str, object]]:
         """Its list in --json, for all ranks or for one."""
         return [of.entry(name) for name, of in ranked((group.name, of) for group, of in groups).items()]

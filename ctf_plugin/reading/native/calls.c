@@ -26,7 +26,13 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     call->internal = is_internal(event, thread);
     call->kernel_name = event->type->effect == LAUNCHES_KERNEL ? event_kernel_name(event) : 0;
     thread->is_the_programs |= !event->domain->is_underlying;
-    thread->outermost_domain = thread->open_calls ? thread->outermost_domain : call->domain;
+    call->stack_id = event->type->fields[FIELD_stack_id].present ? INTEGER(event, stack_id) : 0;
+    if (!thread->open_calls) {
+        thread->outermost_domain = call->domain;
+        thread->outermost_stack_id = call->stack_id;
+    } else if (!call->stack_id) {
+        call->stack_id = thread->outermost_stack_id;
+    }
     thread->open_calls += half->side == BEGIN_HALF;
     if (event->domain->launches_work) {
         joining_begin_call(timeline, event, half);
@@ -70,11 +76,14 @@ void calls_finish(struct timeline *timeline, struct half *half) {
 
 void calls_read(struct timeline *timeline, const struct event *event) {
     const enum side side = event->type->is_end ? END_HALF : BEGIN_HALF;
-    const uint32_t thread_id = INTEGER(event, thread_id);
+    const uint32_t thread_id = event_thread_id(event);
     const uint64_t correlation_id = INTEGER(event, correlation_id);
     struct thread *thread = processes_thread(&timeline->processes, event->process, thread_id);
+    // In the compact layout an end has no id. It belongs to the latest begin of its name in its file.
+    const bool by_nesting = event->stream->is_compact;
     // An operation's key has no name in it, so the two cannot meet.
-    const struct key key = {(uint64_t)(event->type->function + 1) << 32 | (uint64_t)thread->number, correlation_id};
+    const struct key key = {(uint64_t)(event->type->function + 1) << 32 | (uint64_t)thread->number,
+                            by_nesting ? (uintptr_t)event->stream : correlation_id};
     struct half *half = halves_meet(&timeline->halves, key, side);
     const bool is_first = half->side == side;
     if (is_first) {
@@ -83,6 +92,12 @@ void calls_read(struct timeline *timeline, const struct event *event) {
         half->record.thread_id = thread_id;
         half->record.correlation_id = correlation_id;
         half->thread = thread;
+    }
+    if (is_first && side == END_HALF && by_nesting) {
+        half->record.table = STRAY_ENDS;
+        timeline_emit(timeline, &half->record);
+        halves_release(&timeline->halves, half);
+        return;
     }
     if (side == BEGIN_HALF) {
         read_begin(timeline, event, half);

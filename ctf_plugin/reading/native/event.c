@@ -10,10 +10,25 @@ int32_t event_name(const struct event *event, const bt_field *field) {
 }
 
 // A dash stands for no name.
-int32_t event_kernel_name(const struct event *event) {
+static int32_t kernel_name_in(const struct event *event, const bt_field *field) {
     size_t length = 0;
-    const char *text = field_text(FIELD(event, kernel_name), &length);
+    const char *text = field_text(field, &length);
     return !length || (length == 1 && *text == '-') ? 0 : names_intern(event->names, text, length);
+}
+
+int32_t event_kernel_name(const struct event *event) {
+    const bt_field *field = FIELD(event, kernel_name);
+    if (!event->type->fields[FIELD_kernel_name].is_unsigned) {
+        return kernel_name_in(event, field);
+    }
+    // The compact layout has an enumeration, all of whose labels libbabeltrace2 would search each time.
+    const struct key key = {event->type - event->schema->types.items, bt_field_integer_unsigned_get_value(field)};
+    size_t name = map_get(&event->schema->kernel_names, key);
+    if (name == NOWHERE) {
+        name = (size_t)kernel_name_in(event, field);
+        map_put(&event->schema->kernel_names, key, name);
+    }
+    return (int32_t)name;
 }
 
 void event_start_record(const struct event *event, enum table table, struct record *record) {

@@ -38,9 +38,11 @@ static void take_from_launch(struct timeline *timeline, struct record *work, str
     work->thread_id = launch->thread_id;
     work->ranges = launch->ranges;
     work->other_ranges = launch->other_ranges;
+    work->stack_id = launch->stack_id;
     if (work->table == KERNELS && !work->name && launch->effect != MOVES_DATA) {
         work->name = launch->work_name;
-    } else if (work->table == COPIES && work->stream_id == ABSENT) {
+    }
+    if (work->table == COPIES && work->stream_id == ABSENT) {
         work->internal = !may_copy(launch); // Such as the upload of a code object, which only HSA reports.
     } else if (work->table == COPIES && launch->effect == MOVES_DATA && launch->work_name &&
                is_direction(timeline->names.strings.items[work->name])) {
@@ -150,6 +152,7 @@ void joining_begin_call(struct timeline *timeline, const struct event *event, st
         launch->thread_id = call->thread_id;
         launch->function = call->name;
         launch->ranges = call->ranges;
+        launch->stack_id = call->stack_id;
         launch->other_ranges = ranges_beside(timeline, half->thread, NOW);
         launch->domain = call->domain;
         launch->effect = effect;

@@ -97,6 +97,11 @@ static void add_event(struct text *json, const struct stream *stream, const char
     json_add(json, ",");
     add_signed(json, stream->rank);
     json_add(json, ",{");
+    if (stream->thread_id) { // One that the event has itself comes later, and so wins.
+        json_add(json, "\"thread_id\":");
+        add_unsigned(json, stream->thread_id);
+        json_add(json, ",");
+    }
     for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
         json_add_members(json, event_scope(stream->event, scope));
     }

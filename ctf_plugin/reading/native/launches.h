@@ -11,6 +11,7 @@ struct launch {
     int64_t end;    // ABSENT until it returns.
     uint64_t bytes; // HIP 5 gives a copy no size, so it takes this one: the call's, or its HSA copies'.
     uint32_t thread_id;
+    uint32_t stack_id;
     int32_t function;
     int32_t work_name; // The kernel, or the direction of the copy, that the call asked for.
     int32_t ranges;

@@ -31,6 +31,7 @@ struct thread {
     struct process *process;
     int32_t open_calls;
     uint8_t outermost_domain;
+    uint32_t outermost_stack_id;
     bool is_the_programs; // It has made a call that the runtime never makes.
     struct range_set pushed;
 };

@@ -119,7 +119,7 @@ void ranges_read(struct timeline *timeline, const struct event *event) {
     struct paths *paths = &timeline->paths;
     struct record record;
     event_start_record(event, subject == MARK ? MARKS : STRAY_ENDS, &record);
-    record.thread_id = INTEGER(event, thread_id);
+    record.thread_id = event_thread_id(event);
     record.name = NAME(event, message);
     struct thread *thread = processes_thread(&timeline->processes, event->process, record.thread_id);
     record.ranges = ranges_around(timeline, thread, NOW);

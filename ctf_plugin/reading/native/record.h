@@ -29,7 +29,8 @@ enum timing { SOUND, UNFINISHED, REVERSED, OUTSIDE_RUN };
 // clang-format off
 #define PERIOD_COLUMNS(C) C(process, process) C(begin, time) C(end, time) C(ranges, path)
 #define SPAN_COLUMNS(C) PERIOD_COLUMNS(C) C(order, i32) C(domain, domain) C(name, text) C(timing, timing)
-#define LAUNCH_COLUMNS(C) C(thread_id, u32) C(launch_time, optional_time) C(launch_return, optional_time)
+#define LAUNCH_COLUMNS(C) \
+    C(thread_id, u32) C(stack_id, u32) C(launch_time, optional_time) C(launch_return, optional_time)
 #define WORK_COLUMNS(C) \
     SPAN_COLUMNS(C) LAUNCH_COLUMNS(C) C(correlation_id, u64) C(call_id, i64) C(other_ranges, path) \
     C(agent_id, i64) C(queue_id, u32) C(stream_id, optional) C(internal, flag)
@@ -43,7 +44,8 @@ enum timing { SOUND, UNFINISHED, REVERSED, OUTSIDE_RUN };
 #define IDENTITY_COLUMNS(C) C(folder, i32) C(pid, u32) C(rank, i32)
 
 #define CALL_COLUMNS(C) \
-    SPAN_COLUMNS(C) C(thread_id, u32) C(correlation_id, u64) C(call_id, i64) C(internal, flag) RESULT_COLUMNS(C)
+    SPAN_COLUMNS(C) C(thread_id, u32) C(stack_id, u32) C(correlation_id, u64) C(call_id, i64) \
+    C(internal, flag) RESULT_COLUMNS(C)
 #define KERNEL_COLUMNS(C) WORK_COLUMNS(C) C(dispatch_id, u64) KERNEL_SHAPE(C)
 #define COPY_COLUMNS(C) WORK_COLUMNS(C) C(bytes, u64)
 #define MARK_COLUMNS(C) SPAN_COLUMNS(C) C(thread_id, u32)

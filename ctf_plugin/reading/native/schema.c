@@ -123,4 +123,5 @@ int64_t schema_integer(const struct event_type *type, const bt_event *event, enu
 void schema_free(struct schema *schema) {
     free(schema->types.items);
     free(schema->by_class.slots);
+    free(schema->kernel_names.slots);
 }

@@ -28,7 +28,8 @@ enum effect { NO_EFFECT, LAUNCHES_KERNEL, LAUNCHES_GRAPH, MOVES_DATA, BEGINS_CAP
 #define KNOWN_FIELDS(F) \
     F(thread_id,) F(correlation_id,) F(agent_id,) F(queue_id,) F(op_id,) F(op,) F(kind,) F(bytes,) \
     F(src_agent_id,) F(dst_agent_id,) F(dispatch_id,) F(submit_time,) F(kernel_name,) F(result,) F(name,) \
-    F(value,) F(message,) F(range_id,) F(sizeBytes,) F(args,) F(operation,) F(location,) KERNEL_SHAPE(F)
+    F(value,) F(message,) F(range_id,) F(sizeBytes,) F(args,) F(operation,) F(location,) \
+    F(stack_id,) KERNEL_SHAPE(F)
 
 enum known_field {
 #define DECLARE(name, type) FIELD_##name,
@@ -59,6 +60,7 @@ struct event_type {
 struct schema {
     ARRAY(struct event_type) types;
     struct map by_class;
+    struct map kernel_names; // By type and value, where they are labels of an enumeration.
 };
 
 // The result holds until the next call.

@@ -63,6 +63,9 @@ static void begin_packet(struct source *source, struct stream *stream, const bt_
         bt_packet_borrow_context_field_const(bt_message_packet_beginning_borrow_packet_const(message));
     stream->pid = field_integer(field_member(context, "pid"));
     stream->rank = field_integer(field_member(context, "rank"));
+    const bt_field *thread_id = field_member(context, "thread_id");
+    stream->is_compact = thread_id != NULL;
+    stream->thread_id = (uint32_t)field_integer(thread_id);
     source->packets++;
 }
 

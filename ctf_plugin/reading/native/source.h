@@ -20,6 +20,8 @@ struct stream {
     int64_t domain; // Of two events at one time, the lower domain's comes first.
     int64_t pid;
     int64_t rank;
+    bool is_compact;       // Its packets name a thread, in place of its events.
+    uint32_t thread_id;    // 0 where no thread is meant.
     const bt_event *event; // NULL once the stream has ended; `time` then stays at its last event.
     int64_t time;
     uint64_t cycles;

@@ -5,7 +5,7 @@
 
 #include "record.h"
 
-enum { MOST_COLUMNS = 32 };
+enum { MOST_COLUMNS = 48 };
 
 // library.py mirrors it.
 struct columns {

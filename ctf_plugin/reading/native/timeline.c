@@ -49,6 +49,7 @@ static struct event event_of(struct timeline *timeline, const struct stream *str
                           .domain = domain,
                           .type = schema_type_of(&timeline->schema, &timeline->names, stream->event, domain),
                           .names = &timeline->names,
+                          .schema = &timeline->schema,
                           .time = stream->time};
 }
 

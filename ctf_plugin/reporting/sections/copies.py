@@ -6,7 +6,7 @@ from ctf_plugin.reading.tables import is_impossible
 from ctf_plugin.reporting.layout import HEADERS, rows, title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Summary
-from ctf_plugin.reporting.tally import Statistics, StatisticsByName, Tally, add_up, ranked
+from ctf_plugin.reporting.tally import Statistics, Tally, add_up, ranked
 from ctf_plugin.reporting.times_by_name import SpanGroup, TimesByName
 from ctf_plugin.text import size, table
 
@@ -61,7 +61,3 @@ class CopyTimes(TimesByName):
     @classmethod
     def csv_tables(cls) -> tuple[str, ...]:
         return cls.tables
-
-    @classmethod
-    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
-        return cls.by_name(summary)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ctf_plugin.reporting.layout import HEADERS, cells, rows, title
 from ctf_plugin.reporting.section import Json, Summary
 from ctf_plugin.reporting.sections.gpus import GpuTime
-from ctf_plugin.reporting.tally import Statistics, StatisticsByName
+from ctf_plugin.reporting.tally import Statistics
 from ctf_plugin.reporting.times_by_name import SpanGroup, TimesByName
 from ctf_plugin.text import table
 
@@ -40,7 +40,3 @@ class KernelTimes(TimesByName):
     @classmethod
     def csv_tables(cls) -> tuple[str, ...]:
         return cls.tables
-
-    @classmethod
-    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
-        return cls.by_name(summary)

@@ -6,7 +6,7 @@ from typing import Any
 from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope, finished
 from ctf_plugin.reporting.section import Json, Summary, Totals
-from ctf_plugin.reporting.tally import Statistics, StatisticsByName, Tally
+from ctf_plugin.reporting.tally import Statistics, Tally
 from ctf_plugin.reporting.times_by_name import SpanGroup, TimesByName
 from ctf_plugin.text import duration, table
 
@@ -84,10 +84,6 @@ class RangeTimes(TimesByName):
     @classmethod
     def csv_tables(cls) -> tuple[str, ...]:
         return ("ranges",)
-
-    @classmethod
-    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
-        return cls.by_name(summary)
 
 
 def _work(totals: Totals, relation: str, name: str) -> Json:
