@@ -40,7 +40,7 @@ hip:
     "hip*GetVersion": [driverVersion, runtimeVersion]
     "hip*Occupancy*": [numBlocks, gridSize, blockSize]
 
-  # The parameters of a hipMemcpy function whose product is its size in bytes.
+  # The parameters of a copy or fill whose product is its size, in bytes unless its name gives a wider element.
   copy_sizes: [sizeBytes, ByteCount, count, width, height]
 
   # With headers of another major release than the runtime's, a function keeps its arguments only if no

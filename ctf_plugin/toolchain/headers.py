@@ -1,8 +1,10 @@
 """Finds ROCm's headers."""
 
+import glob
 import os
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,8 +23,10 @@ _VARIABLES = {
     ROCTRACER_HEADER: "ROCTRACER_INCLUDES",
     SDK_HEADER: "ROCPROFILER_INCLUDES",
 }
-# AMD's own wheels, and Triton, which PyTorch's ROCm wheels depend on.
-_WHEEL_FOLDERS = ("_rocm_sdk_core/include", "_rocm_sdk_devel/include", "triton/backends/amd/include")
+_DEFAULT_PREFIX = Path("/opt/rocm")
+_AMDS_WHEELS = ("_rocm_sdk_core/include", "_rocm_sdk_devel/include")
+# PyTorch's ROCm wheels depend on it.
+_TRITON = "triton/backends/amd/include"
 
 
 @dataclass(frozen=True)
@@ -54,25 +58,52 @@ def _roots_at(folder: Path) -> list[Path]:
     return [folder / "include", folder, folder.parent]
 
 
-def _usual_roots(program: Path | None) -> Iterator[Path]:
+def _site_packages(prefix: Path) -> list[Path]:
+    return sorted(prefix.glob("lib/python3*/*-packages"))
+
+
+def _has_runtime(folder: Path) -> bool:
+    return bool(glob.glob("libamdhip64.so*", root_dir=folder))
+
+
+def _own_roots(program: Path, header: str) -> Iterator[Path]:
+    """The headers that came with the runtime that `program` will load."""
+    prefix = program.parent.parent
+    for site in _site_packages(prefix):
+        yield from (site / folder for folder in _AMDS_WHEELS)
+        # Triton also comes with PyTorch's other builds, and has only pieces of the profilers' headers.
+        if header in (HIP_HEADER, HSA_HEADER) and _has_runtime(site / "torch/lib"):
+            yield site / _TRITON
+    for folder in (*os.environ.get("LD_LIBRARY_PATH", "").split(":"), prefix / "lib"):
+        root = Path(folder).parent / "include"
+        if folder and _has_runtime(Path(folder)) and os.path.isfile(root / HIP_HEADER):
+            yield root
+
+
+def _release(root: Path) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", root.parent.name)]
+
+
+def _usual_roots(program: Path | None, header: str) -> Iterator[Path]:
     if prefix := os.environ.get("ROCM_PATH"):
         yield from _roots_at(Path(prefix))
         return
-    yield Path("/opt/rocm/include")
-    yield from sorted(Path("/opt/rocm").glob("core*/include"), reverse=True)
+    if program:
+        yield from _own_roots(program, header)
+    yield _DEFAULT_PREFIX / "include"
+    yield from sorted(_DEFAULT_PREFIX.glob("core*/include"), key=_release, reverse=True)
     yield Path("/usr/include")
-    prefixes = [*([program.parent.parent] if program else []), Path(sys.prefix)]
-    for site in (site for prefix in prefixes for site in sorted(prefix.glob("lib/python3*/*-packages"))):
-        yield from (site / folder for folder in _WHEEL_FOLDERS)
+    for environment in (*([program.parent.parent] if program else []), Path(sys.prefix)):
+        for site in _site_packages(environment):
+            yield from (site / folder for folder in (*_AMDS_WHEELS, _TRITON))
 
 
-def _first_with(header: str, roots: Sequence[Path]) -> Path | None:
+def _first_with(header: str, roots: Iterable[Path]) -> Path | None:
     return next((root.resolve() for root in roots if os.path.isfile(root / header)), None)
 
 
 def find_headers(program: Path | None = None) -> Headers:
-    """Look where the environment says, else in the usual places and among the wheels of `program`."""
-    usual = list(_usual_roots(program))
+    """Look where the environment says, else beside the runtime of `program`, else in the usual places."""
     roots = {}
     for header, variable in _VARIABLES.items():
         if chosen := os.environ.get(variable):
@@ -80,7 +111,8 @@ def find_headers(program: Path | None = None) -> Headers:
             if root is None:
                 raise UserError(f"{variable} is {chosen}, but {header} is not there")
         else:
-            root = _first_with(header, [Path("/usr/include")] if header == KFD_HEADER else usual)
+            usual = [Path("/usr/include")] if header == KFD_HEADER else _usual_roots(program, header)
+            root = _first_with(header, usual)
         if root:
             roots[header] = root
     if (prefix := os.environ.get("ROCM_PATH")) and not os.path.isdir(prefix):

@@ -43,20 +43,21 @@ _NOT_THROUGH = {
         "test_the_programs_signals": "HSA calls have no outputs",
         "test_hip_is_traced_when_something_else": "it misses a HIP that is loaded after HSA starts",
         "test_calls_and_kernels_need_no_header": "the shim needs headers",
-        "test_a_rival_for_hips_hooks": "HIP's hooks are roctracer's",
     },
     "sdk": {
         "test_the_programs_signals": "it leaves no dispatch times in the program's signals",
         "test_a_process_whose_main_thread_leaves": "its threads keep the process alive",
         "test_calls_and_kernels_need_no_header": "the shim needs headers",
-        "test_a_rival_for_hips_hooks": "it does not use HIP's hooks",
     },
 }
+_ONLY_THROUGH_THE_RUNTIME = {"test_guest_tracer", "test_hip_results", "test_teardown", "test_unreported_work"}
 
 
 @pytest.fixture(autouse=True)
 def _skip_known_differences(request):
     backend = request.config.getoption("--backend")
+    if backend in _NOT_THROUGH and request.node.path.stem in _ONLY_THROUGH_THE_RUNTIME:
+        pytest.skip(f"not through {backend}: it is about our own use of HIP's hooks")
     for start, reason in _NOT_THROUGH.get(backend, {}).items():
         if request.node.name.startswith(start):
             pytest.skip(f"not through {backend}: {reason}")

@@ -209,3 +209,18 @@ def test_unusual_calls_behave_as_untraced_and_lose_nothing(record, rocm, flags):
     start = min(e.time for e in events if e.name == "process_name")
     assert all(e.time > start for e in events if "_op_" in e.name)
     assert [begin["kernel_name"] for begin, _ in hip_kernels(events)].count("kernel()") == 4
+
+
+def test_dispatches_are_not_profiled_while_recording_is_paused(record, rocm, script):
+    if rocm.version <= (5, 3):
+        pytest.skip("this HIP decides that when it makes a stream")
+
+    def dispatches_with_signals(*flags):
+        """From HIP's own log of its packets."""
+        program = script("work.launch(10, None); work.synchronize()")
+        log = record(*flags, program=program, env={"AMD_LOG_LEVEL": 5}).stderr
+        signals = re.findall(r"Dispatch Header.*workgroup=\[64, 1, 1\].*completion_signal=(0x\w+)", log)
+        assert len(signals) == 10
+        return sum(signal != "0x0" for signal in signals)
+
+    assert (dispatches_with_signals(), dispatches_with_signals("--trace-start", "off")) == (10, 0)

@@ -2,11 +2,16 @@
 
 import os
 import re
+import struct
 import sys
+from collections import Counter
+
+import pytest
 
 from ctf_plugin.generator.hip import model_hip, parse_hip
 from ctf_plugin.toolchain.headers import find_headers
-from support.traces import hip_kernels
+from support.driver_log import hip_kernels_of_log
+from support.traces import hip_kernels, nested_calls
 
 WORK = """
     work.copy_both_ways(4096); work.launch(5, None); work.synchronize()
@@ -51,7 +56,40 @@ ctypes.CDLL({str(workload)!r}).get_device(3)"""
     assert len(run.events("hipGetDeviceEnd")) == 3
 
 
-def test_a_rival_for_hips_hooks_is_named(record, rocm, script):
-    hook = "hipRegisterTracerCallback" if rocm.version > (5, 3) else "hipRegisterApiCallback"
-    run = record(program=script(f"work.get_device(1); work.{hook}"))
-    assert "is taking HIP's tracing hooks" in run.stderr
+@pytest.fixture
+def newer_hip(rocm, script, record, tmp_path):
+    """The variables that make programs load this HIP with 7.99 as its version, which no header has."""
+    if rocm.version < (6, 2):
+        pytest.skip("this HIP has no dispatch table")
+    asking = script(
+        "number = ctypes.c_int(); work.hipRuntimeGetVersion(ctypes.byref(number)); say(number.value)"
+    )
+    version = struct.pack("<i", int(record.untraced(asking).stdout))
+    library = (rocm.libraries / "libamdhip64.so").resolve()
+    copy = tmp_path / library.name
+    copy.write_bytes(library.read_bytes().replace(version, struct.pack("<i", 79_900_000)))
+    return {"LD_PRELOAD": copy, "LD_LIBRARY_PATH": rocm.libraries}
+
+
+@pytest.mark.stand_in
+def test_a_hip_newer_than_any_header_gives_every_call_with_its_result_and_its_work(record, script, newer_hip):
+    text = """
+        work.get_device(3); work.copy_both_ways(1 << 20); work.launch(5, None); work.replay_graph(20, 2)
+        say(work.hipSetDevice(99), work.hipGetLastError())
+        work.launch(2, None); work.synchronize()
+    """
+    run = record(program=script(text), env=newer_hip)
+    assert run.stdout.splitlines()[0] == "101 101"
+    assert "runs HIP 7.99" in run.stderr
+    assert "none lost" in run.stderr
+    events = run.events()
+    calls = Counter(path[-1] for path in nested_calls(events))
+    assert [calls[name] for name in ("hipGetDevice", "hipMemcpy", "hipGraphLaunch")] == [3, 2, 2]
+    assert calls["hipLaunchKernel"] == calls["__hipPushCallConfiguration"] == 27
+    assert [e["result"] for e in events if e.name == "hipSetDeviceEnd"] == [101]
+    assert {e["result"] for e in events if e.name == "hipLaunchKernelEnd"} == {0}
+    names = {e["correlation_id"]: e.name for e in events if e.name.endswith("Begin")}
+    assert Counter(names[begin["correlation_id"]] for begin, _ in hip_kernels_of_log(run)) == {
+        "hipLaunchKernelBegin": 7,
+        "hipGraphLaunchBegin": 40,
+    }

@@ -5,6 +5,7 @@
 #include <dlfcn.h>
 
 #include "core/ctf.h"
+#include "preload/hip_guest.h"
 
 /* Sanitizers look symbols up before they can run instrumented code. */
 #define BARE __attribute__((no_sanitize("address", "thread", "undefined")))
@@ -43,20 +44,21 @@ static void *look_up_roctx(void *library, const char *name) {
     return ours ? ours : real;
 }
 
-static void report_rival(const void *caller) {
-    const char *rival = ctf_library_path(caller);
-    if (ctf_wants_domain(CTF_HIP_API, CTF_BACKEND_RUNTIME) && !strstr(rival, "runtime_ctf_tool"))
-        ctf_notify("%s is taking HIP's tracing hooks, which have room for one tracer: it or this trace will lack HIP "
-                   "calls and activity. Turn that profiler off, or use --kernel-trace or --backend sdk",
-                   rival);
+static void *look_up_hip_hook(void *library, const char *name, const void *caller) {
+    bool is_guest =
+        ctf_wants_domain(CTF_HIP_API, CTF_BACKEND_RUNTIME) && !strstr(ctf_library_path(caller), "runtime_ctf_tool");
+    void *real = real_dlsym(library, name);
+    void *ours = real && is_guest ? hip_stand_in_for(name, real) : NULL;
+    return ours ? ours : real;
 }
 
 /* The last call must compile to a jump, because the C library tells who asks by the return address. */
 BARE EXPORT OPTIMISED void *dlsym(void *restrict library, const char *restrict name) {
     if (library != RTLD_DEFAULT && library != RTLD_NEXT) {
         if (starts_with(name, "roctx") || starts_with(name, "roctracer_st")) return look_up_roctx(library, name);
-        if (starts_with(name, "hipRegisterTracerCallback") || starts_with(name, "hipRegisterApiCallback"))
-            report_rival(__builtin_return_address(0));
+        if (starts_with(name, "hipRegister") || starts_with(name, "hipRemove") ||
+            starts_with(name, "hipInitActivity") || starts_with(name, "hipEnableActivity"))
+            return look_up_hip_hook(library, name, __builtin_return_address(0));
     }
     JUMP return c_library_lookup()(library, name);
 }

@@ -20,6 +20,7 @@ static void attach_to_hsa(void) {
     HSA_HOOK(init, init_again);
     if (ctf_attach(CTF_KERNEL_EVENTS, CTF_BACKEND_RUNTIME)) queues_attach();
     if (ctf_attach(CTF_HSA_ACTIVITY, CTF_BACKEND_RUNTIME)) copies_attach();
+    hip_attach_to_hsa();
     /* Last, so that the trace shows the program's calls and not what we make of them. */
     hsa_calls_attach();
 }

@@ -20,6 +20,7 @@ enum {
     COPY_RECT,
     FILL_BUFFER = 0x1207,
     FILL_IMAGE,
+    BATCH_OF_COPIES = 0x4504, /* AMD's own */
 };
 
 static enum ctf_operation_kind kind_of(uint32_t command) {
@@ -49,7 +50,8 @@ struct ctf_hip_op_begin ctf_describe_hip_operation(const struct ctf_hip_record *
     enum ctf_operation_kind kind = kind_of(record->command);
     struct ctf_hip_op_begin operation = {.kind = kind, .op = CTF_OPERATION_COPY, .queue_id = (uint32_t)record->queue};
     if (kind == CTF_OPERATION_KIND_KERNELEXECUTION) operation.op = CTF_OPERATION_DISPATCH;
-    else if (kind == CTF_OPERATION_KIND_MARKER || kind == CTF_OPERATION_KIND_OTHER)
+    else if (kind == CTF_OPERATION_KIND_MARKER ||
+             (kind == CTF_OPERATION_KIND_OTHER && record->command != BATCH_OF_COPIES))
         operation.op = CTF_OPERATION_BARRIER;
     else operation.bytes = record->bytes;
     return operation;

@@ -1,0 +1,147 @@
+#include "runtime/hip/functions.h"
+
+#include <fnmatch.h>
+
+#include "hip_model.h"
+#include "runtime/hip/protocols.h"
+#include "runtime/hip/results.h"
+#include "runtime/hip/teardown.h"
+
+struct hip_runtime hip;
+
+static int (*get_version)(int *version);
+static const char *(*name_by_pointer)(const void *host_function, void *stream);
+static const char *(*name_by_handle)(const void *function);
+
+static enum hip_role role_of(const char *name) {
+    /* The first match holds. */
+    static const struct {
+        const char *pattern;
+        enum hip_role role;
+    } roles[] = {
+        {"hipExtGetLastError", HIP_READS_LAST_RESULT},
+        {"hip*LastError", HIP_READS_LAST_ERROR},
+        {"hipStreamDestroy", HIP_DESTROYS_STREAM},
+        {"hipGraphExecDestroy", HIP_DESTROYS_OTHERS},
+        {"hipDevice*Reset", HIP_DESTROYS_OTHERS},
+        {"hipModuleUnload", HIP_DESTROYS_OTHERS},
+        {"hipLibraryUnload", HIP_DESTROYS_OTHERS},
+        {"hipMemcpy*", HIP_COPIES},
+        {"hipDrvMemcpy*", HIP_COPIES},
+        {"hipMemset*", HIP_FILLS},
+        {"hipLaunchKernel", HIP_LAUNCHES_BY_POINTER},
+        {"hipExtLaunchKernel", HIP_LAUNCHES_BY_POINTER},
+        {"hipLaunchCooperativeKernel", HIP_LAUNCHES_BY_POINTER},
+        {"hipLaunchByPtr", HIP_LAUNCHES_BY_POINTER},
+        {"hip*ModuleLaunchKernel", HIP_LAUNCHES_BY_HANDLE},
+        {"hipLaunchHostFunc", HIP_NO_ROLE},
+        {"hipGraphLaunch", HIP_LAUNCHES_SEVERAL},
+        {"hip*Launch*MultiDevice", HIP_LAUNCHES_SEVERAL},
+        {"hip*Launch*", HIP_LAUNCHES_UNNAMED},
+    };
+    for (size_t i = 0; i < sizeof roles / sizeof *roles; i++)
+        if (fnmatch(roles[i].pattern, name, 0) == 0) return roles[i].role;
+    return HIP_NO_ROLE;
+}
+
+static struct hip_offsets offsets_of(const char *name) {
+    static const struct {
+        const char *name;
+        struct hip_offsets offsets;
+    } known[] = {HIP_WORK_OFFSETS};
+    size_t i = 0;
+    while (known[i].name && strcmp(known[i].name, name) != 0) i++;
+    return known[i].offsets;
+}
+
+const char *hip_launched_kernel(uint32_t id, const void *data) {
+    const struct hip_function *launch = &hip.functions[id];
+    const void *function = data ? CTF_LOAD(const void *, data, HIP_ARGUMENTS_OFFSET) : NULL;
+    if (function && name_by_pointer && launch->role == HIP_LAUNCHES_BY_POINTER) {
+        void *stream = launch->offsets.stream ? CTF_LOAD(void *, data, launch->offsets.stream) : NULL;
+        return ctf_kernel_name(name_by_pointer(function, stream));
+    }
+    if (function && name_by_handle && launch->role == HIP_LAUNCHES_BY_HANDLE)
+        return ctf_kernel_name(name_by_handle(function));
+    return "";
+}
+
+static size_t data_size_of(int release) {
+    static const struct {
+        int first, last;
+        size_t size;
+    } sizes[] = {HIP_DATA_SIZES};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++)
+        if (sizes[i].first <= release && release <= sizes[i].last) return sizes[i].size;
+    return 0;
+}
+
+static void report_mismatch(size_t functions, size_t without_arguments) {
+    const char *fix = "Set HIP_PATH to headers of its release; PyTorch's Triton has some in triton/backends/amd";
+    if (!hip_api.count)
+        ctf_notify("the program runs HIP %d.%d (%s) and no HIP headers were found, so calls have no arguments. %s",
+                   hip.release / 100, hip.release % 100, hip_library.path, fix);
+    else if (hip.release != HIP_HEADERS_RELEASE)
+        ctf_notify("the program runs HIP %d.%d (%s) but the headers are HIP %d.%d. Functions are matched by name, and "
+                   "%zu of %zu have no arguments. %s",
+                   hip.release / 100, hip.release % 100, hip_library.path, HIP_HEADERS_RELEASE / 100,
+                   HIP_HEADERS_RELEASE % 100, without_arguments, functions, fix);
+}
+
+static void match_with_headers(bool are_arguments_given) {
+    size_t functions = 0;
+    size_t without_arguments = 0;
+    for (struct ctf_probe *probe = hip.probes; probe < hip.probes + HIP_MAX_IDS; probe++) {
+        if (!probe->name) continue;
+        const struct ctf_function *function = are_arguments_given ? ctf_find_function(&hip_api, probe->name) : NULL;
+        if (function && (function->is_portable || hip.release / 100 == HIP_HEADERS_RELEASE / 100)) {
+            probe->function = function;
+            hip.functions[probe->id].offsets = offsets_of(probe->name);
+        }
+        functions++;
+        without_arguments += !probe->function;
+    }
+    report_mismatch(functions, without_arguments);
+}
+
+static void prepare(void) {
+    hip_results_locate();
+    int32_t last_result = hip_last_result();
+    int version = 0;
+    get_version(&version);
+    hip_set_last_result(last_result);
+    hip.release = version / 100000;
+    hip.data_size = data_size_of(hip.release);
+    match_with_headers(hip_prepare_protocol());
+    ctf_enable_probes(&hip_api, hip.probes, HIP_MAX_IDS);
+    for (size_t id = 0; id < HIP_MAX_IDS; id++)
+        hip.functions[id].has_kernel_name = hip.probes[id].begin.write && ctf_has_kernel_name(&hip.probes[id]);
+    hip.is_prepared = true;
+}
+
+bool hip_prepare_slowly(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Thread_local bool is_preparing;
+    if (is_preparing) return false;
+    is_preparing = true;
+    pthread_once(&once, prepare);
+    is_preparing = false;
+    return true;
+}
+
+bool hip_list_functions(void) {
+    const char *(*name_of_id)(uint32_t id) = hip_library_function("hipApiName");
+    get_version = hip_library_function("hipRuntimeGetVersion");
+    name_by_pointer = hip_library_function("hipKernelNameRefByPtr");
+    name_by_handle = hip_library_function("hipKernelNameRef");
+    if (!name_of_id || !get_version) return false;
+    hip_results_find_functions();
+    hip_teardown_find_functions();
+    for (uint32_t id = 1; id < HIP_MAX_IDS; id++) {
+        const char *name = name_of_id(id);
+        if (!name || strcmp(name, "unknown") == 0) continue;
+        hip.probes[id] = (struct ctf_probe){.name = name, .id = id, .has_result = true};
+        hip.functions[id].role = role_of(name);
+    }
+    return true;
+}

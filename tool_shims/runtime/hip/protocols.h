@@ -1,0 +1,18 @@
+/* The ways in which HIP tells of its calls and its GPU work. */
+#pragma once
+#include "runtime/hip/calls.h"
+
+/* The other tracer, if there is one. Never null. */
+extern struct hip_guest *hip_guest;
+
+/* Each returns false if this runtime does not have it. */
+bool hip_hook_tracer_callback(void); /* from 5.3.1 */
+bool hip_hook_api_callbacks(void);   /* up to 5.3.0 */
+
+/* For when the release is known. Returns whether HIP will give the arguments of its calls. */
+bool hip_prepare_protocol(void);
+
+/* From 6.2 every exported function goes through a table. Standing in that gives a call's end without knowing
+ * hip_api_data_t, and the callback gives its name. False if no table is found. */
+bool hip_hook_dispatch_tables(void);
+void hip_on_call_through_table(uint32_t id, const void *stack);
