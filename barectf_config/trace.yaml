@@ -18,6 +18,9 @@ enumerations:  # Labels count from 0, so add new ones at the end.
   loss_reason: [write_failed, size_limit, too_late, never_completed, no_memory, too_deep, file_removed]
   loss_unit: [events, calls, kernels, copies, operations, annotations]
   ending: [exit, exec]
+  packet_kind: [dispatch, barrier, other]
+  fault_kind: [memory, hardware, queue_error]
+  fault_relation: [holds, held, below, above]
 
 streams:
   metrics:
@@ -63,3 +66,31 @@ streams:
     number: 21
     events:
       communicator_joined: {communicator: u64, member: i32, members: u32}
+
+  queues:
+    number: 22
+    events:
+      queue_state:
+        agent_id: u32
+        queue_id: u32
+        read_index: u64
+        write_index: u64
+        since: u64
+        packet: packet_kind
+        correlation_id: u64
+        grid_x: u32
+        grid_y: u32
+        grid_z: u32
+        workgroup_x: u16
+        workgroup_y: u16
+        workgroup_z: u16
+        kernels_behind: u32
+        rival_correlation_id: u64
+        has_rival: u8
+        kernel_name: string
+        next_kernel_name: string
+        rival_kernel_name: string
+      queues_sampled: {busy: u32, hidden: u32, last_progress: u64}
+      gpu_fault: {agent_id: u32, queue_id: i64, kind: fault_kind, address: address, reasons: u32, status: u32}
+      fault_allocation:
+        {relation: fault_relation, address: address, bytes: u64, allocated: u64, freed: u64, correlation_id: u64}

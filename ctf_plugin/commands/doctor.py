@@ -18,7 +18,7 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.output import check_destination, new_folder, unwinding_on_sigterm
 from ctf_plugin.recording.counters import ask_sdk
 from ctf_plugin.recording.environment import shim_path
-from ctf_plugin.recording.profilers import ROCTRACER_TOOL, SDK_LIBRARY, find_library
+from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library, working_roctracer
 from ctf_plugin.toolchain import headers
 from ctf_plugin.toolchain.compiler import compiler, run_compiler
 
@@ -89,7 +89,7 @@ def _through(shim: shims.Shim) -> str:
 
 
 def _roctracer() -> str:
-    tool = find_library(ROCTRACER_TOOL)
+    tool = working_roctracer()
     return f"{_through(shims.ROCTRACER)}, with {tool}"
 
 

@@ -9,7 +9,7 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.recording.counters import working_sdk
 from ctf_plugin.recording.environment import prepend, ranges_text, shim_path
 from ctf_plugin.recording.patterns import any_of, to_posix
-from ctf_plugin.recording.profilers import ROCTRACER_TOOL, find_library
+from ctf_plugin.recording.profilers import roctracer_beside, working_roctracer
 from ctf_plugin.recording.request import Request
 
 # What only the SDK can give for the same dispatches.
@@ -33,7 +33,7 @@ def assign_streams(request: Request) -> dict[str, list[str]]:
 
 
 def _add_roctracer(environment: dict[str, str], request: Request, shims: Path, program: Path) -> list[str]:
-    tool = find_library(ROCTRACER_TOOL, program)
+    tool = working_roctracer(program)
     plugin = shim_path(shims, ROCTRACER)
     # Its `hsa` would switch HIP's activity off, and stand between the program and its copies.
     environment["ROCTRACER_DOMAIN"] = "sys" if "hsa_api" in request.streams else "hip"
@@ -44,7 +44,7 @@ def _add_roctracer(environment: dict[str, str], request: Request, shims: Path, p
     interval = min(request.flush_interval or _ROCTRACER_FLUSH_NS, _ROCTRACER_FLUSH_NS)
     environment["ROCP_FLUSH_RATE"] = str(max(interval // 1000, 1))
     environment.setdefault("ROCTRACER_BUFFER_SIZE", str(_ROCTRACER_BUFFER_ENTRIES))
-    return [str(tool.parent.parent / "libroctracer64.so.4"), plugin]
+    return [str(roctracer_beside(tool)), plugin]
 
 
 def _collection_options(request: Request) -> dict[str, str]:

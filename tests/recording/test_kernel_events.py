@@ -2,10 +2,12 @@
 
 import re
 import signal
+import subprocess
 
 import pytest
 
 from ctf_plugin.sources import TOOL_SHIMS
+from support.recording import CTF_PLUGIN
 from support.traces import paired
 
 pytestmark = pytest.mark.stand_in
@@ -105,3 +107,12 @@ def test_the_program_reads_its_own_value_of_that_list(record, script):
     run = record("--kernel-trace", program=script(text))
     assert "b'' None None b'1'" in run.stdout.splitlines()
     assert sum("scale" in kernel["kernel_name"] for kernel in kernels_of(run)) == 5
+
+
+def test_the_reports_headline_counts_the_same_work_with_and_without_them(record, rocm):
+    def counts(*flags):
+        run = record(*flags, program=[rocm.compile("every_kind_of_work"), 20], gpus=2)
+        report = subprocess.run([CTF_PLUGIN, "report", run.directory], capture_output=True, text=True)
+        return re.findall(r"([\d,]+) (kernels|copies|HIP calls)", report.stdout.splitlines()[1])
+
+    assert counts() == counts("--hip-trace", "--kernel-trace") != []

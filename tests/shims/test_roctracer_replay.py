@@ -162,3 +162,24 @@ def test_another_major_version_is_named_and_its_records_are_left_alone(replay):
     _, events, said = replay("host.allocation(spans((1, 2, 1, 7)), 64)", MAJOR="5")
     assert "nothing is recorded through roctracer 5.1" in said
     assert not [e for e in events if e.name.startswith("hip")]
+
+
+def test_ids_keep_their_rank_and_stay_apart_however_many_there_are(replay):
+    script = "for id in 1, 2, 2 ** 24 + 1, 2 ** 33: host.allocation(spans((1, 2, id, 7)), 64)"
+    _, events, _ = replay(script, RANK="5")
+    ids = [e["correlation_id"] for e in events if e.name == "hipMallocBegin"]
+    assert len(set(ids)) == 4
+    assert {id >> 40 for id in ids} == {5}
+
+
+def test_calls_that_a_kill_took_are_counted_as_calls(record, rocm, libraries):
+    script = """
+        for id in range(1, 8): host.allocation(spans((id, id, id, 7)), 64)
+        os.kill(os.getpid(), signal.SIGKILL)
+    """
+    program = [sys.executable, "-c", PRELUDE + textwrap.dedent(script), rocm.libraries / "libamdhip64.so"]
+    as_its_back_end = ["env", "CTF_PLUGIN_ROCTRACER_DOMAINS=hip_api", "CTF_PLUGIN_RUNTIME_DOMAINS="]
+    run = record("--flush-rate", "1000s", program=[*as_its_back_end, *program, *libraries])
+    (loss,) = run.events("events_lost")
+    assert (loss["stream"], loss["unit"], loss["items"]) == ("hip_api", "calls", 7)
+    assert "LOST (7 calls" in run.stderr

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -218,3 +219,18 @@ def test_the_device_is_traced_from_a_chosen_dispatch_on(on_double, kernels, last
         str(last),
     ]
     assert [name for name in raw_files(run) if name.endswith(".att")] == ["0_shader_engine_0_2.att"]
+
+
+def test_unfinished_work_is_lost_from_the_streams_that_would_hold_it(on_double):
+    run = on_double("for kernel in AXPY, GEMM, FILL: sdk.launch(kernel, 0, 1)", "--hip-trace")
+    assert {(e["stream"], e["unit"], e["items"]) for e in run.events("events_lost")} == {
+        ("hip_activity", "kernels", 2),
+        ("hip_activity", "copies", 1),
+    }
+
+
+def test_a_process_without_the_sdks_variables_is_named(record, rocm, sdk_double):
+    program = ["env", "-u", "ROCPROFILER_REGISTER_LIBRARY", rocm.compile("hsa_by_hand")]
+    run = record("--backend", "sdk", "--kernel-trace", program=program, env=sdk_double | {"NULLGPU_COUNT": 1})
+    assert run.returncode == 0
+    assert re.search(r"process \d+ is not traced: rocprofiler-sdk did not start our tool", run.stderr)

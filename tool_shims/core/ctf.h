@@ -9,6 +9,7 @@
 #include "core/base/libraries.h"
 #include "core/base/map.h"
 #include "core/base/own_threads.h"
+#include "core/gpu/finished_work.h"
 #include "core/gpu/hip_operations.h"
 #include "core/gpu/hsa_operations.h"
 #include "core/gpu/kernel_names.h"

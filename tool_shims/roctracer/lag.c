@@ -11,7 +11,12 @@ static const uint64_t QUIET_TIME = 40 * CTF_MILLISECOND, PATIENCE = 500 * CTF_MI
 
 static _Atomic uint64_t launches, dispatches;
 static __typeof__(roctracer_flush_activity) *flush_activity;
-static _Atomic pid_t listening_in;
+static _Atomic pid_t listening_in; /* A child of vfork runs no reset. */
+
+CTF_AFTER_FORK(forget_launches) {
+    launches = dispatches = 0;
+    listening_in = 0;
+}
 
 extern int __cxa_thread_atexit_impl(void (*)(void *), void *, void *); /* NOLINT(bugprone-reserved-identifier) */
 

@@ -4,9 +4,21 @@
 #include <roctracer/roctracer_roctx.h>
 
 static bool records_roctx;
-static uint64_t first_correlation_id;
 
-uint64_t unique_correlation_id(uint64_t roctracers) { return roctracers ? first_correlation_id + roctracers : 0; }
+/* Each stretch of roctracer's ids gets one of the run's, whose high bits are the rank. */
+enum { IDS_PER_STRETCH = 1 << 24, STRETCHES = 4096 };
+static _Atomic uint64_t first_ids[STRETCHES];
+
+CTF_AFTER_FORK(forget_ids) { memset(first_ids, 0, sizeof first_ids); }
+
+uint64_t unique_correlation_id(uint64_t roctracers) {
+    if (!roctracers) return 0;
+    _Atomic uint64_t *first = &first_ids[roctracers / IDS_PER_STRETCH % STRETCHES];
+    uint64_t none = 0;
+    if (!CTF_LIKELY(*first))
+        atomic_compare_exchange_strong(first, &none, atomic_fetch_add(&ctf_origin()->trace->next_id, IDS_PER_STRETCH));
+    return *first + roctracers % IDS_PER_STRETCH;
+}
 
 static void write_roctx(const roctracer_record_t *record, const roctx_api_data_t *data) {
     static const enum ctf_annotation_kind kinds[ROCTX_API_ID_NUMBER] = {[ROCTX_API_ID_roctxMarkA] = CTF_MARK,
@@ -36,10 +48,7 @@ int roctracer_plugin_initialize(uint32_t major, uint32_t minor) {
     calls_attach(dlsym(library, "roctracer_op_string"));
     operations_attach();
     records_roctx = ctf_attach(CTF_ROCTX, CTF_BACKEND_ROCTRACER);
-    struct ctf_thread *thread = ctf_is_attached() ? ctf_thread() : NULL;
-    if (!thread) return 0;
-    first_correlation_id = ctf_new_id(thread) << 32;
-    lag_wait_at_exit(dlsym(library, "roctracer_flush_activity"));
+    if (ctf_is_attached()) lag_wait_at_exit(dlsym(library, "roctracer_flush_activity"));
     return 0;
 }
 

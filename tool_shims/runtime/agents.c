@@ -48,6 +48,11 @@ int32_t agent_id_of(hsa_handle agent) {
     return AGENT_HOST;
 }
 
+/* For the other shims, which find it with ctf_find_loaded_function. */
+__attribute__((visibility("default"))) int32_t ctf_agent_of_hip_device(int32_t device) {
+    return agent_id_of_hip_device(device);
+}
+
 int32_t agent_id_of_hip_device(int32_t device) {
     int32_t index = device >= 0 && device < hip_device_count ? hip_devices[device] : device;
     return index >= 0 && index < gpu_count ? agent_id_of_node(gpus[index].node) : device;

@@ -47,7 +47,7 @@ static uint64_t apply(struct change change, uint64_t index) {
 /* Returns the index as it was. It goes straight to memory, as HSA does: rocprofiler-sdk may have put a shadow index
  * behind HSA's functions, which it never publishes on a queue such as ours. */
 static uint64_t change_write_index(struct traced_queue *queue, struct change change) {
-    finished_work_catch_up();
+    ctf_catch_up_with_finished_work();
     struct claim claim = claim_of_this_thread();
     pthread_mutex_lock(&queue->lock);
     uint64_t shown = queue->proxy->write_index;

@@ -48,9 +48,13 @@ static void forward(struct completion_line *line, const struct completion *compl
 }
 
 static void finish(struct completion_line *line, struct completion *completion) {
-    if (completion->read_times) completion->read_times(completion);
+    if (completion->read_times) {
+        struct hsa_times times = completion->read_times(completion);
+        completion->work.begin = times.start;
+        completion->work.end = times.end;
+    }
     if (completion->original) forward(line, completion);
-    if (completion->work.kind != WORK_NOT_RECORDED) finished_work_add(&completion->work);
+    if (completion->work.form != CTF_NOT_RECORDED) ctf_finish_gpu_work(&completion->work);
     if (completion->position > line->reached) line->reached = completion->position;
     line->length--;
     keep_as_spare(completion);
@@ -86,10 +90,7 @@ bool completions_poll(void) {
     return has_finished;
 }
 
-static void collect(void) {
-    completions_poll();
-    finished_work_record();
-}
+static void collect(void) { completions_poll(); }
 
 static void *poll_signals(void *unused) {
     (void)unused;
@@ -169,7 +170,7 @@ void completions_stop(void) {
     for (; busy_lines; busy_lines = busy_lines->next) abandon(busy_lines);
     pthread_mutex_unlock(&lock);
     destroy_spare_signals();
-    finished_work_record();
+    ctf_record_finished_work();
 }
 
 struct completion *completion_new(hsa_handle original) {
@@ -194,7 +195,7 @@ struct completion *completion_new(hsa_handle original) {
 }
 
 void completion_watch(struct completion_line *line, struct completion *completion) {
-    if (completion->work.kind != WORK_NOT_RECORDED) finished_work_expect(&completion->work);
+    if (completion->work.form != CTF_NOT_RECORDED) ctf_expect_gpu_work(&completion->work);
     pthread_mutex_lock(&lock);
     if (line->first) {
         line->last->next = completion;

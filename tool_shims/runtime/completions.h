@@ -5,15 +5,16 @@
  * Our thread writes no file, and shares no lock with anything that does.
  */
 #pragma once
-#include "runtime/finished_work.h"
+#include "core/gpu/finished_work.h"
+#include "runtime/hsa_table.h"
 
 struct completion {
     hsa_handle signal, original, agent;
     uint64_t position;
     bool waits_for_earlier; /* its packet has the barrier bit */
     /* It may be null. It runs before the program learns of the completion, so it must be quick. */
-    void (*read_times)(struct completion *completion);
-    struct gpu_work work;
+    struct hsa_times (*read_times)(const struct completion *completion);
+    struct ctf_gpu_work work;
     struct completion *next;
 };
 

@@ -16,14 +16,16 @@ CTF_AFTER_FORK(forget_parents_copies) { memset(&line, 0, sizeof line); }
 /* By the program's signal. The runtime would not give it a copy's times, as that signal never went with one. */
 CTF_MAP(latest_times, struct hsa_times);
 
-static void read_times(struct completion *completion) {
-    hsa.amd_profiling_get_async_copy_time(completion->signal, &completion->work.times);
+static struct hsa_times read_times(const struct completion *completion) {
+    struct hsa_times times = {0};
+    hsa.amd_profiling_get_async_copy_time(completion->signal, &times);
     /* The copies of a batch share a signal. */
-    struct hsa_times all = completion->work.times;
+    struct hsa_times all = times;
     latest_times_get(completion->original, &all);
-    if (completion->work.times.start < all.start) all.start = completion->work.times.start;
-    if (completion->work.times.end > all.end) all.end = completion->work.times.end;
+    if (times.start < all.start) all.start = times.start;
+    if (times.end > all.end) all.end = times.end;
     latest_times_put(completion->original, all);
+    return times;
 }
 
 static hsa_status get_times(hsa_handle signal, struct hsa_times *times) {
@@ -39,19 +41,19 @@ static struct ctf_hsa_op_begin between(int32_t source, int32_t destination, uint
 
 /* Swaps `signal` for ours, or returns null if this copy is not traced. */
 static struct completion *prepare(hsa_handle *signal, struct ctf_hsa_op_begin copy) {
-    finished_work_catch_up();
+    ctf_catch_up_with_finished_work();
     latest_times_take(*signal, NULL);
     /* The runtime never completes a copy of nothing. */
     const struct ctf_thread *thread = *signal && copy.bytes && ctf_recording() ? ctf_thread() : NULL;
     if (!thread) return NULL;
     struct completion *completion = completion_new(*signal);
     if (!completion) {
-        ctf_lose(CTF_HSA_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, 2);
+        ctf_lose(CTF_HSA_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN);
         return NULL;
     }
     copy.correlation_id = thread->hip_correlation_id;
     completion->read_times = read_times;
-    completion->work = (struct gpu_work){.kind = WORK_COPY, .copy = copy};
+    completion->work = (struct ctf_gpu_work){.form = CTF_AS_HSA_COPY, .copy = copy};
     *signal = completion->signal;
     return completion;
 }
@@ -138,7 +140,7 @@ static struct ctf_hsa_op_begin describe_request(const struct hsa_copy_request *r
 static void submitted_in_batch(struct completion *completion, hsa_status status) {
     bool was_refused = status == INVALID_ARGUMENT || status == INVALID_AGENT || status == INVALID_SIGNAL;
     /* After any other error, some of the batch may be under way, and its signals must still be passed on. */
-    if (completion && status != HSA_OK) completion->work.kind = WORK_NOT_RECORDED;
+    if (completion && status != HSA_OK) completion->work.form = CTF_NOT_RECORDED;
     submitted(completion, was_refused ? status : HSA_OK);
 }
 
@@ -148,7 +150,7 @@ static hsa_status copy_batch(const struct hsa_copy_request *requests, uint32_t c
     bool is_known = requests->version == REQUEST_VERSION;
     struct hsa_copy_request *ours = is_known ? malloc(count * (sizeof *ours + sizeof(struct completion *))) : NULL;
     if (!ours) {
-        if (is_known) ctf_lose(CTF_HSA_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, 2 * (uint64_t)count);
+        if (is_known) ctf_lose(CTF_HSA_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN * (uint64_t)count);
         else ctf_notify("batches of copies in format %u are not traced", requests->version);
         return hsa.amd_memory_async_batch_copy(requests, count, wait_count, waits);
     }

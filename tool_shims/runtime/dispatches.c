@@ -29,8 +29,10 @@ static uint32_t grid_size(const struct hsa_packet *packet, int axis) {
     return size < UINT32_MAX ? (uint32_t)size : UINT32_MAX;
 }
 
-static void read_times(struct completion *completion) {
-    hsa.amd_profiling_get_dispatch_time(completion->agent, completion->signal, &completion->work.times);
+static struct hsa_times read_times(const struct completion *completion) {
+    struct hsa_times times = {0};
+    hsa.amd_profiling_get_dispatch_time(completion->agent, completion->signal, &times);
+    return times;
 }
 
 static void describe(struct completion *completion, const struct traced_queue *queue, const struct hsa_packet *packet,
@@ -38,7 +40,7 @@ static void describe(struct completion *completion, const struct traced_queue *q
     static _Atomic uint64_t dispatches;
     completion->agent = queue->agent;
     completion->read_times = read_times;
-    completion->work.kind = WORK_KERNEL;
+    completion->work.form = CTF_AS_KERNEL_EVENT;
     completion->work.kernel = (struct ctf_kernel_event_begin){
         .agent_id = queue->agent_id,
         .queue_id = (uint32_t)queue->proxy->id,
@@ -69,7 +71,7 @@ static struct claim claim_of(struct traced_queue *queue, const struct hsa_packet
 }
 
 static void lose_kernel(const struct claim *claim) {
-    if (claim->is_recorded) ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2);
+    if (claim->is_recorded) ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN);
 }
 
 static void watch(struct traced_queue *queue, struct hsa_packet *packet, uint64_t index) {

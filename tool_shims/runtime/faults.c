@@ -29,7 +29,7 @@ struct suspects {
 static void add_suspect(const struct completion *completion, void *data) {
     struct suspects *suspects = data;
     const struct ctf_kernel_event_begin *kernel = &completion->work.kernel;
-    if (completion->work.kind != WORK_KERNEL || completion->agent != suspects->agent) return;
+    if (completion->work.form != CTF_AS_KERNEL_EVENT || completion->agent != suspects->agent) return;
     if ((suspects->queue && suspects->queue->id != kernel->queue_id) || suspects->count++ >= MAX_NAMED) return;
     bool has_name = kernel->kernel_name && *kernel->kernel_name;
     ctf_text_printf(&suspects->text, "%s%.*s (queue %" PRIu32 ", dispatch %" PRIu64 ")",

@@ -39,23 +39,6 @@ static struct ctf_kernel_event_begin describe(const rocprofiler_kernel_dispatch_
     };
 }
 
-static void on_enqueue(const rocprofiler_kernel_dispatch_info_t *dispatch) {
-    struct kernel *kernel = kernels_find(dispatch->kernel_id);
-    bool is_chosen = collector && filter_chooses(kernel, gpu_index(dispatch->agent_id), dispatch->dispatch_id);
-    const struct ctf_thread *thread = (records_kernels || records_hip) && ctf_recording() ? ctf_thread() : NULL;
-    if (!thread) return;
-    if (!under_way_put(dispatch->dispatch_id,
-                       (struct enqueued){thread->hip_correlation_id, ctf_system_time(), kernel})) {
-        ctf_lose(CTF_KERNEL_EVENTS, CTF_LOSS_REASON_NO_MEMORY, 2);
-        return;
-    }
-    ctf_expect_work(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
-    if (is_chosen) chosen_dispatch = dispatch->dispatch_id;
-    if (!collector || !collector->on_enqueue) return;
-    struct ctf_kernel_event_begin event = describe(dispatch, kernel);
-    collector->on_enqueue(&event, is_chosen);
-}
-
 /* HIP fills and copies with kernels of its own, and its own records call those copies. */
 static struct ctf_hip_op_begin as_hip_operation(const struct ctf_kernel_event_begin *kernel) {
     static const char OWN[] = "__amd_rocclr_";
@@ -73,6 +56,29 @@ static struct ctf_hip_op_begin as_hip_operation(const struct ctf_kernel_event_be
     return operation;
 }
 
+static void for_each_record(void (*take)(const struct ctf_gpu_work *), const struct ctf_kernel_event_begin *kernel,
+                            uint64_t begin, uint64_t end) {
+    if (records_kernels) take(&(struct ctf_gpu_work){CTF_AS_KERNEL_EVENT, begin, end, .kernel = *kernel});
+    if (records_hip)
+        take(&(struct ctf_gpu_work){CTF_AS_HIP_OPERATION, begin, end, .operation = as_hip_operation(kernel)});
+}
+
+static void on_enqueue(const rocprofiler_kernel_dispatch_info_t *dispatch) {
+    ctf_catch_up_with_finished_work();
+    struct kernel *kernel = kernels_find(dispatch->kernel_id);
+    bool is_chosen = collector && filter_chooses(kernel, gpu_index(dispatch->agent_id), dispatch->dispatch_id);
+    const struct ctf_thread *thread = (records_kernels || records_hip) && ctf_recording() ? ctf_thread() : NULL;
+    if (!thread) return;
+    struct ctf_kernel_event_begin event = describe(dispatch, kernel);
+    bool is_followed =
+        under_way_put(dispatch->dispatch_id, (struct enqueued){thread->hip_correlation_id, ctf_system_time(), kernel});
+    for_each_record(is_followed ? ctf_expect_gpu_work : ctf_lose_gpu_work, &event, 0, 0);
+    if (!is_followed) return;
+    if (is_chosen) chosen_dispatch = dispatch->dispatch_id;
+    if (collector && collector->on_enqueue) collector->on_enqueue(&event, is_chosen);
+}
+
+/* On the thread that also tells HIP of completions. */
 static void on_completion(const rocprofiler_callback_tracing_kernel_dispatch_data_t *data, uint32_t thread_id) {
     struct enqueued enqueued;
     if (!under_way_take(data->dispatch_info.dispatch_id, &enqueued)) return;
@@ -80,13 +86,9 @@ static void on_completion(const rocprofiler_callback_tracing_kernel_dispatch_dat
     kernel.correlation_id = enqueued.correlation_id;
     kernel.submit_time = enqueued.time;
     kernel.thread_id = thread_id;
-    if (records_kernels) ctf_record_kernel(&kernel, data->start_timestamp, data->end_timestamp);
-    if (records_hip) {
-        struct ctf_hip_op_begin operation = as_hip_operation(&kernel);
-        ctf_record_hip_operation(&operation, data->start_timestamp, data->end_timestamp);
-    }
+    /* First, as an exit waits only until the kernel is recorded. */
     if (collector && collector->on_completion) collector->on_completion(&kernel, data->start_timestamp);
-    ctf_work_arrived(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, 1);
+    for_each_record(ctf_finish_gpu_work, &kernel, data->start_timestamp, data->end_timestamp);
 }
 
 static void on_dispatch(rocprofiler_callback_tracing_record_t record, rocprofiler_user_data_t *unused, void *nothing) {

@@ -16,6 +16,12 @@ static const char *folder;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ctf_text load_deltas;
 
+/* Files are named by process, so a child has none of its parent's code objects. */
+CTF_AFTER_FORK(forget_code_objects) {
+    pthread_mutex_init(&lock, NULL);
+    ctf_text_init(&load_deltas);
+}
+
 bool raw_files_open(void) {
     ctf_text_init(&load_deltas);
     return (folder = ctf_copy_variable("CTF_PLUGIN_THREAD_TRACE"));

@@ -20,6 +20,13 @@ static struct {
     uint64_t enqueued, running;
 } device;
 
+/* A capture that is under way is the parent's to stop. */
+CTF_AFTER_FORK(forget_capture) {
+    pthread_mutex_init(&lock, NULL);
+    device.capture = NULL;
+    device.enqueued = device.running = 0;
+}
+
 /* The SDK only logs that a buffer ran full. Each traced engine has an equal share of it, in whole pages. */
 static bool fills_its_share(size_t size, int32_t gpu) {
     uint32_t engines = gpus[gpu]->num_shader_banks;

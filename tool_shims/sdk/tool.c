@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "sdk/dispatches.h"
 #include "sdk/gpus.h"
@@ -51,18 +52,26 @@ EXPORT rocprofiler_tool_configure_result_t *rocprofiler_configure(uint32_t versi
 
 /* Distributions build HSA without rocprofiler-register, and it then never starts the SDK. We do so as one of
  * its tools, which gives everything but HIP calls. */
-EXPORT bool OnLoad(void *table, uint64_t version, uint64_t failed_count, const char *const *failed) {
-    (void)version, (void)failed_count, (void)failed;
-    const char *path = getenv("ROCPROFILER_REGISTER_LIBRARY");
-    if (has_hsa || !path || ctf_loaded_library("librocprofiler-register")) return true;
+static bool start_sdk(const char *path, void *table) {
     if (!sdk_open(path)) {
         ctf_notify("cannot load rocprofiler-sdk into the program: %s", dlerror());
-        return true;
+        return false;
     }
     int (*set_table)(const char *, uint64_t, uint64_t, void **, uint64_t) = sdk_function("rocprofiler_set_api_table");
     set_table("hsa", 0, 0, &table, 1);
     if (sdk_wants(CTF_HIP_API) && ctf_loaded_library("libamdhip64"))
         ctf_notify("the program's HIP was built without rocprofiler-register, so the SDK sees none of its calls; use "
                    "--backend auto");
+    return true;
+}
+
+EXPORT bool OnLoad(void *table, uint64_t version, uint64_t failed_count, const char *const *failed) {
+    (void)version, (void)failed_count, (void)failed;
+    const char *path = getenv("ROCPROFILER_REGISTER_LIBRARY");
+    if (!has_hsa && path && !ctf_loaded_library("librocprofiler-register") && !start_sdk(path, table)) return true;
+    if (!has_hsa && ctf_wants_rank(ctf_rank_from_environment()))
+        ctf_notify("process %d is not traced: rocprofiler-sdk did not start our tool there. It needs the "
+                   "ROCP_TOOL_LIBRARIES and ROCPROFILER_REGISTER_LIBRARY that we set",
+                   getpid());
     return true;
 }
