@@ -6,7 +6,7 @@ from typing import Any
 from ctf_plugin.reading.folders import DOMAINS, Folder
 from ctf_plugin.reading.library import NativeBatch, decode
 from ctf_plugin.reading.spans import Process
-from ctf_plugin.reading.tables import Table, Timing
+from ctf_plugin.reading.tables import Activity, Effect, Table, Timing
 
 KnownProcesses = dict[tuple[Folder, int, int], Process]  # By folder, pid and rank.
 
@@ -49,6 +49,8 @@ class Legend:
             "process": self.processes,
             "domain": DOMAINS,
             "timing": [timing.name.lower() for timing in Timing],
+            "activity": [activity.name.lower() for activity in Activity],
+            "effect": [effect.name.lower() for effect in Effect],
         }
 
     def learn(self, native: NativeBatch, new_processes: Table) -> None:

@@ -42,6 +42,30 @@ class Timing(enum.IntEnum):
     OUTSIDE_RUN = 3  # As when HSA gives 0 for a time that it could not read.
 
 
+class Activity(enum.IntEnum):
+    """What GPU work is for. Where several run at once, the first hides the others."""
+
+    COMPUTE = 0  # Fills too.
+    COMMUNICATION = 1
+    COPYING = 2
+
+
+class Effect(enum.IntEnum):
+    """What a call does, as far as its name tells."""
+
+    NONE = 0
+    LAUNCHES_KERNEL = enum.auto()
+    LAUNCHES_GRAPH = enum.auto()
+    MOVES_DATA = enum.auto()
+    BEGINS_CAPTURE = enum.auto()
+    ENDS_CAPTURE = enum.auto()
+    WAITS = enum.auto()
+    ALLOCATES = enum.auto()
+    RELEASES = enum.auto()
+    LOADS_CODE = enum.auto()
+    INSPECTS_KERNEL = enum.auto()  # HIP loads a kernel's code when it is first asked about it.
+
+
 class ColumnType(NamedTuple):
     dtype: type[np.generic]
     dictionary: str = ""  # What its numbers stand for: a key of `Legend.dictionaries`.
@@ -65,6 +89,8 @@ _COLUMN_TYPES = {
     "process": ColumnType(np.int32, "process"),
     "domain": ColumnType(np.uint8, "domain"),
     "timing": ColumnType(np.uint8, "timing"),
+    "activity": ColumnType(np.uint8, "activity"),
+    "effect": ColumnType(np.uint8, "effect"),
 }
 
 

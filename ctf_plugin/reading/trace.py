@@ -14,7 +14,7 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.reading.account import Account, read_account
 from ctf_plugin.reading.batches import Reading, ShowProgress, progress_bar
 from ctf_plugin.reading.columns import flat_columns, spans_in, tables_of
-from ctf_plugin.reading.folders import DOMAINS, Folder, domain_of, find_folders
+from ctf_plugin.reading.folders import DOMAINS, FIXED_STREAMS, Folder, domain_of, find_folders
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.legend import KnownProcesses
 from ctf_plugin.reading.requests import ReadRequest
@@ -25,7 +25,8 @@ from ctf_plugin.reading.windows import SpanRule, TimeWindow
 
 SpanType = TypeVar("SpanType", bound=Span)
 
-_OF_THE_ACCOUNT = ("lifecycle", "losses")  # Streams that add no process, and do not move the start.
+# Other streams, such as those of the account, add no process and do not move the start.
+_OPENED = (*DOMAINS, *FIXED_STREAMS.values())
 
 
 class Trace:
@@ -176,7 +177,7 @@ class Trace:
         show_progress: ShowProgress = lambda packets: None,
     ) -> Iterator[Reading]:
         request, paths = self._request(tables), [folder.path for folder in folders]
-        with open_source(paths, lambda domain: domain not in _OF_THE_ACCOUNT) as source:
+        with open_source(paths, lambda domain: domain in _OPENED) as source:
             source.raise_if_damaged()
             with contextlib.closing(Reading(source, folders, request, self._known, show_progress)) as reading:
                 reading.raises_on_damage = True

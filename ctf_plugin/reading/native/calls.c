@@ -37,6 +37,11 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     if (event->domain->launches_work) {
         joining_begin_call(timeline, event, half);
     }
+    call->effect = event->type->effect;
+    if (call->effect && !call->internal && half->side == BEGIN_HALF) {
+        half->task = host_task_of(call->effect, half->launch && half->launch->is_pageable);
+        host_tasks_change(&event->process->host_tasks, half->task, event->time, 1);
+    }
 }
 
 // libbabeltrace2 searches all of an enumeration's labels, and nearly every call repeats the last result.
@@ -104,10 +109,15 @@ void calls_read(struct timeline *timeline, const struct event *event) {
     } else {
         read_end(event, &half->record);
     }
+    if (event->type->pins_memory) {
+        pinned_follow(&event->process->pinned, event, &half->record.bytes);
+    }
     if (timeline->request->with_arguments) {
         json_add_members(&half->arguments, event_scope(event->stream->event, PAYLOAD));
     }
     if (!is_first) {
+        thread->last_wait = event->type->waits ? event->time : thread->last_wait;
+        host_tasks_change(&event->process->host_tasks, half->task, event->time, -1);
         joining_end_call(event, half);
         calls_finish(timeline, half);
         halves_release(&timeline->halves, half);

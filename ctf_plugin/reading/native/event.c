@@ -39,6 +39,7 @@ void event_start_record(const struct event *event, enum table table, struct reco
                               .end = event->time,
                               .launch_time = ABSENT,
                               .launch_return = ABSENT,
+                              .last_wait = ABSENT,
                               .stream_id = ABSENT,
                               .result = ABSENT};
 }

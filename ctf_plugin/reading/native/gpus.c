@@ -18,18 +18,71 @@ static struct gpu *gpu_of(struct gpus *gpus, int64_t folder, int64_t agent_id) {
     return *added;
 }
 
-// Accounts for the GPU's time up to `until`.
-static void cover(struct timeline *timeline, struct gpu *gpu, const struct record *work, enum table table,
-                  int64_t until) {
-    if (gpu->covered_until != ABSENT && gpu->covered_until < until) {
-        struct record period = *work;
-        period.table = table;
-        period.begin = gpu->covered_until;
-        period.end = until;
-        period.earlier_ranges = gpu->last_ranges;
-        timeline_emit(timeline, &period);
+// The definitions are TraceLens's. A name that holds none of these words is a kernel's or a fill's.
+static enum activity activity_by_name(const char *name) {
+    static const char *const OF_COMMUNICATION[] = {"nccl", "rccl", "msccl", "cross_device_reduce"};
+    static const char *const OF_COPIES[] = {"__amd_rocclr_copyBuffer", "MEMORY_COPY_"};
+    for (size_t at = 0; at < LENGTH(OF_COMMUNICATION); at++) {
+        if (strstr(name, OF_COMMUNICATION[at])) {
+            return COMMUNICATION;
+        }
     }
-    gpu->covered_until = until > gpu->covered_until ? until : gpu->covered_until;
+    return strstr(name, OF_COPIES[0]) || strstr(name, OF_COPIES[1]) ? COPYING : COMPUTE;
+}
+
+enum activity gpus_activity_of(struct timeline *timeline, const struct record *work) {
+    const char *name = timeline->names.strings.items[work->name];
+    if (work->table != KERNELS) {
+        return strcmp(name, "FillBuffer") == 0 ? COMPUTE : COPYING;
+    }
+    struct gpus *gpus = &timeline->gpus;
+    while (gpus->activities.count <= (size_t)work->name) {
+        (void)APPEND(gpus->activities);
+    }
+    uint8_t *known = &gpus->activities.items[work->name];
+    *known = *known ? *known : 1 + activity_by_name(name);
+    return *known - 1;
+}
+
+// The first that runs hides the others. ACTIVITY_COUNT if none does.
+static enum activity foremost(const struct gpu *gpu) {
+    enum activity activity = 0;
+    while (activity < ACTIVITY_COUNT && !gpu->running[activity]) {
+        activity++;
+    }
+    return activity;
+}
+
+static void emit_busy(struct timeline *timeline, const struct gpu *gpu, const struct record *work, int32_t ranges,
+                      int64_t until) {
+    struct record *busy = &timeline->gpus.busy; // Clearing a whole record each time would cost more.
+    busy->table = BUSY;
+    busy->domain = work->domain;
+    busy->process = work->process;
+    busy->agent_id = work->agent_id;
+    busy->begin = gpu->covered_until;
+    busy->end = until;
+    busy->ranges = ranges;
+    busy->activity = foremost(gpu);
+    timeline_emit(timeline, busy);
+}
+
+static void emit_gap(struct timeline *timeline, const struct gpu *gpu, const struct record *next) {
+    struct record gap = *next;
+    gap.table = GAPS;
+    gap.begin = gpu->covered_until;
+    gap.end = next->begin;
+    gap.earlier_ranges = gpu->last_ranges;
+    const struct process *process = timeline->processes.all.items[next->process];
+    if (process == gpu->last_process) {
+        int64_t now[HOST_TASK_COUNT];
+        host_tasks_read(&process->host_tasks, gap.end, now);
+        gap.allocating = now[ALLOCATING] - gpu->host_tasks[ALLOCATING];
+        gap.loading = now[LOADING] - gpu->host_tasks[LOADING];
+        gap.inspecting = now[INSPECTING] - gpu->host_tasks[INSPECTING];
+        gap.staging = now[STAGING] - gpu->host_tasks[STAGING];
+    }
+    timeline_emit(timeline, &gap);
 }
 
 void gpus_begin(struct timeline *timeline, struct half *half) {
@@ -38,23 +91,40 @@ void gpus_begin(struct timeline *timeline, struct half *half) {
         !timeline->request->domains[work->domain].gives_rows) {
         return;
     }
-    half->gpu = gpu_of(&timeline->gpus, half->stream->folder, work->agent_id);
-    if (half->gpu->running++ == 0) {
-        cover(timeline, half->gpu, work, GAPS, work->begin);
+    struct gpu *gpu = half->gpu = gpu_of(&timeline->gpus, half->stream->folder, work->agent_id);
+    const enum activity before = foremost(gpu);
+    if (gpu->covered_until == ABSENT) {
+        gpu->covered_until = work->begin;
+    } else if (gpu->covered_until < work->begin && work->activity < before) {
+        if (before == ACTIVITY_COUNT) {
+            emit_gap(timeline, gpu, work);
+        } else {
+            emit_busy(timeline, gpu, work, gpu->running_ranges[before], work->begin);
+        }
+        gpu->covered_until = work->begin;
     }
+    gpu->running[work->activity]++;
+    gpu->running_ranges[work->activity] = work->ranges;
 }
 
 void gpus_end(struct timeline *timeline, const struct half *half) {
+    const struct record *work = &half->record;
     struct gpu *gpu = half->gpu;
     if (!gpu) {
         return;
     }
-    gpu->running--;
-    if (half->record.timing != OUTSIDE_RUN) {
-        cover(timeline, gpu, &half->record, BUSY, half->record.end);
-        gpu->last_ranges = half->record.ranges;
-    } else if (!gpu->running) {
-        gpu->covered_until = ABSENT; // Nobody knows when it ended, so no gap begins here.
+    if (work->timing != OUTSIDE_RUN && gpu->covered_until < work->end) {
+        emit_busy(timeline, gpu, work, work->ranges, work->end);
+        gpu->covered_until = work->end;
+    }
+    gpu->running[work->activity]--;
+    gpu->last_ranges = work->ranges;
+    if (foremost(gpu) == ACTIVITY_COUNT) {
+        gpu->last_process = timeline->processes.all.items[work->process];
+        host_tasks_read(&gpu->last_process->host_tasks, work->end, gpu->host_tasks);
+        if (work->timing == OUTSIDE_RUN) {
+            gpu->covered_until = ABSENT; // Nobody knows when it ended, so no gap begins here.
+        }
     }
 }
 
@@ -64,4 +134,5 @@ void gpus_free(struct gpus *gpus) {
     }
     free((void *)gpus->all.items);
     free(gpus->numbers.slots);
+    free(gpus->activities.items);
 }

@@ -39,6 +39,8 @@ static void take_from_launch(struct timeline *timeline, struct record *work, str
     work->ranges = launch->ranges;
     work->other_ranges = launch->other_ranges;
     work->stack_id = launch->stack_id;
+    work->last_wait = launch->last_wait;
+    work->is_pageable = launch->is_pageable;
     if (work->table == KERNELS && !work->name && launch->effect != MOVES_DATA) {
         work->name = launch->work_name;
     }
@@ -124,6 +126,7 @@ static void emit_if_lone(struct timeline *timeline, const struct launch *launch)
 static void describe_work(const struct event *event, const struct record *call, struct launch *launch) {
     if (event->type->effect == MOVES_DATA) {
         launch->work_name = asked_direction(event);
+        launch->is_pageable = pinned_lacks_host_end(&event->process->pinned, event, launch->work_name);
         launch->bytes = (uint64_t)INTEGER(event, sizeBytes);
         launch->has_size_argument = launch->bytes != 0;
     } else {
@@ -149,6 +152,7 @@ void joining_begin_call(struct timeline *timeline, const struct event *event, st
         launch->call_id = call->call_id;
         launch->begin = call->begin;
         launch->end = ABSENT;
+        launch->last_wait = half->thread->last_wait;
         launch->thread_id = call->thread_id;
         launch->function = call->name;
         launch->ranges = call->ranges;

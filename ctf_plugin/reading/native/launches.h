@@ -8,6 +8,7 @@ struct launch {
     uint64_t earlier_in_bucket;
     int64_t call_id;
     int64_t begin;
+    int64_t last_wait;
     int64_t end;    // ABSENT until it returns.
     uint64_t bytes; // HIP 5 gives a copy no size, so it takes this one: the call's, or its HSA copies'.
     uint32_t thread_id;
@@ -20,6 +21,7 @@ struct launch {
     uint8_t effect;
     bool internal : 1;
     bool owes_work : 1;
+    bool is_pageable : 1;
     bool has_size_argument : 1;
     bool has_hip_copy : 1;
     bool has_reversed_hip_copy : 1;

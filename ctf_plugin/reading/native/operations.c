@@ -79,6 +79,7 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
         read_kernel_event(event, record);
     }
     joining_join(timeline, record);
+    record->activity = gpus_activity_of(timeline, record);
     if (half->subject == KERNEL_EVENT && event->process->subjects & BIT(COUNTER)) {
         struct launch *dispatch =
             launches_add(&timeline->dispatches, (struct key){record->process, record->dispatch_id});

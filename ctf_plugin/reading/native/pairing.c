@@ -19,6 +19,7 @@ struct half *halves_meet(struct halves *halves, struct key key, enum side side) 
     half->stream = NULL;
     half->launch = NULL;
     half->gpu = NULL;
+    half->task = NO_HOST_TASK;
     half->key = key;
     half->next = latest;
     half->arguments.length = 0;

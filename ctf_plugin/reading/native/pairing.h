@@ -2,6 +2,7 @@
 #pragma once
 
 #include "containers.h"
+#include "host_tasks.h"
 #include "record.h"
 #include "schema.h"
 
@@ -17,6 +18,7 @@ struct half {
     struct thread *thread;       // Of a call.
     struct launch *launch;       // Of a call. Its place may have gone to a later one.
     struct gpu *gpu;             // That an operation keeps busy.
+    enum host_task task;         // Of a call.
     bool began_in_hip_copy;
     struct text arguments;
 };

@@ -35,7 +35,7 @@ struct thread *processes_thread(struct processes *processes, struct process *pro
         map_put(&processes->thread_numbers, key, number);
         struct thread **added = APPEND(processes->threads);
         *added = allocate(sizeof **added);
-        **added = (struct thread){.number = (int64_t)number, .id = thread_id, .process = process};
+        **added = (struct thread){.number = (int64_t)number, .id = thread_id, .process = process, .last_wait = ABSENT};
     }
     process->latest_thread = processes->threads.items[number];
     return process->latest_thread;
@@ -51,6 +51,7 @@ void processes_free(struct processes *processes) {
         struct process *process = processes->all.items[at];
         range_set_free(&process->started);
         twins_free(&process->twins);
+        free(process->pinned.blocks.items);
         free(process->early_work.queue.items);
         free(process);
     }

@@ -1,7 +1,9 @@
 // The processes of the chosen ranks, and their threads.
 #pragma once
 
+#include "host_tasks.h"
 #include "joining.h"
+#include "pinned.h"
 #include "ranges.h"
 #include "source.h"
 #include "twins.h"
@@ -23,6 +25,8 @@ struct process {
     struct range_set started;
     struct early_work early_work;
     struct twins twins;
+    struct pinned pinned;
+    struct host_tasks host_tasks;
 };
 
 struct thread {
@@ -30,6 +34,7 @@ struct thread {
     uint32_t id;
     struct process *process;
     int32_t open_calls;
+    int64_t last_wait; // When it last returned from waiting for a GPU, or ABSENT.
     uint8_t outermost_domain;
     uint32_t outermost_stack_id;
     bool is_the_programs; // It has made a call that the runtime never makes.

@@ -20,26 +20,32 @@ typedef int32_t column_path; // See paths.h.
 typedef int32_t column_process;
 typedef uint8_t column_domain;
 typedef uint8_t column_timing;
+typedef uint8_t column_activity;
+typedef uint8_t column_effect;
 
 #define ABSENT INT64_MIN
 
 // Timing of tables.py.
 enum timing { SOUND, UNFINISHED, REVERSED, OUTSIDE_RUN };
 
+// Activity of tables.py.
+enum activity { COMPUTE, COMMUNICATION, COPYING, ACTIVITY_COUNT };
+
 // clang-format off
 #define PERIOD_COLUMNS(C) C(process, process) C(begin, time) C(end, time) C(ranges, path)
 #define SPAN_COLUMNS(C) PERIOD_COLUMNS(C) C(order, i32) C(domain, domain) C(name, text) C(timing, timing)
 #define LAUNCH_COLUMNS(C) \
-    C(thread_id, u32) C(stack_id, u32) C(launch_time, optional_time) C(launch_return, optional_time)
+    C(thread_id, u32) C(stack_id, u32) C(launch_time, optional_time) C(launch_return, optional_time) \
+    C(last_wait, optional_time)
 #define WORK_COLUMNS(C) \
     SPAN_COLUMNS(C) LAUNCH_COLUMNS(C) C(correlation_id, u64) C(call_id, i64) C(other_ranges, path) \
-    C(agent_id, i64) C(queue_id, u32) C(stream_id, optional) C(internal, flag)
+    C(agent_id, i64) C(queue_id, u32) C(stream_id, optional) C(internal, flag) C(activity, activity)
 
 // Fields of kernel_event_begin that a kernel takes over as they are.
 #define KERNEL_SHAPE(C) \
     C(grid_x, u32) C(grid_y, u32) C(grid_z, u32) C(workgroup_x, u16) C(workgroup_y, u16) C(workgroup_z, u16) \
     C(lds_bytes, u32) C(scratch_bytes, u32) C(vgpr_count, u16) C(sgpr_count, u16)
-#define RESULT_COLUMNS(C) C(depth, i32) C(kernel_name, text) C(result, optional) C(result_name, text)
+#define RESULT_COLUMNS(C) C(effect, effect) C(depth, i32) C(kernel_name, text) C(result, optional) C(result_name, text)
 #define VALUE_COLUMNS(C) C(is_real, flag) C(integer_value, u64) C(real_value, f64)
 #define IDENTITY_COLUMNS(C) C(folder, i32) C(pid, u32) C(rank, i32)
 
@@ -47,14 +53,16 @@ enum timing { SOUND, UNFINISHED, REVERSED, OUTSIDE_RUN };
     SPAN_COLUMNS(C) C(thread_id, u32) C(stack_id, u32) C(correlation_id, u64) C(call_id, i64) \
     C(internal, flag) RESULT_COLUMNS(C)
 #define KERNEL_COLUMNS(C) WORK_COLUMNS(C) C(dispatch_id, u64) KERNEL_SHAPE(C)
-#define COPY_COLUMNS(C) WORK_COLUMNS(C) C(bytes, u64)
+#define COPY_COLUMNS(C) WORK_COLUMNS(C) C(bytes, u64) C(is_pageable, flag)
 #define MARK_COLUMNS(C) SPAN_COLUMNS(C) C(thread_id, u32)
 #define RANGE_COLUMNS(C) MARK_COLUMNS(C) C(is_started, flag) C(range_id, u64)
 #define COUNTER_COLUMNS(C) \
     SPAN_COLUMNS(C) C(agent_id, i64) C(queue_id, u32) C(dispatch_id, u64) C(kernel_name, text) VALUE_COLUMNS(C)
 #define MEMORY_OP_COLUMNS(C) SPAN_COLUMNS(C) C(correlation_id, u64) C(agent_id, i64) C(bytes, u64) C(address, u64)
-#define BUSY_COLUMNS(C) PERIOD_COLUMNS(C) C(agent_id, i64)
-#define GAP_COLUMNS(C) BUSY_COLUMNS(C) C(name, text) LAUNCH_COLUMNS(C) C(earlier_ranges, path)
+#define BUSY_COLUMNS(C) PERIOD_COLUMNS(C) C(agent_id, i64) C(activity, activity)
+#define HOST_TASK_COLUMNS(C) C(allocating, i64) C(loading, i64) C(inspecting, i64) C(staging, i64)
+#define GAP_COLUMNS(C) \
+    PERIOD_COLUMNS(C) C(agent_id, i64) C(name, text) LAUNCH_COLUMNS(C) C(earlier_ranges, path) HOST_TASK_COLUMNS(C)
 #define PROCESS_COLUMNS(C) C(process, process) C(name, text) C(end, time) IDENTITY_COLUMNS(C)
 
 #define TABLES(T) \
@@ -76,7 +84,7 @@ enum timing { SOUND, UNFINISHED, REVERSED, OUTSIDE_RUN };
 // Every column, once.
 #define RECORD_FIELDS(C) \
     KERNEL_COLUMNS(C) RESULT_COLUMNS(C) VALUE_COLUMNS(C) IDENTITY_COLUMNS(C) C(bytes, u64) C(address, u64) \
-    C(is_started, flag) C(range_id, u64) C(earlier_ranges, path)
+    C(is_started, flag) C(range_id, u64) C(earlier_ranges, path) C(is_pageable, flag) HOST_TASK_COLUMNS(C)
 
 enum table {
 #define DECLARE(NAME, name, COLUMNS) NAME,

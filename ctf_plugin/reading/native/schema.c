@@ -27,9 +27,31 @@ static const struct {
     const char *word;
     enum effect effect;
 } EFFECTS[] = {
-    {"LaunchHostFunc", NO_EFFECT}, {"GraphLaunch", LAUNCHES_GRAPH},  {"Launch", LAUNCHES_KERNEL},
-    {"Memcpy", MOVES_DATA},        {"Memset", MOVES_DATA},           {"Prefetch", MOVES_DATA},
-    {"_async_copy", MOVES_DATA},   {"BeginCapture", BEGINS_CAPTURE}, {"EndCapture", ENDS_CAPTURE},
+    {"LaunchHostFunc", NO_EFFECT},
+    {"Node", NO_EFFECT},
+    {"GetAllocation", NO_EFFECT},
+    {"RetainAllocation", NO_EFFECT},
+    {"GraphLaunch", LAUNCHES_GRAPH},
+    {"Launch", LAUNCHES_KERNEL},
+    {"Memcpy", MOVES_DATA},
+    {"Memset", MOVES_DATA},
+    {"Prefetch", MOVES_DATA},
+    {"_async_copy", MOVES_DATA},
+    {"BeginCapture", BEGINS_CAPTURE},
+    {"EndCapture", ENDS_CAPTURE},
+    {"Synchronize", WAITS},
+    {"Malloc", ALLOCATES},
+    {"Alloc", ALLOCATES},
+    {"HostRegister", ALLOCATES},
+    {"Free", RELEASES},
+    {"HostUnregister", RELEASES},
+    {"ModuleLoad", LOADS_CODE},
+    {"LibraryLoad", LOADS_CODE},
+    {"hiprtc", LOADS_CODE},
+    {"FuncGetAttribute", INSPECTS_KERNEL},
+    {"FuncSetAttribute", INSPECTS_KERNEL},
+    {"Occupancy", INSPECTS_KERNEL},
+    {"ModuleGetFunction", INSPECTS_KERNEL},
 };
 
 static const char *const FIELD_NAMES[] = {
@@ -55,6 +77,11 @@ static void classify_call(struct event_type *type, struct names *names, const ch
         type->is_end = is_end;
         type->function = names_intern(names, name, length);
         type->effect = effect_of(name);
+        const bool copies = type->effect == MOVES_DATA && strstr(name, "Memcpy");
+        type->waits = type->effect == WAITS || (copies && !strstr(name, "Async"));
+        // Managed memory is not pinned, but copies from it are not staged either.
+        type->pins_memory = (type->effect == ALLOCATES && (strstr(name, "Host") || strstr(name, "Managed"))) ||
+                            type->effect == RELEASES;
     }
 }
 

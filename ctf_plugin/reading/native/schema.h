@@ -21,15 +21,27 @@ enum subject {
     PROCESS_NAME
 };
 
-// What a call does, as far as its name tells.
-enum effect { NO_EFFECT, LAUNCHES_KERNEL, LAUNCHES_GRAPH, MOVES_DATA, BEGINS_CAPTURE, ENDS_CAPTURE };
+// What a call does, as far as its name tells. Effect of tables.py.
+enum effect {
+    NO_EFFECT,
+    LAUNCHES_KERNEL,
+    LAUNCHES_GRAPH,
+    MOVES_DATA,
+    BEGINS_CAPTURE,
+    ENDS_CAPTURE,
+    WAITS,
+    ALLOCATES,
+    RELEASES,
+    LOADS_CODE,
+    INSPECTS_KERNEL
+};
 
 // clang-format off
 #define KNOWN_FIELDS(F) \
     F(thread_id,) F(correlation_id,) F(agent_id,) F(queue_id,) F(op_id,) F(op,) F(kind,) F(bytes,) \
     F(src_agent_id,) F(dst_agent_id,) F(dispatch_id,) F(submit_time,) F(kernel_name,) F(result,) F(name,) \
     F(value,) F(message,) F(range_id,) F(sizeBytes,) F(args,) F(operation,) F(location,) \
-    F(stack_id,) KERNEL_SHAPE(F)
+    F(stack_id,) F(ptr,) F(dev_ptr,) F(hostPtr,) F(size,) F(src,) F(dst,) KERNEL_SHAPE(F)
 
 enum known_field {
 #define DECLARE(name, type) FIELD_##name,
@@ -43,6 +55,8 @@ struct event_type {
     enum subject subject;
     bool is_end;
     enum effect effect;
+    bool waits;       // For the GPU, as a copy that is not asynchronous does too.
+    bool pins_memory; // Or unpins it.
     int32_t function; // The name of a call.
     struct {
         bool known;
