@@ -41,7 +41,9 @@ static void forget_libraries(void) {
 EXPORT int dlclose(void *library) {
     static int (*_Atomic next)(void *);
     if (!next) next = (int (*)(void *))ctf_find_loaded_function("dlclose", NAMES);
+    ++*ctf_closed_libraries();
     int result = next(library);
+    ++*ctf_closed_libraries();
     forget_libraries();
     return result;
 }

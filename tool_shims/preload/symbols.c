@@ -33,6 +33,11 @@ void *real_dlsym(void *library, const char *name) {
     return found;
 }
 
+_Atomic uint64_t *ctf_closed_libraries(void) {
+    static _Atomic uint64_t count;
+    return &count;
+}
+
 BARE static bool starts_with(const char *name, const char *prefix) {
     while (*prefix && *name == *prefix) name++, prefix++;
     return !*prefix;

@@ -1,10 +1,14 @@
 /* Finds the functions that we stand in front of. */
 #pragma once
+#include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
 /* The C library's own dlsym. */
 void *real_dlsym(void *library, const char *name);
+
+/* How often dlclose has begun or ended, for whoever remembers addresses. */
+EXPORT _Atomic uint64_t *ctf_closed_libraries(void);
 
 /* Our function of this name if it is one of rocTX's, else null. It will pass calls on to `real`. */
 void *roctx_stand_in_for(const char *name, void *real);

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "runtime/hip/handlers.h"
+#include "runtime/hip/index.h"
 #include "runtime/hip/protocols.h"
 #include "runtime/hip/signals.h"
 #include "runtime/hip/work.h"
@@ -15,12 +16,9 @@ struct call_data {
     uint8_t arguments[2036];
 };
 
-/* By the id that HIP will put in its record. */
-struct command {
-    uint64_t correlation_id;
-    bool is_ours, is_guests;
-};
-CTF_MAP(commands, struct command);
+/* By the id that HIP will put in its record: our correlation id, and who wants the record. */
+HIP_INDEX(commands);
+static const uint64_t IS_OURS = UINT64_C(1) << 63, IS_GUESTS = UINT64_C(1) << 62;
 
 static int (*register_call)(uint32_t id, hip_call_callback *callback, void *argument);
 static int (*register_activity)(uint32_t id, hip_activity_callback *callback, void *argument);
@@ -84,13 +82,12 @@ static void on_call(uint32_t domain, uint32_t id, const void *data, void *regist
 static void on_command(uint64_t record_id) {
     struct hip_frame *frame = hip_current_call();
     hip_command_callback *guest = hip_guest->operations ? hip_guest->on_command : NULL;
-    struct command command = {.correlation_id = frame ? frame->call.correlation_id : 0,
-                              .is_ours = frame ? !frame->is_paused : ctf_recording(),
-                              .is_guests = guest != NULL};
+    bool is_ours = frame ? !frame->is_paused : ctf_recording();
     if (guest) guest(record_id);
-    if (!command.is_ours && !command.is_guests) return;
-    if (commands_put(record_id, command) == CTF_MAP_NO_MEMORY) ctf_lose(CTF_HIP_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, 2);
-    else if (command.is_ours && frame && hip_makes_work(frame->id)) {
+    if (!is_ours && !guest) return;
+    uint64_t command = (frame ? frame->call.correlation_id : 0) | (is_ours ? IS_OURS : 0) | (guest ? IS_GUESTS : 0);
+    if (!hip_index_put(&commands, record_id, command)) ctf_lose(CTF_HIP_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, 2);
+    else if (is_ours && frame && hip_makes_work(frame->id)) {
         if (!frame->call.kernel_name) frame->call.kernel_name = hip_launched_kernel(frame->id, frame->call.arguments);
         hip_work_announce(frame, true);
     }
@@ -98,12 +95,14 @@ static void on_command(uint64_t record_id) {
 
 static void on_record(uint32_t operation, void *record, void *registered) {
     (void)registered;
-    struct command command;
-    if (!commands_take(((const struct ctf_hip_record *)record)->correlation_id, &command)) return;
-    if (command.is_ours) hip_work_report(record, command.correlation_id, NULL);
+    uint64_t record_id = ((const struct ctf_hip_record *)record)->correlation_id;
+    uint64_t command = 0;
+    if (!hip_index_get(&commands, record_id, &command)) return;
+    hip_index_remove(&commands, record_id);
+    if (command & IS_OURS) hip_work_report(record, command & ~(IS_OURS | IS_GUESTS), NULL);
     /* Last, because roctracer writes its own id into the record. */
     hip_record_callback *guest = hip_guest->on_record;
-    if (command.is_guests && guest && hip_guest->operations & 1U << operation)
+    if (command & IS_GUESTS && guest && hip_guest->operations & 1U << operation)
         guest(operation, record, hip_guest->record_argument);
 }
 

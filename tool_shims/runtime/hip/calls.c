@@ -16,7 +16,11 @@ struct hip_thread *hip_adopt_thread(struct ctf_thread *thread) {
         ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, 2);
         return NULL;
     }
-    *state = (struct hip_thread){.owner_id = thread->id, .owner_place = &ctf_current_thread, .storage = state->storage};
+    *state = (struct hip_thread){.owner_id = thread->id,
+                                 .owner_place = &ctf_current_thread,
+                                 .storage = state->storage,
+                                 .ledger = state->ledger,
+                                 .known_names = state->known_names};
     state->results = hip_results_of_thread(&state->spare_result);
     return state;
 }

@@ -1,6 +1,7 @@
 /* A HIP call from its begin to its end, whichever protocol tells of it. */
 #pragma once
 #include "runtime/hip/functions.h"
+#include "runtime/hip/kernel_names.h"
 #include "runtime/hip/results.h"
 
 enum { HIP_MAX_DEPTH = 8 };
@@ -38,7 +39,10 @@ struct hip_thread {
         uint64_t next, end;
     } reserved;
     const uint64_t *table_arguments; /* of a call that has come through the table and not yet reached its callback */
-    void *storage;                   /* for the old protocol */
+    /* These stay from one thread to the next. */
+    void *storage; /* for the old protocol */
+    struct hip_ledger *ledger;
+    struct hip_known_name *known_names;
     struct hip_frame frames[HIP_MAX_DEPTH];
 };
 

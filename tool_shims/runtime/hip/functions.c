@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "hip_model.h"
+#include "runtime/hip/kernel_names.h"
 #include "runtime/hip/protocols.h"
 #include "runtime/hip/results.h"
 #include "runtime/hip/teardown.h"
@@ -10,8 +11,6 @@
 struct hip_runtime hip;
 
 static int (*get_version)(int *version);
-static const char *(*name_by_pointer)(const void *host_function, void *stream);
-static const char *(*name_by_handle)(const void *function);
 
 static enum hip_role role_of(const char *name) {
     /* The first match holds. */
@@ -52,18 +51,6 @@ static struct hip_offsets offsets_of(const char *name) {
     size_t i = 0;
     while (known[i].name && strcmp(known[i].name, name) != 0) i++;
     return known[i].offsets;
-}
-
-const char *hip_launched_kernel(uint32_t id, const void *data) {
-    const struct hip_function *launch = &hip.functions[id];
-    const void *function = data ? CTF_LOAD(const void *, data, HIP_ARGUMENTS_OFFSET) : NULL;
-    if (function && name_by_pointer && launch->role == HIP_LAUNCHES_BY_POINTER) {
-        void *stream = launch->offsets.stream ? CTF_LOAD(void *, data, launch->offsets.stream) : NULL;
-        return ctf_kernel_name(name_by_pointer(function, stream));
-    }
-    if (function && name_by_handle && launch->role == HIP_LAUNCHES_BY_HANDLE)
-        return ctf_kernel_name(name_by_handle(function));
-    return "";
 }
 
 static size_t data_size_of(int release) {
@@ -132,9 +119,8 @@ bool hip_prepare_slowly(void) {
 bool hip_list_functions(void) {
     const char *(*name_of_id)(uint32_t id) = hip_library_function("hipApiName");
     get_version = hip_library_function("hipRuntimeGetVersion");
-    name_by_pointer = hip_library_function("hipKernelNameRefByPtr");
-    name_by_handle = hip_library_function("hipKernelNameRef");
     if (!name_of_id || !get_version) return false;
+    hip_kernel_names_find_functions();
     hip_results_find_functions();
     hip_teardown_find_functions();
     for (uint32_t id = 1; id < HIP_MAX_IDS; id++) {

@@ -41,6 +41,7 @@ extern struct hip_runtime {
     _Atomic bool is_prepared;
     int release;      /* 100 * major + minor */
     size_t data_size; /* of hip_api_data_t, or 0 if that is not known */
+    bool has_no_ids;  /* calls are followed through the dispatch tables, which cannot give HIP a correlation id */
     struct ctf_probe probes[HIP_MAX_IDS];
     struct hip_function functions[HIP_MAX_IDS];
 } hip;
@@ -54,6 +55,3 @@ static inline bool hip_prepare(void) { return CTF_LIKELY(hip.is_prepared) || hip
 
 static inline bool hip_makes_work(uint32_t id) { return hip.functions[id].role >= HIP_COPIES; }
 static inline bool hip_launches(uint32_t id) { return hip.functions[id].role >= HIP_LAUNCHES_BY_POINTER; }
-
-/* From a call's hip_api_data_t. */
-const char *hip_launched_kernel(uint32_t id, const void *data);

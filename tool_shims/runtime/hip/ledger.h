@@ -1,4 +1,7 @@
-/* What work.c, signals.c and overdue.c share. All but the first three functions need the lock. */
+/* The work that one thread has submitted and that is not yet done with.
+ *
+ * Each thread has a ledger with its own lock, which it shares only with whoever writes that thread's records.
+ */
 #pragma once
 #include <sys/queue.h>
 
@@ -21,7 +24,10 @@ struct hip_part {
     bool is_timed;
 };
 
+/* It is used again but never freed, so a stale pointer is told by its `id`. */
 struct hip_work {
+    struct hip_ledger *ledger; /* for good */
+    TAILQ_ENTRY(hip_work) link;
     uint64_t id, time, bytes;
     uint64_t stream; /* tells it from other streams of its GPU; 0 if the call's arguments are not known */
     const char *kernel_name;
@@ -30,44 +36,41 @@ struct hip_work {
     uint32_t commands, reported_commands; /* up to 5.3.0, markers among them */
     uint32_t awaited;                     /* what the core has been told to expect, of `type` */
     uint32_t written;                     /* by us, and not yet reported by HIP */
+    uint32_t skipped;                     /* of a replay's kernels, by HIP for good */
     uint32_t part_count, part_capacity, awaited_parts, next_part;
-    bool is_in_call, is_listed;
+    _Atomic bool is_in_call;
+    bool is_listed;
     bool expects_parts; /* a replay's parts have been read, and the core expects each of them instead */
     struct hip_part *parts, first_part;
-    TAILQ_ENTRY(hip_work) link;
 };
 
-/* An event that is ready to be written once the lock is let go, and what then has arrived. */
-struct hip_arrival {
-    struct ctf_hip_op_begin operation;
-    uint64_t begin, end, submit_time;
-    bool is_new;
-    uint32_t counts[CTF_WORK_KINDS];
-};
-
-extern struct hip_ledger {
+struct hip_ledger {
     pthread_mutex_t lock;
-    TAILQ_HEAD(hip_work_list, hip_work) unfinished; /* oldest first */
-} hip_ledger;
+    TAILQ_HEAD(hip_work_list, hip_work) unfinished, spare; /* the oldest unfinished is first */
+    _Atomic bool has_unfinished;                           /* perhaps; it may be read with no lock */
+    struct hip_work cursor; /* overdue.c lists it before the next work to examine. It has no parts. */
+    struct hip_ledger *next;
+};
 
-static inline void hip_ledger_lock(void) { pthread_mutex_lock(&hip_ledger.lock); }
-static inline void hip_ledger_unlock(void) { pthread_mutex_unlock(&hip_ledger.lock); }
-void hip_arrival_write(struct hip_arrival *arrival);
+extern struct hip_ledger *_Atomic hip_ledgers;
 
-struct hip_work *hip_work_find(uint64_t id);
+static inline void hip_ledger_lock(struct hip_ledger *ledger) { pthread_mutex_lock(&ledger->lock); }
+static inline void hip_ledger_unlock(struct hip_ledger *ledger) { pthread_mutex_unlock(&ledger->lock); }
+
+/* These return it with its ledger locked, or null. The first is for the thread's own, and fails without memory. */
+struct hip_work *hip_ledger_add(struct hip_thread *state, uint64_t id);
+struct hip_work *hip_ledger_find(uint64_t id);
+struct hip_work *hip_ledger_recall(struct hip_work *work, uint64_t id);
+
+/* The rest needs the lock. */
+
 /* Null if there is no memory. */
 struct hip_part *hip_work_add_part(struct hip_work *work);
 void hip_work_set_times(const struct hip_work *work, struct hip_part *part, struct hsa_times times);
 /* Takes a replay's part out of those that are awaited. */
 void hip_work_settle_part(struct hip_work *work, struct hip_part *part, uint32_t arrived[CTF_WORK_KINDS]);
-/* Lets go of it as far as nothing more is to come. It may be freed. */
+/* Lets go of it as far as nothing more is to come. */
 void hip_work_retire(struct hip_work *work);
 
-/* Tells a kernel from a barrier. The packet must have been written. */
-void hip_part_read(struct hip_part *part);
-const char *hip_part_kernel_name(const struct hip_part *part);
-/* Whether it has finished, in which case it has its times. */
-bool hip_part_poll(const struct hip_work *work, struct hip_part *part);
-
-/* The `queue_id` of work that HIP has not reported. */
-uint32_t hip_stream_number(const struct hip_work *work, const struct hip_part *part, uint32_t agent_id);
+/* HIP passes some times through a double, which after 104 days no longer holds every nanosecond. */
+static inline uint64_t hip_rounded(uint64_t time) { return (uint64_t)(double)time; }

@@ -1,7 +1,8 @@
 #include "runtime/hip/overdue.h"
 
 #include "runtime/agents.h"
-#include "runtime/hip/ledger.h"
+#include "runtime/hip/arrivals.h"
+#include "runtime/hip/signals.h"
 
 /* Most programs synchronise sooner, and then nothing is done here. */
 static const uint64_t GRACE = 250 * CTF_MILLISECOND;
@@ -52,7 +53,7 @@ static struct hip_arrival *describe(struct turn *turn, struct hip_work *work, co
 /* One command, which is written once all its parts have finished. The barriers around it are no parts of it. Where
  * there are several of both, it is not known which part is whose. */
 static void examine_call(struct turn *turn, struct hip_work *work) {
-    if (work->is_in_call) return;
+    if (work->is_in_call || work->awaited != 1) return;
     const struct hip_part *last = NULL;
     struct hsa_times times = {UINT64_MAX, 0};
     uint64_t bytes = 0;
@@ -66,7 +67,7 @@ static void examine_call(struct turn *turn, struct hip_work *work) {
         if (part->type == HIP_PART_TRANSFER) bytes += part->bytes;
         last = part;
     }
-    if (!last || work->awaited != 1) return;
+    if (!last) return;
     struct hip_arrival *arrival = describe(turn, work, last, work->type == CTF_WORK_COPY);
     arrival->begin = times.start;
     arrival->end = times.end;
@@ -112,50 +113,49 @@ static bool examine_replay(struct turn *turn, struct hip_work *work, uint32_t *i
     return true;
 }
 
-static bool lock_in_time(void) {
+static bool lock_in_time(struct hip_ledger *ledger) {
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     uint64_t nanoseconds = (uint64_t)deadline.tv_nsec + LOCK_PATIENCE;
     deadline.tv_sec += (time_t)(nanoseconds / CTF_SECOND);
     deadline.tv_nsec = (long)(nanoseconds % CTF_SECOND);
-    return pthread_mutex_timedlock(&hip_ledger.lock, &deadline) == 0;
+    return pthread_mutex_timedlock(&ledger->lock, &deadline) == 0;
 }
 
-/* It is listed just before the next work to examine, and has no parts, so that others pass over it. */
-static struct hip_work cursor;
-
-CTF_AFTER_FORK(forget_cursor) { cursor.is_listed = false; }
-
 /* Needs the lock. Returns whether there is more. */
-static bool take_turn(struct turn *turn, uint64_t submitted_before) {
-    for (struct hip_work *work; (work = TAILQ_NEXT(&cursor, link)) && work->time < submitted_before;) {
+static bool take_turn(struct turn *turn, struct hip_ledger *ledger, uint64_t submitted_before) {
+    struct hip_work *cursor = &ledger->cursor;
+    if (!cursor->is_listed) {
+        *cursor = (struct hip_work){.is_listed = true};
+        TAILQ_INSERT_HEAD(&ledger->unfinished, cursor, link);
+    }
+    for (struct hip_work *work; (work = TAILQ_NEXT(cursor, link)) && work->time < submitted_before;) {
         if (is_full(turn)) return true;
         turn->parts_seen++;
-        if (cursor.id != work->id) cursor.next_part = 0;
-        cursor.id = work->id;
+        if (cursor->id != work->id) cursor->next_part = 0;
+        cursor->id = work->id;
         if (work->type != CTF_WORK_REPLAY) examine_call(turn, work);
-        else if (!examine_replay(turn, work, &cursor.next_part)) return true;
-        TAILQ_REMOVE(&hip_ledger.unfinished, &cursor, link);
-        TAILQ_INSERT_AFTER(&hip_ledger.unfinished, work, &cursor, link);
+        else if (!examine_replay(turn, work, &cursor->next_part)) return true;
+        TAILQ_REMOVE(&ledger->unfinished, cursor, link);
+        TAILQ_INSERT_AFTER(&ledger->unfinished, work, cursor, link);
         hip_work_retire(work);
     }
-    TAILQ_REMOVE(&hip_ledger.unfinished, &cursor, link);
-    return cursor.is_listed = false;
+    TAILQ_REMOVE(&ledger->unfinished, cursor, link);
+    ledger->has_unfinished = !TAILQ_EMPTY(&ledger->unfinished);
+    return cursor->is_listed = false;
 }
 
 static void write_overdue(void) {
     uint64_t now = ctf_system_time();
     uint64_t submitted_before = finishing_since > now - GRACE ? finishing_since : now - GRACE;
-    for (bool has_more = true; has_more && lock_in_time();) {
-        if (!cursor.is_listed) {
-            cursor = (struct hip_work){.is_listed = true};
-            TAILQ_INSERT_HEAD(&hip_ledger.unfinished, &cursor, link);
+    for (struct hip_ledger *ledger = hip_ledgers; ledger; ledger = ledger->next) {
+        for (bool has_more = ledger->has_unfinished; has_more && lock_in_time(ledger);) {
+            struct turn turn;
+            turn.count = turn.parts_seen = 0;
+            has_more = take_turn(&turn, ledger, submitted_before);
+            hip_ledger_unlock(ledger);
+            for (size_t i = 0; i < turn.count; i++) hip_arrival_write(&turn.arrivals[i]);
         }
-        struct turn turn;
-        turn.count = turn.parts_seen = 0;
-        has_more = take_turn(&turn, submitted_before);
-        hip_ledger_unlock();
-        for (size_t i = 0; i < turn.count; i++) hip_arrival_write(&turn.arrivals[i]);
     }
 }
 

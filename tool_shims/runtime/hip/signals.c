@@ -1,20 +1,19 @@
 #include "runtime/hip/signals.h"
 
 #include "runtime/agents.h"
-#include "runtime/hip/ledger.h"
+#include "runtime/hip/signal_uses.h"
 #include "runtime/kernel_symbols.h"
 
 enum { SPARE_SIGNALS = 8, COMPUTE_ENGINE = 0, QUEUE_REQUEST_VERSION = 1 };
 
-struct signal_use {
-    uint64_t work_id;
-    uint32_t part;
-};
-/* Guarded by the ledger's lock. A signal that is here has not been destroyed. */
-CTF_MAP(uses, struct signal_use);
 CTF_MAP(agents_of_queues, hsa_handle);
 
 static struct hsa_functions next;
+/* It must not be destroyed while it is being read. */
+static _Atomic hsa_handle polled_signal;
+static const uint64_t POLL_PATIENCE = CTF_SECOND;
+
+CTF_AFTER_FORK(forget_poll) { polled_signal = 0; }
 
 /* ---- parts ---- */
 
@@ -34,42 +33,60 @@ const char *hip_part_kernel_name(const struct hip_part *part) {
     return kernel.kernel_name;
 }
 
-bool hip_part_poll(const struct hip_work *work, struct hip_part *part) {
-    struct signal_use use;
-    if (part->is_timed || !uses_get(part->signal, &use) || use.work_id != work->id || &work->parts[use.part] != part ||
-        hsa.signal_load_relaxed(part->signal) > 0)
-        return part->is_timed;
+static bool is_for(const struct hip_signal_use *use, const struct hip_work *work, const struct hip_part *part) {
+    return use && use->work_id == work->id && use->part == part - work->parts;
+}
+
+static bool read_times(struct hip_part *part, struct hsa_times *times) {
+    if (hsa.signal_load_relaxed(part->signal) > 0) return false;
     atomic_thread_fence(memory_order_acquire);
     hip_part_read(part);
+    if (part->type == HIP_PART_KERNEL)
+        return hsa.amd_profiling_get_dispatch_time(part->agent, part->signal, times) == HSA_OK;
+    return part->type != HIP_PART_TRANSFER || hsa.amd_profiling_get_async_copy_time(part->signal, times) == HSA_OK;
+}
+
+bool hip_part_poll(const struct hip_work *work, struct hip_part *part) {
+    if (part->is_timed) return true;
+    const struct hip_signal_use *use = hip_signal_use(part->signal);
     struct hsa_times times = {0};
-    hsa_status status = HSA_OK;
-    if (part->type == HIP_PART_KERNEL) status = hsa.amd_profiling_get_dispatch_time(part->agent, part->signal, &times);
-    if (part->type == HIP_PART_TRANSFER) status = hsa.amd_profiling_get_async_copy_time(part->signal, &times);
-    if (status == HSA_OK) hip_work_set_times(work, part, times);
-    return part->is_timed;
+    polled_signal = part->signal;
+    /* Asked again, in case HIP has used the signal for other work meanwhile. */
+    bool has_finished = is_for(use, work, part) && read_times(part, &times) && is_for(use, work, part);
+    atomic_store_explicit(&polled_signal, 0, memory_order_release);
+    if (has_finished) hip_work_set_times(work, part, times);
+    return has_finished;
 }
 
 static void add_part(struct hip_work *work, struct hip_part part) {
+    hip_ledger_lock(work->ledger);
     struct hip_part *added = hip_work_add_part(work);
-    if (added) *added = part;
-    if (!added || uses_put(part.signal, (struct signal_use){work->id, work->part_count - 1}) == CTF_MAP_NO_MEMORY)
-        uses_take(part.signal, NULL);
+    if (added) {
+        *added = part;
+        hip_signal_use_for(work, added);
+    }
+    hip_ledger_unlock(work->ledger);
 }
 
 /* ---- queues ---- */
 
 /* Reads the packets of unreported work that lie before `end`, going back as far as `start`. */
-static void read_packets(const struct hsa_queue *queue, uint64_t start, uint64_t end) {
-    hip_ledger_lock();
+static void read_packets_in(struct hip_ledger *ledger, const struct hsa_queue *queue, uint64_t start, uint64_t end) {
+    hip_ledger_lock(ledger);
     struct hip_work *work = NULL;
-    TAILQ_FOREACH_REVERSE(work, &hip_ledger.unfinished, hip_work_list, link) {
+    TAILQ_FOREACH_REVERSE(work, &ledger->unfinished, hip_work_list, link) {
         for (struct hip_part *part = work->parts; part < work->parts + work->part_count; part++)
             if (part->queue == queue && part->type == HIP_PART_UNREAD && part->state != HIP_PART_DONE &&
                 part->index < end)
                 hip_part_read(part);
         if (work->part_count && work->parts[0].queue == queue && work->parts[work->part_count - 1].index < start) break;
     }
-    hip_ledger_unlock();
+    hip_ledger_unlock(ledger);
+}
+
+static void read_packets(const struct hsa_queue *queue, uint64_t start, uint64_t end) {
+    for (struct hip_ledger *ledger = hip_ledgers; ledger; ledger = ledger->next)
+        if (ledger->has_unfinished) read_packets_in(ledger, queue, start, end);
 }
 
 static uint64_t reserve(const struct hsa_queue *queue, uint64_t count) {
@@ -77,7 +94,7 @@ static uint64_t reserve(const struct hsa_queue *queue, uint64_t count) {
     uint64_t end = first + count;
     /* At each quarter of the ring, read what will soon be overwritten. The newest may not have been written yet. */
     uint64_t quarter = queue->size / 4;
-    if (!CTF_LIKELY((first ^ end) < quarter) && end > quarter && hip_library.handle)
+    if (!CTF_LIKELY((first ^ end) < quarter) && end > quarter)
         read_packets(queue, end > queue->size ? end - queue->size : 0, count > quarter ? first : end - quarter);
     if (hip_current_call()) {
         struct hip_thread *state = ctf_current_thread->hip_frames;
@@ -123,32 +140,35 @@ static void arm(hsa_handle signal, int64_t value) {
     struct hip_thread *state = frame ? ctf_current_thread->hip_frames : NULL;
     bool is_for_packet = state && value > 0 && state->reserved.next < state->reserved.end;
     uint64_t index = is_for_packet ? state->reserved.next++ : 0;
-    hip_ledger_lock();
+    /* In this order, or the old value could be taken for the end of the new work. */
+    hip_signal_forget(signal);
+    next.signal_silent_store_relaxed(signal, value);
     if (is_for_packet && frame->work)
         add_part(frame->work, (struct hip_part){.signal = signal, .queue = state->reserved.queue, .index = index});
-    else uses_take(signal, NULL);
-    /* Locked, or the old value could be taken for the end of the new work. */
-    next.signal_silent_store_relaxed(signal, value);
-    hip_ledger_unlock();
 }
 
 static hsa_status destroy_signal(hsa_handle signal) {
-    hip_ledger_lock();
-    uses_take(signal, NULL);
-    hip_ledger_unlock();
+    hip_signal_forget(signal);
+    atomic_thread_fence(memory_order_seq_cst);
+    if (signal && polled_signal == signal)
+        for (uint64_t deadline = ctf_system_time() + POLL_PATIENCE;
+             polled_signal == signal && ctf_system_time() < deadline;)
+            ctf_sleep(CTF_MICROSECOND);
     return next.signal_destroy(signal);
 }
 
 /* Converting ticks twice can give two answers, and a record is matched with its part by its time. */
 static hsa_status share_times(hsa_status status, hsa_handle signal, struct hsa_times *times) {
-    if (status != HSA_OK) return status;
-    hip_ledger_lock();
-    struct signal_use use;
-    struct hip_work *work = uses_get(signal, &use) ? hip_work_find(use.work_id) : NULL;
-    struct hip_part *part = work ? &work->parts[use.part] : NULL;
+    const struct hip_signal_use *use = status == HSA_OK ? hip_signal_use(signal) : NULL;
+    uint64_t id = use ? use->work_id : 0;
+    struct hip_work *work = id ? hip_ledger_recall(use->work, id) : NULL;
+    if (!work) return status;
+    uint32_t index = use->part;
+    struct hip_part *part =
+        index < work->part_count && work->parts[index].signal == signal ? &work->parts[index] : NULL;
     if (part && !part->is_timed) hip_work_set_times(work, part, *times);
     else if (part && part->type != HIP_PART_OTHER) *times = part->times;
-    hip_ledger_unlock();
+    hip_ledger_unlock(work->ledger);
     return status;
 }
 
@@ -165,11 +185,9 @@ static hsa_status get_copy_time(hsa_handle signal, struct hsa_times *times) {
 static void add_transfer(hsa_handle signal, hsa_handle gpu, enum ctf_operation_kind direction, uint64_t bytes) {
     const struct hip_frame *frame = hip_current_call();
     if (!frame || !frame->work) return;
-    hip_ledger_lock();
     add_part(frame->work,
              (struct hip_part){
                  .signal = signal, .agent = gpu, .bytes = bytes, .type = HIP_PART_TRANSFER, .direction = direction});
-    hip_ledger_unlock();
 }
 
 static void add_linear_transfer(hsa_handle signal, hsa_handle to, hsa_handle from, uint64_t bytes) {

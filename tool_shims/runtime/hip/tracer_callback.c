@@ -13,7 +13,6 @@ static const uint64_t GUEST_IDS = UINT64_C(1) << 32;
 static _Atomic uint64_t first_guest_id;
 
 static void (*register_callback)(hip_tracer_callback *callback);
-static bool has_table;
 
 /* What follows hip_api_data_t on the caller's stack. */
 struct tail {
@@ -76,7 +75,7 @@ static uint64_t offer_to_guest(hip_tracer_callback *guest, struct hip_frame *fra
 static int on_call(uint32_t id, void *data, hip_tracer_callback *guest) {
     if (!hip_prepare()) return DISABLED;
     if (!CTF_LIKELY(hip.data_size && id < HIP_MAX_IDS)) {
-        if (has_table && id < HIP_MAX_IDS) hip_on_call_through_table(id, data);
+        if (hip.has_no_ids && id < HIP_MAX_IDS) hip_on_call_through_table(id, data);
         return guest ? guest(CALLS_DOMAIN, id, data) : DISABLED;
     }
     if (!guest && !hip_follows_call(id)) {
@@ -116,7 +115,7 @@ static void on_record(uint32_t operation, const struct ctf_hip_record *record, h
         if (marked_id) guests.correlation_id = guests_id_for(id);
         guest(OPERATIONS_DOMAIN, operation, &guests);
     }
-    if (has_table) id = hip_work_id_by_time(record);
+    if (hip.has_no_ids) id = hip_work_id_by_time(record);
     if (marked_id & WHILE_PAUSED || (!id && !ctf_recording())) return;
     hip_work_report(record, id, record->op == HIP_OPERATION_DISPATCH ? ctf_kernel_name(record->symbol) : NULL);
 }
@@ -133,9 +132,8 @@ static int on_event(uint32_t domain, uint32_t id, void *data) {
 
 bool hip_prepare_protocol(void) {
     if (!register_callback || hip.data_size) return true;
-    has_table = hip_hook_dispatch_tables();
-    if (has_table) hip_work_match_by_time();
-    else
+    hip.has_no_ids = hip_hook_dispatch_tables();
+    if (!hip.has_no_ids)
         ctf_notify("HIP calls are not traced, only GPU work: without headers of HIP %d.%d a callback would corrupt the "
                    "program's stack",
                    hip.release / 100, hip.release % 100);

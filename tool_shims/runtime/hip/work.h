@@ -19,5 +19,4 @@ void hip_work_submitted(struct hip_work *work);
 void hip_work_report(const struct ctf_hip_record *record, uint64_t id, const char *kernel_name);
 
 /* Where HIP cannot be given correlation ids, a record is known by the time at which its packet started. */
-void hip_work_match_by_time(void);
 uint64_t hip_work_id_by_time(const struct ctf_hip_record *record);
