@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import shutil
 import signal
 import sys
 import threading
@@ -54,6 +55,26 @@ def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+@contextlib.contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """As `whole_file`, for a folder, which never replaces anything."""
+    if os.path.lexists(path):
+        raise UserError(f"{path} exists already; choose another name, or remove it")
+    check_destination(path)
+    partial = path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+    try:
+        with unwinding_on_sigterm():
+            partial.mkdir()
+            yield partial
+            partial.rename(path)
+    except OSError as error:
+        if error.filename is None or str(error.filename).startswith(str(partial)):
+            error.filename = str(path)
+        raise
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 @contextlib.contextmanager

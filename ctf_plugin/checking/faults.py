@@ -55,7 +55,7 @@ def file_faults(folder: Folder, files: list[Path], is_running: bool) -> Iterator
             yield Fault(file, f"is not part of the trace, but a copy of {twin.name}", Remedy.SET_ASIDE)
         elif not is_ours:
             yield Fault(file, "is a stream, but its name does not say of what", Remedy.RENAME)
-        elif file.stat().st_size == 0:
+        elif _is_empty(file):
             # A running program's new file is empty for a moment.
             if not (is_running or folder.rewritten or (folder.repaired and file.name in FIXED_STREAMS)):
                 yield Fault(file, "is empty", Remedy.SET_ASIDE)
@@ -64,6 +64,13 @@ def file_faults(folder: Folder, files: list[Path], is_running: bool) -> Iterator
     if not folder.rewritten:  # babeltrace2 leaves out a stream that has nothing in the time that it keeps.
         for name in sorted(FIXED_STREAMS.keys() - {file.name for file in files}):
             yield Fault(folder.path / name, "is missing", Remedy.MAKE_EMPTY)
+
+
+def _is_empty(file: Path) -> bool:
+    try:
+        return file.stat().st_size == 0
+    except FileNotFoundError:
+        return False  # A ring has let it go.
 
 
 def _twin_of(file: Path, files: list[Path]) -> Path | None:

@@ -1,5 +1,6 @@
 """Reads every event of a folder, and counts what is there and what is not."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
 from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading import DOMAINS, Folder, Process
-from ctf_plugin.reading.account import FolderAccount, State, read_account
+from ctf_plugin.reading.account import FolderAccount, read_account
 from ctf_plugin.reading.batches import Batch, read_source
 from ctf_plugin.reading.folders import domain_of
 from ctf_plugin.reading.launches import LaunchesWithoutWork
@@ -31,7 +32,7 @@ class Findings:
     @property
     def mendable_faults(self) -> list[Fault]:
         """A running program would go on writing to the original of a stream that is replaced."""
-        if any(account.state is State.RUNNING for account in self.accounts):
+        if any(account.is_growing for account in self.accounts):
             return [fault for fault in self.faults if fault.remedy is Remedy.SET_ASIDE]
         return self.faults
 
@@ -53,7 +54,7 @@ def inspect(folder: Folder) -> Findings:
     findings = Findings([account], faults=[fault] if fault else [])
     if metadata is None:
         return findings
-    findings.faults += file_faults(folder, files, account.state is State.RUNNING)
+    findings.faults += file_faults(folder, files, account.is_growing)
     faulty = {fault.file for fault in findings.faults}
     streams = [file for file in files if file not in faulty]
     try:
@@ -81,6 +82,7 @@ def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
 
 
 def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
+    known_bytes = len(metadata) if findings.accounts[0].is_growing else math.inf
     with (
         scratch_trace(metadata, streams) as scratch,
         open_source([scratch], scrutiny=Scrutiny.EVENTS_AND_PACKETS) as source,
@@ -93,7 +95,8 @@ def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findin
         findings.start = reading.start
         findings.lone_launches.update(lone.by_process())
         for file, seen in source.statuses():
-            if seen.error:
+            # A running program may have declared more events since, and then written one.
+            if seen.error and (folder.path / "metadata").stat().st_size <= known_bytes:
                 problem = f"cannot be read after {seen.events:,} events: {plain_reason(seen.error)}"
                 findings.faults.append(Fault(folder.path / file.name, problem, Remedy.SALVAGE))
             else:

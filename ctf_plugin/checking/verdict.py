@@ -49,7 +49,7 @@ class Verdict:
         return any(map(_lacks_more_than_a_repair_explains, self.account.folders))
 
     def _on_damage(self) -> str:
-        if any(each.state is State.RUNNING for each in self.account.folders):
+        if any(each.is_growing for each in self.account.folders):
             return "Not whole. A stream can be repaired only when the run has ended."
         if self.tried_repair or all(fault.remedy is Remedy.NONE for fault in self.findings.faults):
             return "Not whole, and beyond repair."
@@ -68,6 +68,8 @@ class Verdict:
             return "Not known to be whole: not every folder could be read."
         if any(each.folder.repaired for each in account.folders):
             return f"Readable after a repair, so events may be missing. The originals are in {ORIGINALS}."
+        if account.is_whole and any(each.complete_after or each.complete_until for each in account.folders):
+            return "Whole: every file can be read, and no event was lost in the time that the trace keeps."
         if account.is_whole:
             return "Whole: every file can be read, and no event was lost."
         if any(each.folder.rewritten for each in account.folders):

@@ -7,6 +7,7 @@ SUMMARIES = {
     "check": "say whether a trace is whole, or repair a damaged copy",
     "report": "summarise kernels, calls, copies, idle time and counters",
     "export": "write a trace as Chrome JSON, Perfetto or PNG",
+    "cut": "copy a window of a trace into a small trace of its own",
     "convert": "turn the output of AMD's profilers into a trace",
     "capture": "pick one kernel and collect its thread trace or counters",
     "memory-trace": "map the matrix elements that one workgroup touches",

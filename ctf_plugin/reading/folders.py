@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ctf_plugin.format.schema import span_streams
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.reading.packets import REWRITTEN_LAYOUT, layout_of
+from ctf_plugin.reading.packets import layout_of
 from ctf_plugin.version import FORMAT_VERSION
 
 ORIGINALS = ".original"  # Where a repair keeps the files that it replaced.
@@ -49,7 +49,7 @@ class Folder:
     @property
     def rewritten(self) -> bool:
         """Whether `babeltrace2 -o ctf` made it, as is done to cut out part of a trace."""
-        return layout_of(self.path) is REWRITTEN_LAYOUT
+        return layout_of(self.path).is_rewritten
 
     @property
     def is_timeline(self) -> bool:

@@ -1,6 +1,8 @@
 """The fixed header of each packet. Events are left to libbabeltrace2."""
 
+import contextlib
 import dataclasses
+import functools
 import os
 import re
 import struct
@@ -11,6 +13,7 @@ PAGE_BYTES = 4096
 
 _MAGIC = 0xC1FC1FC1
 _HEADER_WITH_UUID = re.compile(rb'uuid\[16\];|"metadata-stream-uuid"')  # In CTF 1.8, and in CTF 2.
+_COMPACT = re.compile(rb'ctf_plugin_format(?: = |":)2\b')
 _METADATA_HEAD = 1 << 15
 
 
@@ -29,14 +32,17 @@ class Packet:
     uuid: bytes = b""
     instance_id: int = 0
     sequence_number: int = 0
+    thread_id: int = 0
+    padding: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
 class PacketLayout:
     header: struct.Struct
     fields: tuple[str, ...]
-    event_header_bytes: int  # It ends with the event's time, in 8 bytes.
+    event_header_bytes: int  # Where it is not the compact layout's short one.
     alignment: int  # Of the packets that its writer makes.
+    is_rewritten: bool  # By `babeltrace2 -o ctf`.
 
     def pack(self, packet: Packet) -> bytes:
         values = vars(packet) | {"magic": _MAGIC, "size": 8 * packet.size, "content": 8 * packet.content}
@@ -53,31 +59,42 @@ class PacketLayout:
         return Packet(offset, size=size // 8, content=content // 8, **values)
 
 
-_CONTEXT = ("size", "content", "begin", "end", "discarded")
-OWN_LAYOUT = PacketLayout(
-    struct.Struct("<IIQQQQQIi"), ("magic", "stream_id", *_CONTEXT, "pid", "rank"), 10, PAGE_BYTES
-)
-# What `babeltrace2 -o ctf` makes of a trace.
-REWRITTEN_LAYOUT = PacketLayout(
-    struct.Struct("<I16sQQQQQQQQIi"),
-    ("magic", "uuid", "stream_id", "instance_id", *_CONTEXT, "sequence_number", "pid", "rank"),
-    16,
-    1,
-)
+@functools.cache
+def _layout(is_rewritten: bool, is_compact: bool) -> PacketLayout:
+    fields = {"magic": "I", "stream_id": "I"}
+    if is_rewritten:
+        fields = {"magic": "I", "uuid": "16s", "stream_id": "Q", "instance_id": "Q"}
+    fields |= dict.fromkeys(("size", "content", "begin", "end", "discarded"), "Q")
+    fields |= {"sequence_number": "Q"} if is_rewritten else {}
+    fields |= {"pid": "I", "rank": "i"} | ({"thread_id": "I", "padding": "I"} if is_compact else {})
+    header = struct.Struct("<" + "".join(fields.values()))
+    if is_rewritten:
+        return PacketLayout(header, tuple(fields), 16, 1, is_rewritten)
+    return PacketLayout(header, tuple(fields), 10, 8 if is_compact else PAGE_BYTES, is_rewritten)
+
+
+DEFAULT_LAYOUT = _layout(is_rewritten=False, is_compact=False)
+
+
+def metadata_head(folder: Path) -> bytes:
+    """Enough of it to hold the packet header's declaration and `env`."""
+    try:
+        with (folder / "metadata").open("rb") as metadata:
+            return metadata.read(_METADATA_HEAD)
+    except FileNotFoundError:
+        return b""
 
 
 def layout_of(folder: Path) -> PacketLayout:
-    try:
-        with (folder / "metadata").open("rb") as metadata:
-            return REWRITTEN_LAYOUT if _HEADER_WITH_UUID.search(metadata.read(_METADATA_HEAD)) else OWN_LAYOUT
-    except FileNotFoundError:
-        return OWN_LAYOUT
+    head = metadata_head(folder)
+    return _layout(bool(_HEADER_WITH_UUID.search(head)), bool(_COMPACT.search(head)))
 
 
 def read_packets(file: Path, layout: PacketLayout | None = None) -> Iterator[Packet]:
     """Every packet that has a sound header. After damage, the search goes on at the next magic number."""
     layout = layout or layout_of(file.parent)
-    with file.open("rb", buffering=0) as stream:
+    # A ring lets files go while we look.
+    with contextlib.suppress(FileNotFoundError), file.open("rb", buffering=0) as stream:
         descriptor = stream.fileno()
         offset, size = 0, os.fstat(descriptor).st_size
         while offset < size:
@@ -115,7 +132,10 @@ def _next_header(descriptor: int, offset: int, layout: PacketLayout) -> int | No
 def packet_problem(file: Path, layout: PacketLayout | None = None) -> str | None:
     """Why the file is not a row of whole packets, or None."""
     # A running program may join pages into one packet while we look. Damage is still there a second time.
-    return _packet_problem(file, layout) and _packet_problem(file, layout)
+    try:
+        return _packet_problem(file, layout) and _packet_problem(file, layout)
+    except FileNotFoundError:
+        return None
 
 
 def _packet_problem(file: Path, layout: PacketLayout | None) -> str | None:

@@ -4,9 +4,8 @@ import contextlib
 import ctypes
 import enum
 import os
-import resource
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
@@ -14,10 +13,12 @@ from pathlib import Path
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading.folders import DOMAINS, FRAGMENT_START, domain_of, stream_files
 from ctf_plugin.reading.library import StreamStatus, decode, decode_json, integers, library
-from ctf_plugin.reading.packets import OWN_LAYOUT, layout_of, packet_problem, read_packets
+from ctf_plugin.reading.packets import layout_of, metadata_head, packet_problem, read_packets
+from ctf_plugin.reading.pinning import allow_open_files, pinned
+from ctf_plugin.reading.pinning import scratch_trace as scratch_trace
 from ctf_plugin.reading.spans import Event
 
-_SPARE_DESCRIPTORS = 64
+_RING = re.compile(rb"\bring = 1;")
 _SHORTEST_METADATA = 100
 
 
@@ -44,6 +45,7 @@ class DamagedTraceError(UserError):
 class Source:
     handle: int
     files: list[Path]
+    declarations: dict[Path, int]  # The size of each folder's metadata when it was read.
 
     @property
     def next_time(self) -> int:
@@ -59,7 +61,13 @@ class Source:
 
     def raise_if_damaged(self) -> None:
         if library().ctf_source_failed_streams(self.handle):
-            raise next(DamagedTraceError(file, seen.error) for file, seen in self.statuses() if seen.error)
+            for file, seen in self.statuses():
+                if seen.error and not self.has_outgrown(file.parent):
+                    raise DamagedTraceError(file, seen.error)
+
+    def has_outgrown(self, folder: Path) -> bool:
+        """Whether a running program has declared more since. A stream then ends at the first such event."""
+        return _metadata_size(folder) > self.declarations[folder]
 
     def events(self, names: Sequence[str]) -> Iterator[Event]:
         """The events with one of these names, or all. A damaged stream ends early."""
@@ -90,10 +98,12 @@ def open_source(
     with contextlib.ExitStack() as scratch:
         scratch.callback(native.ctf_source_destroy, handle)
         files: dict[int, Path] = {}
+        declarations: dict[Path, int] = {}
         port = 0
-        _allow_open_files(len(folders))  # The library keeps each folder's metadata open.
+        allow_open_files(len(folders))  # The library keeps each folder's metadata open.
         for folder in folders:
             _refuse_damaged_files(folder)
+            declarations[folder] = _metadata_size(folder)
             readable = scratch.enter_context(_as_the_library_takes_it(folder))
             if reason := native.ctf_source_add_folder(handle, os.fsencode(readable)):
                 raise DamagedTraceError(folder, reason)
@@ -104,36 +114,31 @@ def open_source(
                 if wants(domain_of(file.name)):
                     files[port] = file
                 port += 1
-        _allow_open_files(len(files))
+        allow_open_files(len(files))
         domains = integers([_domain_number(file) for file in files.values()])
         if reason := native.ctf_source_start(handle, len(files), integers(list(files)), domains):
             raise DamagedTraceError(folders[0], reason)
-        yield Source(handle, list(files.values()))
+        yield Source(handle, list(files.values()), declarations)
 
 
-@contextlib.contextmanager
-def scratch_trace(metadata: bytes, streams: Iterable[Path] = ()) -> Iterator[Path]:
-    """A temporary folder with part of a trace. libbabeltrace2 takes a folder whole or not at all."""
-    with tempfile.TemporaryDirectory(prefix="ctf-plugin-") as name:
-        folder = Path(name)
-        (folder / "metadata").write_bytes(metadata)
-        for stream in streams:
-            (folder / stream.name).symlink_to(stream.absolute())
-        yield folder
+def _metadata_size(folder: Path) -> int:
+    return (folder / "metadata").stat().st_size
 
 
 def _as_the_library_takes_it(folder: Path) -> contextlib.AbstractContextManager[Path]:
-    """In CTF 2, babeltrace 2.1 declares the clock again for each type of stream, and then refuses that."""
-    if layout_of(folder) is not OWN_LAYOUT:
+    if layout_of(folder).is_rewritten:
+        # In CTF 2, babeltrace 2.1 declares the clock again for each type of stream, and then refuses that.
         fragments = (folder / "metadata").read_bytes().split(FRAGMENT_START)
         if len(set(fragments)) < len(fragments):
             return scratch_trace(FRAGMENT_START.join(dict.fromkeys(fragments)), stream_files(folder))
+    elif _RING.search(metadata_head(folder)):
+        return pinned(folder)
     return contextlib.nullcontext(folder)
 
 
 def _files_by_stream_number(folder: Path) -> dict[str, Path]:
     """Where packets carry their stream's number, a port is named by that, and not by its file."""
-    if (layout := layout_of(folder)) is OWN_LAYOUT:
+    if not (layout := layout_of(folder)).is_rewritten:
         return {}
     firsts = {file: next(read_packets(file, layout), None) for file in stream_files(folder)}
     return {f"{first.stream_id} | {first.instance_id}": file for file, first in firsts.items() if first}
@@ -156,16 +161,3 @@ def _refuse_damaged_files(folder: Path) -> None:
 def _domain_number(file: Path) -> int:
     domain = domain_of(file.name)
     return DOMAINS.index(domain) if domain in DOMAINS else len(DOMAINS)
-
-
-def _allow_open_files(count: int) -> None:
-    needed = count + len(os.listdir("/dev/fd")) + _SPARE_DESCRIPTORS
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if soft == resource.RLIM_INFINITY or needed <= soft:
-        return
-    if hard != resource.RLIM_INFINITY and needed > hard:
-        raise UserError(
-            f"reading this trace needs {needed} open files, and `ulimit -Hn` is {hard}: "
-            "raise it, or read one CTF_trace folder at a time"
-        )
-    resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))

@@ -59,9 +59,9 @@ def test_each_file_is_opened_for_decoding_once(tmp_path, monkeypatch, suffix, op
     directory = write_paused_run(write_timeline(tmp_path))
     openings, opened = Counter(), source.Source
 
-    def counting(handle, files):
+    def counting(handle, files, *rest):
         openings.update(file.resolve() for file in files)
-        return opened(handle, files)
+        return opened(handle, files, *rest)
 
     monkeypatch.setattr(source, "Source", counting)
     assert main(["export", str(directory), "-o", str(tmp_path / f"out{suffix}"), *options]) == 0

@@ -12,7 +12,7 @@ from small_traces import one_process
 
 from ctf_plugin.reading import find_folders
 from ctf_plugin.reading.account import Pause, Shortfall, State, read_account, sentences
-from ctf_plugin.reading.packets import OWN_LAYOUT, read_packets
+from ctf_plugin.reading.packets import DEFAULT_LAYOUT, read_packets
 
 RELEASED = Path(__file__).parents[1] / "format" / "version_1"
 
@@ -31,7 +31,7 @@ def beat(file, time):
     last = list(read_packets(file))[-1]
     with file.open("r+b") as stream:
         stream.seek(last.offset)
-        stream.write(OWN_LAYOUT.pack(dataclasses.replace(last, end=time)))
+        stream.write(DEFAULT_LAYOUT.pack(dataclasses.replace(last, end=time)))
 
 
 def test_a_run_that_ended_is_whole_and_needs_no_word(tmp_path):

@@ -42,6 +42,24 @@ class FolderAccount:
     unaccounted: list[Life] = field(default_factory=list)  # Those of `processes` with no lifecycle file.
     unreadable: list[str] = field(default_factory=list)  # Files that this account needed.
     shortfalls: list[Shortfall] = field(default_factory=list)  # Known only after `compare`.
+    aged_until: int | None = None  # A ring has let events go up to this time. That is no loss.
+
+    @property
+    def is_cut(self) -> bool:
+        return "cut_since" in self.folder.env
+
+    @property
+    def cut_since(self) -> int | None:
+        return _time_in(self.folder, "cut_since")
+
+    @property
+    def complete_after(self) -> int | None:
+        """Before it, a ring or a cut has only some events, such as the begin of a call that is still open."""
+        return max((time for time in (self.aged_until, self.cut_since) if time is not None), default=None)
+
+    @property
+    def complete_until(self) -> int | None:
+        return _time_in(self.folder, "cut_until")
 
     @property
     def has_lifecycle(self) -> bool:
@@ -50,7 +68,7 @@ class FolderAccount:
     @property
     def lacks_lifecycle_files(self) -> bool:
         """Whether nothing is left to say that a run began."""
-        if self.folder.rewritten or self.unreadable or not self.has_lifecycle:
+        if self.folder.rewritten or self.is_cut or self.unreadable or not self.has_lifecycle:
             return False
         return not self.runs and (not self.processes or bool(self.folder.env.get("launcher")))
 
@@ -67,6 +85,10 @@ class FolderAccount:
             states.add(State.DIED)
         order = State.RUNNING, State.DIED, State.UNKNOWN, State.ENDED
         return next((state for state in order if state in states), State.UNKNOWN)
+
+    @property
+    def is_growing(self) -> bool:
+        return self.state is State.RUNNING and not self.is_cut
 
     @property
     def is_whole(self) -> bool:
@@ -131,6 +153,11 @@ class Account:
         return [life for each in folders for life in each.processes if life.pid == pid]
 
 
+def _time_in(folder: Folder, key: str) -> int | None:
+    text = str(folder.env.get(key, ""))
+    return int(text) if text.isdecimal() else None
+
+
 def read_account(folders: Iterable[Folder]) -> Account:
     return Account([_read_folder(folder) for folder in folders])
 
@@ -140,6 +167,11 @@ def _read_folder(folder: Folder) -> FolderAccount:
     unended = [life for life in _lives(account) if life.state is State.UNKNOWN and life.identity]
     if folder.rewritten:
         return account  # Its ends may have been cut off, and its heartbeats have stopped.
+    if account.is_cut:
+        gone_pids = str(folder.env.get("cut_gone_pids")).split()
+        for life in () if folder.repaired else unended:
+            life.state = State.DIED if str(life.pid) in gone_pids else State.RUNNING
+        return account
     for life in unended:
         judge(life)
     gone = {(life.pid, life.identity): life for life in unended if life.state is State.DIED}
@@ -175,6 +207,7 @@ def _read_files(folder: Folder) -> FolderAccount:
     account.runs, account.processes = lifecycle.runs, lifecycle.processes
     account.notices, account.written = list(dict.fromkeys(lifecycle.notices)), lifecycle.written
     account.warns_of_missing_events = lifecycle.warns_of_missing_events
+    account.aged_until = lifecycle.aged_until
     if events:
         _take_heartbeats(lifecycle, own, clock_offset=events[0].time - events[0].cycles)
     if account.has_lifecycle:
@@ -230,6 +263,8 @@ def _find_missing(account: FolderAccount, lifecycle: Lifecycle) -> None:
             if file.stat().st_size:
                 present.add(file.name)
     account.missing_files = sorted(lifecycle.declared_files - present)
+    if account.is_cut or account.folder.env.get("ring"):
+        return  # There a process may be named whose own files are rightly gone.
     pids = {name.partition("_")[0] for name in present if domain_of(name) == "lifecycle"}
     account.unaccounted = [
         life for life in account.processes if life.begin is None and str(life.pid) not in pids

@@ -19,6 +19,7 @@ LIFECYCLE_EVENTS = (
     "stream_file",
     "recording_paused",
     "recording_resumed",
+    "aged_out",
 )
 
 
@@ -85,8 +86,12 @@ class Lifecycle:
         self.declared_files: set[str] = set()
         self.written: Counter[str] = Counter()
         self.by_pid: dict[int, list[Life]] = defaultdict(list)
+        self.aged_until: int | None = None
         for event in events:
-            self._replay(event)
+            if event.name == "aged_out":  # It has the run's first time, so it says nothing of a life.
+                self.aged_until = max(self.aged_until or 0, event.fields["until"] + event.time - event.cycles)
+            else:
+                self._replay(event)
 
     def _replay(self, event: Event) -> None:
         fields = event.fields

@@ -41,6 +41,7 @@ class _Teller:
         self._start = first_begin if start is None else start
 
     def lines(self) -> Iterator[str]:
+        yield from self._extent()
         yield from self._running()
         yield from self._deaths()
         yield from self._losses()
@@ -53,8 +54,19 @@ class _Teller:
         if any(of.folder.repaired for of in self._folders):
             yield "REPAIRED: this trace was damaged, and events may be missing"
 
+    def _extent(self) -> Iterator[str]:
+        if cuts := [of for of in self._folders if of.is_cut]:
+            since = max(of.complete_after or 0 for of in cuts)
+            until = min((of.complete_until for of in cuts if of.complete_until), default=None)
+            begin, end = self._at(since) if since else "", self._at(until)
+            yield f"CUT: this part is complete from {begin or 'the start'} to {end or 'the end'}"
+        elif horizons := [of.aged_until for of in self._folders if of.aged_until]:
+            yield f"KEPT: the trace is complete from {self._at(max(horizons))} on; older events have aged out"
+
     def _running(self) -> Iterator[str]:
-        if running := self._in_state(State.RUNNING, lambda of: of.processes):
+        if any(of.is_cut and of.state is State.RUNNING for of in self._folders):
+            yield "RUNNING: the run had not ended when this part was cut"
+        elif running := self._in_state(State.RUNNING, lambda of: of.processes):
             verb = "has" if len(running) == 1 else "have"
             is_presumed = all(life.presumed for _, life in running)
             last = self._at(max(life.last_alive or 0 for _, life in running))

@@ -1,0 +1,40 @@
+"""`ctf-plugin cut`."""
+
+import argparse
+import gc
+from pathlib import Path
+
+from ctf_plugin import quantities
+from ctf_plugin.cutting.trace_cut import cut
+from ctf_plugin.messages import UserError, say
+from ctf_plugin.reading.options import add_selection_arguments, open_selection
+from ctf_plugin.text import counted, size
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("directory", metavar="DIR", type=Path, help="a trace, or a folder of traces; it may be being written")
+    add(
+        "-d",
+        "--output-directory",
+        dest="output",
+        metavar="OUT",
+        type=Path,
+        required=True,
+        help="a new folder",
+    )
+    add_selection_arguments(parser).add_argument(
+        "--last", type=quantities.interval, metavar="TIME", help="this long, back from the newest event"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.last is not None and (args.since, args.until) != (None, None):
+        raise UserError("--last is a window of its own; leave out --from and --to")
+    trace = open_selection(args)
+    gc.set_threshold(100_000)  # Events make no cycles.
+    cut(trace, args.output, args.last)
+    if others := len(trace.folders) - len(trace.timeline_folders):
+        say(f"left out {counted(others, 'thread or memory trace')}, which can be copied as folders")
+    say(f"wrote {args.output}: {size(sum(file.lstat().st_size for file in args.output.rglob('*')))}")
+    return 0
