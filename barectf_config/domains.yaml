@@ -19,6 +19,8 @@ domains:
         calls: ["%sBegin", "%sEnd"]  # Trace Compass fixes HIP's and HSA's.
         launches_work: true
         context: &call_context {thread_id: u32, correlation_id: u64}
+        compact:  # The launch repeats what these carry.
+          leaves_out: [__hipPushCallConfiguration, __hipPopCallConfiguration]
       hip_activity:
         number: 3
         spans: [kernel, copy, barrier]
@@ -28,6 +30,8 @@ domains:
         events:
           hip_op_begin: {op_id: u64, op: operation, kind: operation_kind, bytes: u64, kernel_name: string}
           hip_op_end: {op_id: u64}
+        compact:
+          narrows: {agent_id: u16, correlation_id: u32, op_id: u32}
 
   hsa:
     title: HSA
@@ -63,6 +67,8 @@ domains:
         events:
           hsa_op_begin: {op_id: u64, kind: operation_kind, bytes: u64, src_agent_id: i32, dst_agent_id: i32}
           hsa_op_end: {op_id: u64}
+        compact:
+          narrows: {correlation_id: u32, op_id: u32, src_agent_id: i16, dst_agent_id: i16}
 
   kernels:
     title: kernel events
@@ -96,6 +102,8 @@ domains:
             submit_time: u64
             kernel_name: string
           kernel_event_end: {dispatch_id: u64}
+        compact:
+          narrows: {agent_id: u16, correlation_id: u32, dispatch_id: u32}
 
   counters:  # --pmc and job files ask for these.
     title: counters
@@ -108,6 +116,8 @@ domains:
         events:
           counter: {dispatch_id: u64, name: string, value: u64}
           counter_float: {dispatch_id: u64, name: string, value: f64}
+        compact:
+          narrows: {agent_id: u16, dispatch_id: u32}
 
   kfd:
     title: KFD
@@ -147,6 +157,7 @@ domains:
           roctx_pop: {}
           roctx_start: {range_id: u64, message: string}
           roctx_stop: {range_id: u64}
+        compact: {}
 
   rccl:
     title: RCCL

@@ -53,7 +53,7 @@ streams:
     events:
       run_begin: &identity {parent_pid: u32, start_ticks: u64, pid_namespace: u64, boot_id: string}
       run_end: {status: i32}
-      notice: {text: string}
+      notice: {text: string, lacks_events: u8}
       events_written: {stream: string, count: u64}
       process_begin: *identity
       process_end: {how: ending, status: i32}
@@ -61,6 +61,7 @@ streams:
       stream_file: {name: string}
       recording_paused: {}
       recording_resumed: {}
+      aged_out: {until: u64, events: u64}
 
   communicators:
     number: 21

@@ -15,6 +15,7 @@ _NANOSECONDS = {
 }
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
+_SIZE = _NUMBER + r" ?([kmgt]?)(?:i?b)?"
 _LONGEST_TIME = 10**18
 _LARGEST = 2**62
 MIN_SIZE = 2**20
@@ -32,6 +33,14 @@ def _scaled(number: str, factor: int) -> int:
     whole, _, fraction = number.partition(".")
     divisor: int = 10 ** len(fraction)
     return (int(whole + fraction) * factor + divisor // 2) // divisor
+
+
+@dataclass(frozen=True)
+class Kept:
+    """How much of the newest a ring keeps. 0 sets no limit."""
+
+    size: int = 0
+    time: int = 0
 
 
 def duration(text: str) -> int:
@@ -58,12 +67,22 @@ def period(text: str) -> Period:
 
 
 def size(text: str) -> int:
-    match = re.fullmatch(_NUMBER + r" ?([kmgt]?)(?:i?b)?", text.strip().lower())
+    match = re.fullmatch(_SIZE, text.strip().lower())
     if not match:
         raise ArgumentTypeError(f"`{text}` is not a size such as 500M or 2G")
     if (count := _scaled(match[1], _BYTES[match[2]])) < MIN_SIZE:
         raise ArgumentTypeError(f"`{text}` is below the least size, 1M")
     return min(count, _LARGEST)
+
+
+def size_or_duration(text: str) -> Kept:
+    """`5M` is a size and `5m` a time, as in every other flag."""
+    unit = re.sub(r"[\d. ]", "", text)
+    if unit != "M" and unit.lower() in _NANOSECONDS:
+        return Kept(time=interval(text))
+    if not re.fullmatch(_SIZE, text.strip().lower()):
+        raise ArgumentTypeError(f"`{text}` is neither a size such as 64M nor a time such as 10min")
+    return Kept(size=size(text))
 
 
 def ranks(text: str) -> tuple[range, ...]:

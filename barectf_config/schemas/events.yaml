@@ -110,6 +110,16 @@ definitions:
         underlying: {description: The runtime makes such calls on the program's behalf., type: boolean}
         result_is_errno: {description: A call that fails gives minus an errno., type: boolean}
         thread_id_in_file_name: {type: boolean}
+        ages: {description: "A ring lets its old files go; by default, if it has spans.", type: boolean}
+        compact:
+          description: >
+            With this key, or with calls, it has a form of its own in the compact layout: short headers, a
+            `thread_id` of its context in the packet, and each `kernel_name` as a label.
+          type: object
+          additionalProperties: false
+          properties:
+            narrows: {description: The types that fields have there., $ref: "#/definitions/fields"}
+            leaves_out: {description: Functions that are not recorded there., type: array, items: {type: string}}
         context: {$ref: "#/definitions/fields"}
         events:
           type: object

@@ -12,9 +12,11 @@ NO_RANK = -1
 class TraceSettings(ctypes.Structure):
     _fields_ = (
         *((name, c_char_p) for name in ("directory", "name", "job", "env", "hostname")),
-        *((name, c_uint64) for name in ("max_size", "clock_frequency", "clock_offset_ns", "start_time")),
+        *((name, c_uint64) for name in ("max_size", "keep_size", "keep_time")),
+        *((name, c_uint64) for name in ("clock_frequency", "clock_offset_ns", "start_time")),
         ("rank", c_int32),
         ("has_launcher", c_bool),
+        ("is_compact", c_bool),
     )
 
 
@@ -44,8 +46,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ctf_trace_create": (c_void_p, ctypes.POINTER(TraceSettings), ctypes.POINTER(c_int)),
     "ctf_trace_free": (None, c_void_p),
     "ctf_trace_path": (c_char_p, c_void_p),
-    "ctf_trace_notice": (c_char_p, c_void_p, c_uint32),
+    "ctf_trace_notice": (c_char_p, c_void_p, c_uint32, ctypes.POINTER(c_bool)),
     "ctf_trace_written": (c_uint64, c_void_p, c_int),
+    "ctf_ring_aged_events": (c_uint64, c_void_p),
     "ctf_trace_deaths": (c_uint64, c_void_p),
     "ctf_describe_loss": (c_bool, c_void_p, c_uint32, ctypes.POINTER(LostEvents)),
     "ctf_trace_attached": (c_uint64, c_void_p),
@@ -55,7 +58,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ctf_folder_exists": (c_bool, c_void_p),
     "ctf_losses_publish": (None, c_void_p, c_bool),
     "ctf_run_begin": (c_void_p, c_void_p),
-    "ctf_run_note": (None, c_void_p, c_char_p),
+    "ctf_run_note": (None, c_void_p, c_char_p, c_bool),
     "ctf_run_keep_watch": (None, c_void_p),
     "ctf_run_settle": (c_uint32, c_void_p, c_int32),
     "ctf_run_end": (None, c_void_p),

@@ -16,8 +16,8 @@ class RunAccount:
         if not self._run:
             raise MemoryError
 
-    def note(self, warning: str) -> None:
-        self._core.ctf_run_note(self._run, os.fsencode(warning))
+    def note(self, warning: str, lacks_events: bool) -> None:
+        self._core.ctf_run_note(self._run, os.fsencode(warning), lacks_events)
 
     def keep_watch(self) -> None:
         """Say that we live, and which processes have died."""

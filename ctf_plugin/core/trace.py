@@ -115,8 +115,17 @@ class SharedTrace:
             lost[loss.reason] += loss.events
         return dict(lost)
 
-    def notices(self) -> list[str]:
-        return _names(lambda index: self.core.ctf_trace_notice(self.handle, index))
+    def notices(self) -> Iterator[tuple[str, bool]]:
+        """Each with whether it means that events are missing."""
+        lacks_events = ctypes.c_bool()
+        for index in itertools.count():
+            if not (text := self.core.ctf_trace_notice(self.handle, index, lacks_events)):
+                return
+            yield os.fsdecode(text), lacks_events.value
+
+    def aged_out(self) -> int:
+        """How many events a ring has let go."""
+        return int(self.core.ctf_ring_aged_events(self.handle))
 
     def publish_losses(self) -> None:
         self.core.ctf_losses_publish(self.handle, False)

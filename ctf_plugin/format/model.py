@@ -37,6 +37,7 @@ class Scalar:
 
 ADDRESS = Scalar(ScalarKind.ADDRESS)
 STRING = Scalar(ScalarKind.STRING)
+NO_NAME = Scalar(ScalarKind.UNSIGNED, 1, (("-", 0),))  # A label, until the metadata has more.
 PLAIN_SCALARS = {
     scalar.name: scalar
     for scalar in (
@@ -59,7 +60,6 @@ class Field:
 class EventType:
     name: str
     payload: tuple[Field, ...]
-    context: tuple[Field, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -80,6 +80,10 @@ class Stream:
     underlying: bool
     result_is_errno: bool
     thread_id_in_file_name: bool
+    ages: bool
+    has_compact_form: bool
+    compact_types: tuple[Field, ...]
+    compact_leaves_out: tuple[str, ...]
 
 
 @dataclass(frozen=True)

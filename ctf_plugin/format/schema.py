@@ -40,6 +40,10 @@ def _stream(name: str, entry: dict[str, Any], title: str, types: dict[str, Scala
         underlying=entry.get("underlying", False),
         result_is_errno=entry.get("result_is_errno", False),
         thread_id_in_file_name=entry.get("thread_id_in_file_name", False),
+        ages=entry.get("ages", "spans" in entry),
+        has_compact_form="compact" in entry or "calls" in entry,
+        compact_types=fields(entry.get("compact", {}).get("narrows", {})),
+        compact_leaves_out=tuple(entry.get("compact", {}).get("leaves_out", ())),
     )
 
 

@@ -1,61 +1,56 @@
-"""Has barectf generate the C that serialises events."""
+"""Has barectf generate the C that serialises an event's fields."""
 
 import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from ctf_plugin.format.model import Field, Scalar, ScalarKind, Stream
+from ctf_plugin.format.model import Field, ScalarKind
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")  # It imports pkg_resources.
     import barectf
 
-
-def _field_type(scalar: Scalar) -> Any:
-    if scalar.kind is ScalarKind.STRING:
-        return barectf.StringFieldType()
-    # Only the bits matter here. barectf would pass a byte-aligned real through an integer, and round it.
-    return barectf.UnsignedIntegerFieldType(scalar.size * 8)
-
-
-def _structure(fields: Iterable[Field]) -> Any:
-    members = {field.name: barectf.StructureFieldTypeMember(_field_type(field.type)) for field in fields}
-    return barectf.StructureFieldType(8, members) if members else None
-
-
-def configuration(streams: Iterable[Stream]) -> Any:
-    clock = barectf.ClockType("rocm")
-    header = barectf.DataStreamTypeEventRecordFeatures(
-        barectf.UnsignedIntegerFieldType(16), barectf.UnsignedIntegerFieldType(64)
-    )
-    stream_types = {
-        barectf.DataStreamType(
-            stream.name,
-            {
-                barectf.EventRecordType(
-                    event.name, None, _structure(event.context), _structure(event.payload)
-                )
-                for event in stream.events
-            },
-            clock,
-            barectf.DataStreamTypeFeatures(event_record_features=header),
-            event_record_common_context_field_type=_structure(stream.context),
-        )
-        for stream in streams
-    }
-    code = barectf.ConfigurationCodeGenerationOptions(
-        clock_type_c_types=barectf.ClockTypeCTypes({clock: "uint64_t"})
-    )
-    trace = barectf.Trace(barectf.TraceType(barectf.ByteOrder.LITTLE_ENDIAN, stream_types))
-    return barectf.Configuration(trace, barectf.ConfigurationOptions(code))
-
-
-def serializers(streams: Iterable[Stream]) -> str:
-    """barectf's header and source as one text whose functions are static, so that they inline away."""
-    generator = barectf.CodeGenerator(configuration(streams))
-    files = [*reversed(generator.generate_c_headers()), *generator.generate_c_sources()]
-    code = re.sub(r'^#include "barectf.*$', "", "\n".join(file.contents for file in files), flags=re.M)
-    code = re.sub(r"^(?=[a-z][\w ]* \*?barectf_\w+\()", "static inline ", code, flags=re.M)
+_ADAPTATIONS = {
+    r'^#include "barectf.*$': "",
+    r"^(?=[a-z][\w ]* \*?barectf_\w+\()": "static inline ",
     # The flags are volatile for the sake of interrupt handlers. Our contexts live on the stack.
-    return code.replace("volatile ", "")
+    r"volatile ": "",
+    # An event gets its id when a trace declares it, and barectf has no header of two sizes.
+    r"^\t_serialize_er_header_\w+\(ctx, \d+\);$": "",
+    # A string is a `struct ctf_measured`.
+    r"\bstrlen\(": "ctf_measured_length(",
+    r"memcpy(\(&ctx->buf\[_BITS_TO_BYTES\(ctx->at\)\], src), sz\)": r"ctf_copy_measured\1)",
+}
+
+
+def signature(fields: Iterable[Field]) -> str:
+    """Only the bits matter, so events with fields of the same sizes share a serialiser."""
+    return "".join("s" if field.type.kind is ScalarKind.STRING else str(field.type.size) for field in fields)
+
+
+def _event_type(sizes: str) -> Any:
+    # barectf would pass a byte-aligned real through an integer, and round it.
+    members = {
+        f"field{index}": barectf.StructureFieldTypeMember(
+            barectf.StringFieldType() if size == "s" else barectf.UnsignedIntegerFieldType(int(size) * 8)
+        )
+        for index, size in enumerate(sizes)
+    }
+    return barectf.EventRecordType(f"of_{sizes}", None, None, barectf.StructureFieldType(8, members))
+
+
+def serializers(layouts: Iterable[Iterable[Field]]) -> str:
+    """barectf's header and source as one text whose functions are static, so that they inline away."""
+    events = {_event_type(sizes) for sizes in {*map(signature, layouts), "s"} if sizes}
+    trace_type = barectf.TraceType(
+        barectf.ByteOrder.LITTLE_ENDIAN, {barectf.DataStreamType("fields", events)}
+    )
+    generator = barectf.CodeGenerator(barectf.Configuration(barectf.Trace(trace_type)))
+    files = [*reversed(generator.generate_c_headers()), *generator.generate_c_sources()]
+    code = "\n".join(file.contents for file in files)
+    for pattern, replacement in _ADAPTATIONS.items():
+        code, count = re.subn(pattern, replacement, code, flags=re.M)
+        if not count:
+            raise RuntimeError(f"barectf {barectf.__version__} generates nothing like {pattern}")
+    return code

@@ -54,6 +54,5 @@ def structure(fields: Iterable[Field]) -> str:
 
 
 def layout(event: EventType) -> str:
-    """What an event's declaration holds after its name and id."""
-    parts = {"context": event.context, "fields": event.payload}
-    return " ".join(f"{part} := {structure(fields)};" for part, fields in parts.items() if fields)
+    """What an event's declaration holds after its name, id and context."""
+    return f"fields := {structure(event.payload)};" if event.payload else ""

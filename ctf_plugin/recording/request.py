@@ -33,6 +33,8 @@ class Request:
     flush_interval: int | None = None
     basenames: bool = False
     max_size: int = 0
+    compact: bool = False
+    keep: quantities.Kept = field(default_factory=quantities.Kept)
     ranks: tuple[range, ...] = ()
     null_gpu: bool = False
     stats: bool = False
@@ -151,6 +153,13 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="how often GPU records are written (default: 50ms)",
     )
+    less.add_argument("--compact", action="store_true", help="write a sixth of the bytes, in format 2")
+    less.add_argument(
+        "--keep",
+        type=quantities.size_or_duration,
+        metavar="SIZE|TIME",
+        help="keep only the newest events, such as 64M or 10min of them; implies --compact",
+    )
     less.add_argument(
         "--max-size", type=quantities.size, default=0, metavar="SIZE", help="stop writing at this size"
     )
@@ -158,6 +167,15 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         "--ranks", "--rank", type=quantities.ranks, default=(), metavar="0,4-7", help="trace only these ranks"
     )
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="PROGRAM [ARG...]")
+
+
+def _kept(args: argparse.Namespace) -> quantities.Kept:
+    """With a time, --max-size is the most that the ring may take."""
+    if args.keep and args.keep.size and args.max_size:
+        raise UserError("--keep SIZE already limits the size; leave out --max-size")
+    return (
+        quantities.Kept(args.keep.size or args.max_size, args.keep.time) if args.keep else quantities.Kept()
+    )
 
 
 def request_from(args: argparse.Namespace) -> Request:
@@ -182,7 +200,9 @@ def request_from(args: argparse.Namespace) -> Request:
         period=args.trace_period,
         flush_interval=args.flush_rate,
         basenames=args.basenames == "on",
-        max_size=args.max_size,
+        max_size=0 if args.keep else args.max_size,
+        compact=args.compact or bool(args.keep),
+        keep=_kept(args),
         ranks=args.ranks,
         null_gpu=args.null_gpu,
         stats=args.stats,

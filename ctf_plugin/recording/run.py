@@ -39,11 +39,11 @@ def _sparing_the_program(consequence: str) -> Iterator[None]:
 def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank: int) -> int:
     said: set[str] = set()
 
-    def warn(warnings: Iterable[str]) -> None:
-        for warning in warnings:
+    def warn(warnings: Iterable[tuple[str, bool]]) -> None:
+        for warning, lacks_events in warnings:
             if warning not in said:
                 said.add(warning)
-                account.note(warning)
+                account.note(warning, lacks_events)
                 say(warning)
 
     def keep_watch() -> None:
@@ -57,7 +57,7 @@ def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank
         if cluster.is_spare_rank(rank, request.ranks) and not trace.attached():
             return status
         with _sparing_the_program("no summary"):
-            warn(absences(trace, request, environment))
+            warn((absence, True) for absence in absences(trace, request, environment))
             say(closing_line(trace, "NULLGPU_TOPOLOGY" in environment, still_recording))
     # Short of memory, a library of the report's may end the process that it is in.
     if request.stats and trace.exists() and (failure := why_it_failed("report", "--", str(trace.path))):
@@ -76,14 +76,18 @@ def _run_untraced(request: Request, rank: int, is_last: bool) -> int:
 
 def _run_traced(request: Request, environment: dict[str, str], core: Path, directory: Path, rank: int) -> int:
     simulated = "NULLGPU_TOPOLOGY" in environment
+    job = cluster.job_identity(rank, simulated)
     trace = SharedTrace(
         core,
         directory,
         {"source": "record", "simulated": simulated, **ACCOUNT_ENV},
         shared=True,
-        job=cluster.job_identity(rank, simulated),
+        job=job and f"{job} {request.compact} {request.keep}",  # A folder has one layout.
         rank=rank,
         max_size=request.max_size,
+        is_compact=request.compact,
+        keep_size=request.keep.size,
+        keep_time=request.keep.time,
     )
     # By path, so that it reaches even a process whose parent closed every descriptor.
     environment["CTF_PLUGIN_RUN"] = f"/proc/{os.readlink('/proc/self')}/fd/{trace.shared_fd}"

@@ -47,6 +47,7 @@ def closing_line(trace: SharedTrace, simulated: bool, still_recording: int) -> s
     is_uncounted = still_recording or (trace.deaths() and "roctracer" in backends)
     parts = [
         f"{trace.path}: {sum(events.values())} events" + (f" ({by_stream})" if events else ""),
+        *([f"{trace.aged_out()} older ones aged out"] if trace.aged_out() else []),
         _losses(trace) if lost else "losses unknown" if is_uncounted else "none lost",
         *([f"{counted(still_recording, 'process', 'processes')} still recording"] if still_recording else []),
         *([f"{' and '.join(backends)} back end"] if backends else []),

@@ -89,7 +89,7 @@ class TraceWriter:
             self._core.ctf_offline_free(probe)
         self._trace.publish_losses()
         self.lost = self._trace.lost()
-        for notice in self._trace.notices():
+        for notice, _ in self._trace.notices():
             say(notice)
         self._trace.close()
 

@@ -27,11 +27,12 @@ def test_a_released_trace_opens_whole(version):
     assert (launches["plain(float*)"], launches["in_graph(float*)"]) == (2, 6)
 
 
-def test_todays_traces_have_every_released_event_and_field(record, rocm):
-    flags = "--sys-trace", "--kfd-trace"
+@pytest.mark.parametrize(("version", "layout"), [(1, []), (2, ["--compact"])])
+def test_todays_traces_have_every_released_event_and_field(record, rocm, version, layout):
+    flags = "--sys-trace", "--kfd-trace", *layout
     today = {
         e.name: set(e.fields)
         for e in record(*flags, program=[rocm.compile("every_kind_of_work"), 1]).events()
     }
-    released = {e.name: set(e.fields) for e in read_events(HERE)}
+    released = {e.name: set(e.fields) for e in read_events(HERE / f"version_{version}")}
     assert {name: fields & today.get(name, set()) for name, fields in released.items()} == released

@@ -58,6 +58,9 @@ void launch(int count, hipStream_t stream) {
     CHECK(hipGetLastError());
 }
 
+// On the stand-in driver, with a time for each workgroup.
+void launch_for_ever() { demo::scale<<<dim3(1 << 20, 1 << 10), 1>>>(on_gpu()); }
+
 void launch_wrongly() {
     demo::scale<<<1, 1 << 20>>>(on_gpu());
     CHECK(hipGetLastError() == hipSuccess);

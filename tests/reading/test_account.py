@@ -159,7 +159,7 @@ def test_totals_are_not_known_to_be_low_where_another_domain_may_have_the_work(t
 
 def test_a_warning_stays_with_the_trace_and_cannot_drive_a_terminal(tmp_path):
     with a_run(tmp_path) as run:
-        run.says("notice", 1, text="HIP never attached\x1b[2J")
+        run.says("notice", 1, text="HIP never attached\x1b[2J", lacks_events=1)
         run.end(2)
     account = account_of(tmp_path)
     assert sentences(account) == ["WARNED while recording: HIP never attached\\x1b[2J"]

@@ -62,7 +62,7 @@ def test_a_running_trace_is_readable_so_far_and_its_streams_are_not_replaced(cap
 
 def test_a_domain_that_never_attached_is_told_later(capsys, tmp_path):
     with a_run(tmp_path) as run:
-        run.says("notice", 1, text="HIP never attached: the program never started HIP")
+        run.says("notice", 1, text="HIP never attached: the program never started HIP", lacks_events=1)
         run.end(2)
     status, out = checked(capsys, tmp_path)
     assert (status, "Whole" in out) == (0, False)

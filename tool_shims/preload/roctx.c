@@ -10,7 +10,14 @@ static CTF_THREAD_LOCAL struct {
     size_t depth;
     uint8_t fates[MAX_DEPTH];
 } pushed;
-CTF_MAP(started, enum fate);
+
+/* A started range may stop on any thread. */
+struct range {
+    uint64_t id;
+    enum fate begin;
+    struct ctf_tally *pin;
+};
+CTF_MAP(started, struct range);
 
 CTF_AFTER_FORK(forget_ranges) { memset(pushed.fates, SKIPPED, sizeof pushed.fates); }
 
@@ -48,33 +55,30 @@ static uint64_t pop(void) {
     return pushed.depth = depth;
 }
 
-struct range {
-    uint64_t id;
-    enum fate begin;
-};
-
 static void remember(void *data) {
     const struct range *range = data;
-    if (!started_put(range->id, range->begin)) ctf_lose(CTF_ROCTX, CTF_LOSS_REASON_NO_MEMORY, 1);
+    if (!started_put(range->id, *range)) ctf_lose(CTF_ROCTX, CTF_LOSS_REASON_NO_MEMORY, 1);
 }
 
 static void recall(void *data) {
     struct range *range = data;
-    started_take(range->id, &range->begin);
+    started_take(range->id, range);
 }
 
 static uint64_t start(roctx_call *next, uint64_t message) {
     static _Atomic uint64_t ranges;
     struct range range = {.id = next ? next(message) : ++ranges};
     range.begin = write_begin(CTF_START, range.id, message);
+    if (range.begin == WRITTEN) range.pin = ctf_pin(&ctf_thread()->streams[CTF_ROCTX]);
     if (range.begin != SKIPPED) ctf_aside(remember, &range);
     return range.id;
 }
 
 static void stop(uint64_t id) {
-    struct range range = {id, SKIPPED};
+    struct range range = {.id = id, .begin = SKIPPED};
     ctf_aside(recall, &range);
     write_end(CTF_STOP, id, range.begin);
+    ctf_unpin(range.pin);
 }
 
 uint64_t roctx_serve(enum roctx_function function, roctx_call *next, uint64_t argument) {

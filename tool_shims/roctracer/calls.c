@@ -22,7 +22,7 @@ static void attach(const struct ctf_api *api, struct ctf_probe *probes, uint32_t
     for (struct ctf_probe *probe = probes; probe < probes + MAX_IDS; probe++)
         if (!headers_match && probe->function && !probe->function->is_portable) probe->function = NULL;
     if (!headers_match)
-        ctf_notify("the headers for %s are of another release than the program's, so some calls have no arguments; "
+        ctf_remark("the headers for %s are of another release than the program's, so some calls have no arguments; "
                    "set ROCM_PATH to the program's ROCm",
                    ctf_stream_names[api->stream_type].stream);
     ctf_enable_probes(api, probes, MAX_IDS);

@@ -15,13 +15,14 @@ static const uint64_t PATIENCE = 2 * CTF_SECOND;
 static struct {
     _Atomic pid_t pid;
     pthread_mutex_t lock;
-    struct ctf_stream stream;
+    struct ctf_stream stream, pauses; /* The second is for a ring, in which they must age. */
     struct ctf_member *member;
     bool is_paused;
 } account;
 
 CTF_AFTER_FORK(forget_account) {
     ctf_stream_disown(&account.stream, false);
+    ctf_stream_disown(&account.pauses, false);
     memset(&account, 0, sizeof account);
 }
 
@@ -54,8 +55,9 @@ static void write_window(const void *unused) {
     (void)unused;
     if (account.is_paused == !ctf_recording()) return;
     account.is_paused = !account.is_paused;
-    if (account.is_paused) ctf_write_recording_paused(&account.stream.writer, ctf_system_time(), NULL);
-    else ctf_write_recording_resumed(&account.stream.writer, ctf_system_time(), NULL);
+    struct ctf_writer *writer = account.pauses.rotates ? &account.pauses.writer : &account.stream.writer;
+    if (account.is_paused) ctf_write_recording_paused(writer, ctf_system_time(), NULL);
+    else ctf_write_recording_resumed(writer, ctf_system_time(), NULL);
 }
 
 void ctf_account_window(void) { add_entry(write_window, NULL); }
@@ -68,10 +70,12 @@ static void write_begin(const void *unused) {
 
 void ctf_account_open(const struct ctf_origin *origin, struct ctf_member *member) {
     ctf_stream_init(&account.stream, origin, CTF_LIFECYCLE);
+    ctf_stream_init(&account.pauses, origin, CTF_LIFECYCLE);
+    account.pauses.rotates = ctf_is_ring(origin->trace);
     account.member = member;
     write_begin(NULL);
     account.pid = getpid();
-    ctf_on_new_file = note_file;
+    if (!ctf_is_ring(origin->trace)) ctf_on_new_file = note_file;
 }
 
 void ctf_account_exec_failed(void) { add_entry(write_begin, NULL); }

@@ -13,6 +13,7 @@
 #include "core/session/records.h"
 #include "core/session/window.h"
 #include "core/store/losses.h"
+#include "core/store/ring.h"
 #include "core/store/sink.h"
 
 /* GPU records lag behind a synchronisation. An exit waits while they keep coming, within limits. */
@@ -99,6 +100,7 @@ static uint64_t do_what_is_due(uint64_t *next_flush) {
     }
     uint64_t now = ctf_system_time();
     ctf_account_beat();
+    ctf_ring_tidy(ctf_origin()->trace);
     if (now >= *next_flush) {
         if (!house.is_exiting) run_hooks(house.collectors);
         flush(false, false);
@@ -128,12 +130,18 @@ static void *keep_house(void *unused) {
     return NULL;
 }
 
+static void wake_for_the_ring(const char *new_file) {
+    (void)new_file;
+    if (house.running_in) sem_post(&house.wake);
+}
+
 static void start(void *unused) {
     (void)unused;
     struct ctf_trace *trace = ctf_origin()->trace;
     if (atomic_exchange(&ctf_housekeeping_is_started, true)) return;
     sem_init(&house.wake, 0, 0);
     house.running_in = getpid();
+    if (ctf_is_ring(trace)) ctf_on_new_file = wake_for_the_ring;
     if (ctf_start_thread(keep_house, "ctf-plugin")) return;
     house.running_in = 0;
     ctf_trace_notify(trace, "cannot start a thread (%s): pausing is off, and the last kernels may be missing",

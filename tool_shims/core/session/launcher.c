@@ -9,6 +9,7 @@
 #include "core/store/lifecycle.h"
 #include "core/store/losses.h"
 #include "core/store/members.h"
+#include "core/store/ring.h"
 #include "core/store/sink.h"
 
 /* Workers that were signalled together with the program may take a moment longer to die. */
@@ -19,6 +20,7 @@ struct ctf_run {
     int folder;
     bool has_ended, has_named_losses;
     int32_t status;
+    uint32_t living;
 };
 
 struct ctf_run *ctf_run_begin(struct ctf_trace *trace) {
@@ -31,8 +33,8 @@ struct ctf_run *ctf_run_begin(struct ctf_trace *trace) {
     return run;
 }
 
-void ctf_run_note(struct ctf_run *run, const char *text) {
-    ctf_write_notice(&run->lifecycle.writer, ctf_system_time(), &(struct ctf_notice){text});
+void ctf_run_note(struct ctf_run *run, const char *text, bool lacks_events) {
+    ctf_write_notice(&run->lifecycle.writer, ctf_system_time(), &(struct ctf_notice){text, lacks_events});
 }
 
 /* A writer that reads the path while it changes fails once, and counts that. */
@@ -85,6 +87,7 @@ void ctf_run_keep_watch(struct ctf_run *run) {
     follow_moved_folder(run);
     ctf_settle_the_gone(trace, on_vanished, run);
     publish_losses(run);
+    ctf_ring_tidy(trace);
     ctf_lifecycle_beat(&run->lifecycle);
     ctf_save_buffered_windows();
 }
@@ -97,10 +100,10 @@ uint32_t ctf_run_settle(struct ctf_run *run, int32_t status) {
     follow_moved_folder(run);
     uint64_t deadline = ctf_system_time() + WAIT_FOR_WORKERS;
     while (ctf_settle_the_gone(trace, on_vanished, run) && ctf_system_time() < deadline) ctf_sleep(CTF_MILLISECOND);
-    uint32_t living = ctf_settle_the_gone(trace, on_vanished, run);
+    run->living = ctf_settle_the_gone(trace, on_vanished, run);
     ctf_verify_files(trace);
     publish_losses(run);
-    return living;
+    return run->living;
 }
 
 /* Frees the run. One that was never settled is left without an end. */
@@ -109,7 +112,8 @@ void ctf_run_end(struct ctf_run *run) {
     struct ctf_writer *writer = &run->lifecycle.writer;
     for (enum ctf_stream_type type = 0; type < CTF_STREAM_TYPES && run->has_ended; type++) {
         struct ctf_events_written written = {ctf_stream_names[type].stream, ctf_trace_written(trace, type)};
-        if (written.count && ctf_stream_names[type].is_domain)
+        /* In a ring, processes that outlive us go on letting files go. */
+        if (written.count && ctf_stream_names[type].is_domain && !(ctf_is_ring(trace) && run->living))
             ctf_write_events_written(writer, ctf_system_time(), &written);
     }
     if (run->has_ended) ctf_write_run_end(writer, ctf_system_time(), &(struct ctf_run_end){run->status});

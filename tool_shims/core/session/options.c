@@ -56,6 +56,9 @@ __attribute__((constructor)) static void read_options(void) {
     if (variable_is("CTF_PLUGIN_ARGS", "none")) options->arguments = CTF_ARGUMENTS_NONE;
     options->starts_paused = variable_is("CTF_PLUGIN_PAUSED", "1");
     options->basenames = variable_is("CTF_PLUGIN_BASENAMES", "1");
+    options->is_compact = variable_is("CTF_PLUGIN_COMPACT", "1");
+    options->keep_size = ctf_number_variable("CTF_PLUGIN_KEEP_BYTES", 0);
+    options->keep_time = ctf_number_variable("CTF_PLUGIN_KEEP_NS", 0);
     options->simulated = getenv("NULLGPU_TOPOLOGY") != NULL;
     options->flush_interval = ctf_number_variable("CTF_PLUGIN_FLUSH_NS", options->flush_interval);
     options->period.delay = ctf_number_variable("CTF_PLUGIN_DELAY_NS", 0);
@@ -81,6 +84,7 @@ bool ctf_wants_domain(enum ctf_stream_type type, enum ctf_backend backend) {
 
 bool ctf_wants_function(enum ctf_stream_type type, const char *name) {
     const char *include = ctf_options.include[type];
+    if (ctf_options.is_compact && !include && any_is_in(ctf_stream_names[type].compact_leaves_out, name)) return false;
     return (!include || any_is_in(include, name)) && !any_is_in(ctf_or_empty(ctf_options.exclude[type]), name);
 }
 

@@ -9,8 +9,8 @@ struct ctf_options {
     const char *domains[CTF_BACKENDS];
     const char *include[CTF_STREAM_TYPES], *exclude[CTF_STREAM_TYPES];
     enum ctf_arguments arguments;
-    bool starts_paused, basenames, simulated;
-    uint64_t flush_interval;
+    bool starts_paused, basenames, simulated, is_compact;
+    uint64_t flush_interval, keep_size, keep_time;
     struct {
         uint64_t delay, length, rate;
     } period;

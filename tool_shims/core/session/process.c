@@ -12,6 +12,7 @@
 #include "core/base/fork.h"
 #include "core/session/account.h"
 #include "core/session/housekeeping.h"
+#include "core/session/thread.h"
 #include "core/session/window.h"
 #include "core/store/files.h"
 #include "core/store/lifecycle.h"
@@ -50,8 +51,13 @@ static struct ctf_trace *create_own_trace(void) {
     char text[CTF_NOTICE_SIZE];
     (void)snprintf(text, sizeof text, "\tsource = \"record\";\n\tsimulated = %d;\n" CTF_LIFECYCLE_ENV,
                    ctf_options.simulated);
-    struct ctf_trace_settings settings = {
-        .directory = directory, .name = "CTF_trace", .env = text, .rank = ctf_rank_from_environment()};
+    struct ctf_trace_settings settings = {.directory = directory,
+                                          .name = "CTF_trace",
+                                          .env = text,
+                                          .rank = ctf_rank_from_environment(),
+                                          .is_compact = ctf_options.is_compact,
+                                          .keep_size = ctf_options.keep_size,
+                                          .keep_time = ctf_options.keep_time};
     struct ctf_trace *own = ctf_trace_create(&settings, NULL);
     if (!own) {
         (void)snprintf(text, sizeof text, "cannot write a trace in %s: %s", directory, strerror(errno));
@@ -127,7 +133,8 @@ void ctf_enable_probes(const struct ctf_api *api, struct ctf_probe *probes, size
     size_t enabled = 0;
     for (struct ctf_probe *probe = probes; probe < probes + count; probe++) {
         if (!probe->name || !ctf_wants_function(api->stream_type, probe->name)) continue;
-        ctf_choose_events(probe, ctf_options.arguments);
+        ctf_choose_events(probe, ctf_options.arguments, trace->is_compact);
+        probe->has_stack = ctf_stacks && ctf_stacks->is_wanted(api->stream_type, probe->name);
         enabled++;
     }
     if (enabled) ctf_tables_add_functions(ctf_origin(), api, probes, count);
@@ -140,6 +147,7 @@ void ctf_lose(enum ctf_stream_type type, enum ctf_loss_reason reason, uint64_t e
 
 struct notice {
     const char *format;
+    bool lacks_events;
     va_list values;
 };
 
@@ -148,10 +156,17 @@ static void notify(void *data) {
     char text[CTF_NOTICE_SIZE];
     (void)vsnprintf(text, sizeof text, notice->format, notice->values);
     pthread_once(&opening, open_trace);
-    if (trace) ctf_trace_notify(trace, "%s", text);
+    if (trace) ctf_trace_tell(trace, text, notice->lacks_events);
 }
 
 void ctf_notify(const char *format, ...) {
+    struct notice notice = {.format = format, .lacks_events = true};
+    va_start(notice.values, format);
+    ctf_aside(notify, &notice);
+    va_end(notice.values);
+}
+
+void ctf_remark(const char *format, ...) {
     struct notice notice = {.format = format};
     va_start(notice.values, format);
     ctf_aside(notify, &notice);

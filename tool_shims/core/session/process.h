@@ -21,5 +21,6 @@ void ctf_enable_probes(const struct ctf_api *api, struct ctf_probe *probes, size
 
 void ctf_lose(enum ctf_stream_type type, enum ctf_loss_reason reason, uint64_t events);
 
-/* Tells the user, once per run. This alone may be called before any attach. */
+/* Each tells the user, once per run, and may be called before any attach. After a remark no event is missing. */
 __attribute__((format(printf, 1, 2))) void ctf_notify(const char *format, ...);
+__attribute__((format(printf, 1, 2))) void ctf_remark(const char *format, ...);

@@ -13,6 +13,7 @@ enum { IDS_PER_BLOCK = 4096, MAX_UNDERSTUDIES = 8 };
 enum { LEAST_SIGNAL_FRAME = 768 };
 
 CTF_THREAD_LOCAL struct ctf_thread *ctf_current_thread;
+const struct ctf_stack_source *ctf_stacks;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct ctf_thread *_Atomic all_threads, *idle_threads;
@@ -43,9 +44,13 @@ static struct ctf_thread *new_thread(void) {
     return thread;
 }
 
-/* Its writer will never finish the event. The stream is valid without it, but the clock may be half set. */
+/* Its writer will never finish the event. The stream is valid without it, but its times may be half set. */
 static void take_over(struct ctf_thread *thread) {
     thread->clock = (struct ctf_clock){.last = thread->clock.last};
+    for (int type = 0; type < CTF_STREAM_TYPES; type++) {
+        thread->streams[type].is_writing_an_end = false;
+        for (struct ctf_stream *file = &thread->streams[type]; file; file = file->earlier) file->writer.last_time = 0;
+    }
     thread->writing_frame = 0;
 }
 
@@ -64,6 +69,7 @@ static void adopt(void *unused) {
     for (struct ctf_thread *each = thread; each; each = each->understudy) {
         each->id = (uint32_t)gettid();
         if (each->writing_frame) take_over(each);
+        for (int type = 0; type < CTF_STREAM_TYPES; type++) ctf_abandon_spans(&each->streams[type]);
     }
     thread->hip_correlation_id = 0;
     thread->hip_call = NULL;
@@ -99,6 +105,8 @@ struct ctf_thread *ctf_find_free_writer(struct ctf_thread *thread, enum ctf_stre
 void ctf_take_more_ids(struct ctf_thread *thread) {
     thread->next_id = atomic_fetch_add(&ctf_origin()->trace->next_id, IDS_PER_BLOCK);
     thread->id_limit = thread->next_id + IDS_PER_BLOCK;
+    /* The compact layout keeps 32 bits of an id, and 0 means none. Blocks start at 1. */
+    thread->id_limit -= (uint32_t)thread->id_limit == 1;
 }
 
 void ctf_lose_end(const struct ctf_thread *thread, enum ctf_stream_type type) {

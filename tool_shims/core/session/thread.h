@@ -2,7 +2,7 @@
 #pragma once
 #include "core/base/clock.h"
 #include "core/store/calls.h"
-#include "core/store/stream.h"
+#include "core/store/rotation.h"
 
 /* When its thread ends, this passes with its files to the next new thread. */
 struct ctf_thread {
@@ -18,6 +18,12 @@ struct ctf_thread {
 };
 
 extern CTF_THREAD_LOCAL struct ctf_thread *ctf_current_thread;
+
+/* Whoever records stacks sets this before any probe is enabled. */
+extern const struct ctf_stack_source {
+    bool (*is_wanted)(enum ctf_stream_type type, const char *function);
+    uint32_t (*capture)(struct ctf_thread *thread, const struct ctf_call *call); /* returns the stack's id */
+} *ctf_stacks;
 
 struct ctf_thread *ctf_adopt_thread(void);
 void ctf_take_more_ids(struct ctf_thread *thread);
@@ -49,25 +55,26 @@ static inline void ctf_stop_writing(struct ctf_thread *thread) {
     thread->writing_frame = 0;
 }
 
-static inline bool ctf_write_now(struct ctf_thread *thread, enum ctf_stream_type type,
-                                 const struct ctf_call_event *event, const struct ctf_call *call) {
-    if (!(thread = ctf_start_writing(thread, type))) return false;
-    bool written = event->write(&thread->streams[type].writer, ctf_clock_read(&thread->clock), call);
-    ctf_stop_writing(thread);
-    return written;
-}
-
 /* Counts the end of a span whose begin was lost. It must not be written. */
 void ctf_lose_end(const struct ctf_thread *thread, enum ctf_stream_type type);
 
 /* Call ctf_end_call only if this returns true. */
 static inline bool ctf_begin_call(struct ctf_thread *thread, enum ctf_stream_type type, struct ctf_call *call) {
     call->thread_id = thread->id;
-    if (CTF_LIKELY(ctf_write_now(thread, type, &call->probe->begin, call))) return true;
-    ctf_lose_end(thread, type);
-    return false;
+    if (!CTF_LIKELY(!call->probe->has_stack)) call->stack_id = ctf_stacks->capture(thread, call);
+    struct ctf_thread *writer = ctf_start_writing(thread, type);
+    bool written =
+        writer && call->probe->begin.write(&writer->streams[type].writer, ctf_clock_read(&writer->clock), call);
+    if (CTF_LIKELY(written)) ctf_span_began(&writer->streams[type]);
+    if (writer) ctf_stop_writing(writer);
+    if (!CTF_LIKELY(written)) ctf_lose_end(thread, type);
+    return written;
 }
 
 static inline void ctf_end_call(struct ctf_thread *thread, enum ctf_stream_type type, const struct ctf_call *call) {
-    ctf_write_now(thread, type, &call->probe->end, call);
+    if (!(thread = ctf_start_writing(thread, type))) return;
+    struct ctf_stream *file = ctf_stream_for_end(&thread->streams[type], NULL);
+    call->probe->end.write(&file->writer, ctf_clock_read(&thread->clock), call);
+    ctf_span_ended(&thread->streams[type], file);
+    ctf_stop_writing(thread);
 }

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "core/base/fork.h"
@@ -33,17 +34,19 @@ static bool save(struct buffer *buffer) {
     if (used == buffer->saved_size && time == buffer->saved_time) return true;
     union ctf_page page;
     ctf_empty_page(&page, &stream->origin, stream->type, live->timestamp_begin);
+    size_t header_size = ctf_packet_header_size(stream->origin.trace);
+    page.packet.thread_id = stream->origin.trace->is_compact ? live->thread_id : 0;
     page.packet.packet_size = stream->window_size * 8;
     int fd = ctf_file_open(stream->origin.trace, stream->name, O_WRONLY);
     /* The pages must be one packet before events cover their headers. */
-    bool written = fd >= 0 && (buffer->saved_size > sizeof *live ||
-                               ctf_file_write(fd, &page, sizeof page.packet, stream->window_offset));
+    bool written =
+        fd >= 0 && (buffer->saved_size > header_size || ctf_file_write(fd, &page, header_size, stream->window_offset));
     page.packet.content_size = content_size;
     page.packet.timestamp_end = time;
     written = written &&
               ctf_file_write(fd, (const uint8_t *)live + buffer->saved_size, used - buffer->saved_size,
                              stream->window_offset + buffer->saved_size) &&
-              ctf_file_write(fd, &page, sizeof page.packet, stream->window_offset);
+              ctf_file_write(fd, &page, header_size, stream->window_offset);
     if (written) {
         buffer->saved_size = used;
         buffer->saved_time = time;
@@ -58,10 +61,12 @@ static bool save(struct buffer *buffer) {
 static struct ctf_packet *open_buffer(struct ctf_stream *stream, int fd, const union ctf_page *page) {
     (void)fd;
     struct ctf_trace *trace = stream->origin.trace;
-    ctf_trace_notify(trace,
-                     "the file system of %s refuses shared mappings (%s): events are copied out at the flush "
-                     "rate instead, and a kill loses the newest",
-                     trace->path, strerror(errno));
+    char remark[CTF_NOTICE_SIZE];
+    (void)snprintf(remark, sizeof remark,
+                   "the file system of %.500s refuses shared mappings (%s): events are copied out at the flush rate "
+                   "instead, and a kill loses the newest",
+                   trace->path, strerror(errno));
+    ctf_trace_tell(trace, remark, false);
     size_t size = stream->window_size;
     uint8_t *memory = mmap(NULL, size + CTF_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return NULL;
@@ -70,14 +75,14 @@ static struct ctf_packet *open_buffer(struct ctf_stream *stream, int fd, const u
     trace->has_private_buffers = true;
     stream->tally->unsaved_since = stream->tally->written + 1;
     pthread_mutex_lock(&lock);
-    *buffer = (struct buffer){stream, window, sizeof *window, window->timestamp_end, buffers};
+    *buffer = (struct buffer){stream, window, ctf_packet_header_size(trace), window->timestamp_end, buffers};
     buffers = buffer;
     pthread_mutex_unlock(&lock);
     return window;
 }
 
 static void close_buffer(struct ctf_stream *stream) {
-    struct buffer *buffer = (struct buffer *)((uint8_t *)stream->writer.packet + stream->window_size);
+    struct buffer *buffer = (struct buffer *)((uint8_t *)stream->window + stream->window_size);
     pthread_mutex_lock(&lock);
     if (!save(buffer)) {
         uint64_t saved = stream->tally->unsaved_since - 1;

@@ -16,6 +16,7 @@ struct ctf_call {
     bool failed;    /* then its outputs are not read */
     bool succeeded; /* then they are read with no check of their pointers. Neither is set if the outcome is unknown. */
     int64_t result;
+    uint32_t stack_id;
     const char *kernel_name; /* of hipLaunchKernel */
     const char *args;        /* the arguments, where they are text already */
 };
@@ -30,7 +31,7 @@ struct ctf_function {
     uint32_t id;
     bool is_portable; /* its arguments lie at the same offsets in every major release */
     void (*format)(struct ctf_text *text, const struct ctf_call *call);
-    struct ctf_call_event begin, end, end_without_outputs;
+    struct ctf_call_event begin, compact_begin, end, end_without_outputs;
 };
 
 struct ctf_api {
@@ -48,18 +49,27 @@ struct ctf_probe {
     uint32_t id;
     const struct ctf_function *function; /* null if the headers do not describe it */
     bool has_result;                     /* matters only then */
-    uint16_t event_id;                   /* of its begin; its end has the next */
-    struct ctf_call_event begin, end;    /* `write` is null if it is filtered out */
-    const struct ctf_origin *origin;     /* for counting its calls, if it could not be declared */
+    bool has_stack;                      /* the core sets this, and what follows */
+    bool has_kernel_name, end_has_id;
+    struct ctf_named_event *named;    /* its begin, if that is compact and has a kernel's name */
+    uint16_t event_id;                /* of its begin; its end has the next */
+    struct ctf_call_event begin, end; /* `write` is null if it is filtered out */
+    const struct ctf_origin *origin;  /* for counting its calls, if it could not be declared */
     enum ctf_stream_type stream_type;
 };
 
-extern const struct ctf_call_event ctf_bare_begin, ctf_text_begin, ctf_bare_launch_begin, ctf_text_launch_begin,
-    ctf_bare_end, ctf_result_end;
+extern const struct ctf_call_event ctf_bare_begin, ctf_text_begin, ctf_bare_end, ctf_result_end;
 
 const struct ctf_function *ctf_find_function(const struct ctf_api *api, const char *name);
 bool ctf_has_kernel_name(const struct ctf_probe *probe);
-void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments);
+void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments, bool is_compact);
+
+/* Each writes an event's header and context, and returns where its `size` bytes of fields go, or null. */
+uint8_t *ctf_open_begin(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call, size_t size);
+uint8_t *ctf_open_end(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call, size_t size);
+/* What the declarations of those events hold after their names and ids. A compact `kernel_name` has `name_type`. */
+void ctf_add_begin_layout(struct ctf_text *text, const struct ctf_probe *probe, bool is_compact, const char *name_type);
+void ctf_add_end_layout(struct ctf_text *text, const struct ctf_probe *probe, bool is_compact);
 
 /* The `size` bytes at `offset` behind the pointer at `pointer_offset` in the arguments, or zeros. */
 static inline const void *ctf_output(const struct ctf_call *call, size_t pointer_offset, size_t offset, size_t size) {

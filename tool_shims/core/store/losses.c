@@ -101,15 +101,11 @@ static void fill(struct file *file, struct ctf_trace *trace) {
     if (first < trace->start_time) first = trace->start_time;
     struct ctf_origin origin = {trace, trace->owner, CTF_NO_RANK};
     ctf_empty_page(&file->before, &origin, CTF_LOSSES, first);
-    ctf_empty_page(&file->after, &origin, CTF_LOSSES, first);
-    struct ctf_packet *packet = &file->after.packet;
-    _Atomic uint64_t events = 0;
-    struct ctf_writer writer = {(uint8_t *)(packet + 1), file->after.bytes + CTF_PAGE_SIZE, packet, &events,
-                                ctf_never_grow};
+    struct ctf_writer writer = ctf_page_writer(&file->after, &origin, CTF_LOSSES, first);
     struct ctf_events_lost loss;
     for (uint32_t place = 0; ctf_describe_loss(trace, place, &loss); place++) {
         if (loss.count) ctf_write_events_lost(&writer, now, &loss);
-        packet->events_discarded += loss.count;
+        writer.packet->events_discarded += loss.count;
     }
 }
 

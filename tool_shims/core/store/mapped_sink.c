@@ -14,4 +14,4 @@ static struct ctf_packet *map_window(struct ctf_stream *stream, int fd, const un
     return window;
 }
 
-const struct ctf_sink ctf_mapped_sink = {.open = map_window};
+const struct ctf_sink ctf_mapped_sink = {.open = map_window, .may_split = true};

@@ -8,10 +8,14 @@
 
 #include "core/base/identity.h"
 #include "core/store/losses.h"
-#include "core/store/tallies.h"
+#include "core/store/ring.h"
 
 static bool claim(struct ctf_member *member, enum ctf_member_state from) {
     return atomic_compare_exchange_strong(&member->state, &from, CTF_MEMBER_CLAIMED);
+}
+
+static uint32_t place_of(struct ctf_trace *trace, const struct ctf_member *member) {
+    return (uint32_t)(member - ctf_first_member(trace)) + 1;
 }
 
 static struct ctf_member *claim_place(struct ctf_trace *trace) {
@@ -30,6 +34,7 @@ struct ctf_member *ctf_join(const struct ctf_origin *origin) {
     /* Processes may come and go faster than the launcher looks. */
     if (!member) ctf_settle_the_gone(trace, NULL, NULL);
     if (!member) member = claim_place(trace);
+    ctf_own_member = member ? place_of(trace, member) : 0;
     if (!member) {
         static struct ctf_member unseen;
         ctf_trace_notify(trace, "over %u processes are traced at once: what the others leave unwritten is not counted",
@@ -104,7 +109,9 @@ uint32_t ctf_settle_the_gone(struct ctf_trace *trace, bool (*on_vanished)(const 
         bool is_settled =
             is_gone(trace, member) && (member->has_said_its_end || !on_vanished || on_vanished(member, data));
         if (is_settled) ctf_settle(trace, member);
-        if (is_settled && trace->has_private_buffers) ctf_lose_unsaved(trace, member->pid);
+        if (is_settled && trace->has_private_buffers) ctf_lose_unsaved(trace, place_of(trace, member));
+        if (is_settled && ctf_is_ring(trace))
+            ctf_ring_release(trace, place_of(trace, member), member->last_alive, !member->has_said_its_end);
         member->state = is_settled ? CTF_MEMBER_FREE : CTF_MEMBER_IN_USE;
     }
     return living;

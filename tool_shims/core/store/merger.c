@@ -5,11 +5,12 @@
 #include "core/base/clock.h"
 #include "core/store/losses.h"
 #include "core/store/queue.h"
+#include "core/store/rotation.h"
 
 /* What malloc and the heap add to a record. */
 enum { RECORD_OVERHEAD = 48 };
 /* Lanes past the first few get only stragglers. They are flushed more rarely, so that stragglers share files. */
-enum { PROMPT_LANES = 4, FLUSHES_PER_LATE_FLUSH = 5 };
+enum { PROMPT_LANES = 4, FLUSHES_PER_LATE_FLUSH = 5, IDLE_ARRIVALS = 4096 };
 /* Readers add the clock's offset to a time, and refuse the whole trace if that overflows. */
 static const uint64_t LATEST_LIVE_TIME = UINT64_C(1) << 62;
 
@@ -29,6 +30,7 @@ struct draft {
     uint64_t times[2];
     bool failed;
     enum ctf_work work;
+    uint32_t thread_id;
     _Atomic uint64_t unused_count;
 };
 
@@ -59,18 +61,33 @@ static void lose(struct ctf_merger *merger, enum ctf_loss_reason reason, uint64_
 
 /* ---- out to the streams ---- */
 
-static bool write_event(struct lane *lane, const uint8_t *bytes, size_t size, uint64_t time) {
-    struct ctf_writer *writer = &lane->stream.writer;
-    lane->written_time = time;
-    if (!ctf_reserve(writer, size, time)) return false;
-    memcpy(writer->at, bytes, size);
-    ctf_publish(writer, size, time);
+/* The bytes start with a long header, whatever the stream's is. */
+static bool write_event(struct ctf_stream *stream, const uint8_t *bytes, size_t size, uint64_t time,
+                        uint32_t thread_id) {
+    size -= CTF_LONG_HEADER;
+    uint8_t *place = ctf_open_event(&stream->writer, CTF_LOAD(uint16_t, bytes, 0), size, time, thread_id);
+    if (!place) return false;
+    memcpy(place, bytes + CTF_LONG_HEADER, size);
+    ctf_publish(&stream->writer, place + size, time);
     return true;
 }
 
+static void write_first(struct lane *lane, struct ctf_record *record, uint64_t time) {
+    lane->written_time = time;
+    record->is_lost = !write_event(&lane->stream, record->bytes, record->first_size, time, record->thread_id);
+    record->generation = lane->stream.generation;
+    if (record->second_size && !record->is_lost) ctf_span_began(&lane->stream);
+}
+
 static void write_second(struct ctf_merger *merger, struct lane *lane, const struct ctf_record *record) {
-    if (record->is_lost) lose(merger, lane->stream.failure, 1);
-    else write_event(lane, record->bytes + record->first_size, record->second_size, record->second_time);
+    if (record->is_lost) {
+        lose(merger, lane->stream.failure, 1);
+        return;
+    }
+    lane->written_time = record->second_time;
+    struct ctf_stream *file = ctf_stream_for_end(&lane->stream, &record->generation);
+    write_event(file, record->bytes + record->first_size, record->second_size, record->second_time, record->thread_id);
+    ctf_span_ended(&lane->stream, file);
 }
 
 /* Whether other events may come between a record's two. */
@@ -86,7 +103,7 @@ static void write_next(struct ctf_merger *merger, struct lane *lane) {
     struct ctf_record *record = next.record;
     bool has_second = record->second_size;
     if (!record->is_open) {
-        record->is_lost = !write_event(lane, record->bytes, record->first_size, next.time);
+        write_first(lane, record, next.time);
         record->is_open = true;
         record->order = merger->openings++;
         hold(merger, record->work, -1);
@@ -123,12 +140,19 @@ static void write_until(struct ctf_merger *merger, struct lane *lane, uint64_t t
         write_next(merger, lane);
 }
 
+/* A ring would keep its file for ever. */
+static bool is_idle(const struct ctf_merger *merger, const struct lane *lane) {
+    return !lane->bytes && merger->arrivals - lane->last_arrival > IDLE_ARRIVALS;
+}
+
 void ctf_merger_flush_old(struct ctf_merger *merger) {
     pthread_mutex_lock(&merger->lock);
     bool is_late_flush = ++merger->flushes % FLUSHES_PER_LATE_FLUSH == 0;
     for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++) {
         if (!is_late_flush && (lane->is_for_impossible_times || lane >= merger->lanes + PROMPT_LANES)) continue;
         write_until(merger, lane, lane->is_for_impossible_times ? UINT64_MAX : merger->old_time);
+        if (is_late_flush && lane > merger->lanes && lane->stream.rotates && is_idle(merger, lane))
+            ctf_stream_end_file(&lane->stream);
     }
     merger->old_time = merger->newest_time;
     pthread_mutex_unlock(&merger->lock);
@@ -143,8 +167,9 @@ void ctf_merger_flush_all(struct ctf_merger *merger, bool is_last) {
 
 /* ---- in from the front ends ---- */
 
-static bool grow_draft(struct ctf_writer *writer, size_t size, uint64_t time) {
+static bool grow_draft(struct ctf_writer *writer, size_t size, uint64_t time, uint32_t thread_id) {
     struct draft *draft = (struct draft *)writer;
+    draft->thread_id = thread_id;
     size_t index = draft->events++;
     size_t used = sizeof *draft->buffer + (index ? draft->sizes[0] : 0);
     draft->failed |= index > 1 || size > CTF_MAX_EVENT_SIZE;
@@ -194,12 +219,13 @@ static struct ctf_entry copy_draft(struct ctf_merger *merger) {
     for (size_t i = 0; i < 2; i++) {
         if (CTF_LIKELY(draft->times[i] <= LATEST_LIVE_TIME) || !merger->origin.trace->is_live) continue;
         draft->times[i] = LATEST_LIVE_TIME;
-        if (draft->sizes[i]) memcpy(events[i] + CTF_EVENT_TIME_OFFSET, &LATEST_LIVE_TIME, sizeof LATEST_LIVE_TIME);
+        if (draft->sizes[i]) memcpy(events[i] + CTF_LONG_HEADER_TIME, &LATEST_LIVE_TIME, sizeof LATEST_LIVE_TIME);
     }
     /* A GPU's clock can put an end before its begin. */
     bool first = draft->times[1] < draft->times[0];
     *record = (struct ctf_record){.second_time = draft->times[!first],
                                   .order = merger->arrivals++,
+                                  .thread_id = draft->thread_id,
                                   .work = (uint8_t)draft->work,
                                   .first_size = (uint32_t)draft->sizes[first],
                                   .second_size = (uint32_t)draft->sizes[!first]};
@@ -214,7 +240,7 @@ static struct lane *retire_lane(struct ctf_merger *merger) {
     for (struct lane *lane = merger->lanes; lane < merger->lanes + merger->lane_count; lane++)
         if (lane->last_arrival < idlest->last_arrival) idlest = lane;
     write_until(merger, idlest, UINT64_MAX);
-    ctf_stream_close(&idlest->stream);
+    ctf_stream_end_file(&idlest->stream);
     ctf_queue_free(&idlest->queue);
     *idlest = (struct lane){0};
     return idlest;
@@ -230,6 +256,7 @@ static bool has_impossible_time(struct ctf_merger *merger, struct ctf_entry entr
 
 static bool may_add_file(struct ctf_merger *merger, bool is_impossible) {
     size_t *count = is_impossible ? &merger->impossible_file_count : &merger->file_count;
+    if (ctf_is_ring(merger->origin.trace)) return true;
     /* Records from files can be sorted beforehand. */
     return (*count)++ < (merger->origin.trace->is_live && !is_impossible ? CTF_MERGER_LIVE_FILES : CTF_MERGER_STREAMS);
 }
@@ -280,7 +307,11 @@ uint64_t ctf_merger_arrivals(struct ctf_merger *merger) {
 struct ctf_merger *ctf_merger_new(const struct ctf_origin *origin, enum ctf_stream_type type, size_t capacity) {
     struct ctf_merger *merger = calloc(1, sizeof *merger);
     if (!merger) return NULL;
-    merger->draft.writer = (struct ctf_writer){.events = &merger->draft.unused_count, .grow = grow_draft};
+    merger->draft.writer =
+        (struct ctf_writer){.events = &merger->draft.unused_count,
+                            .is_compact = origin->trace->is_compact && ctf_stream_names[type].has_compact_form,
+                            .grow = grow_draft,
+                            .trace = origin->trace};
     pthread_mutex_init(&merger->lock, NULL);
     merger->origin = *origin;
     merger->type = type;

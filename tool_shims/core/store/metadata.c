@@ -10,17 +10,24 @@
 #include "core/base/clock.h"
 #include "core/base/identity.h"
 #include "core/store/files.h"
+#include "core/store/ring.h"
 
 /* Each set of declarations ends in a comment: this, a hash, its first id and the next free id. */
 static const char SET_MARK[] = "/* declared ";
+enum { MAX_FIXED_EVENTS = 16 };
 
-static bool replace(struct ctf_trace *trace, struct ctf_text *text) {
+bool ctf_metadata_replace(struct ctf_trace *trace, struct ctf_text *text) {
     static const char draft[] = ".metadata";
     ctf_file_remove(trace, draft);
+    /* For a moment there are two. */
+    uint64_t twice = ctf_is_ring(trace) ? text->length : 0;
+    trace->size += twice;
+    ctf_ring_make_room(trace);
     errno = ENOMEM;
     bool replaced = !text->out_of_memory && ctf_file_put(trace, draft, text->chars, text->length) &&
                     ctf_file_rename(trace, draft, "metadata");
     if (!replaced) ctf_file_remove(trace, draft);
+    trace->size -= twice;
     return replaced;
 }
 
@@ -48,18 +55,18 @@ bool ctf_metadata_create(struct ctf_trace *trace, const struct ctf_trace_setting
     gethostname(own_host, sizeof own_host - 1);
     struct ctf_text text;
     ctf_text_init(&text);
-    ctf_text_add(&text, ctf_metadata_head);
+    ctf_text_add(&text, ctf_metadata_parts[trace->is_compact].head);
     ctf_text_string(&text, "\thostname = ", settings->hostname ? settings->hostname : own_host);
-    ctf_text_printf(&text, ";\n%s};\n\n", settings->env);
+    ctf_text_printf(&text, ";\n%s%s};\n\n", settings->env, ctf_is_ring(trace) ? "\tring = 1;\n" : "");
     add_clock(&text, settings);
-    ctf_text_add(&text, ctf_metadata_streams);
-    bool written = replace(trace, &text);
+    ctf_text_add(&text, ctf_metadata_parts[trace->is_compact].streams);
+    bool written = ctf_metadata_replace(trace, &text);
     trace->size += text.length;
     ctf_text_free(&text);
     return written;
 }
 
-static bool read_metadata(const struct ctf_trace *trace, struct ctf_text *text) {
+bool ctf_metadata_read(const struct ctf_trace *trace, struct ctf_text *text) {
     int fd = ctf_file_open(trace, "metadata", O_RDONLY);
     char block[8192];
     ssize_t size = -1;
@@ -68,33 +75,22 @@ static bool read_metadata(const struct ctf_trace *trace, struct ctf_text *text) 
     return size == 0 && !text->out_of_memory;
 }
 
-static void add_event(struct ctf_text *text, enum ctf_stream_type type, uint64_t id, const char *pattern,
-                      const char *function, const struct ctf_call_event *event) {
-    struct ctf_text name;
-    ctf_text_init(&name);
-    ctf_text_printf(&name, pattern, function);
+void ctf_open_declaration(struct ctf_text *text, enum ctf_stream_type type, uint64_t id, const char *pattern,
+                          const char *name) {
+    struct ctf_text event;
+    ctf_text_init(&event);
+    ctf_text_printf(&event, pattern, name);
     ctf_text_unsigned(text, "event { stream_id = ", type);
     ctf_text_unsigned(text, "; id = ", id);
-    ctf_text_string(text, "; name = ", name.chars);
-    ctf_text_printf(text, "; %s };\n", event->layout);
-    ctf_text_free(&name);
+    ctf_text_string(text, "; name = ", event.chars);
+    ctf_text_add(text, "; ");
+    ctf_text_free(&event);
 }
 
-/* Returns the next free id. */
-static uint64_t number_and_add(struct ctf_text *text, enum ctf_stream_type type, struct ctf_probe *probes, size_t count,
-                               uint64_t id) {
-    for (struct ctf_probe *probe = probes; probe < probes + count; probe++) {
-        if (!probe->begin.write) continue;
-        probe->event_id = (uint16_t)id;
-        add_event(text, type, id++, ctf_stream_names[type].begin_pattern, probe->name, &probe->begin);
-        add_event(text, type, id++, ctf_stream_names[type].end_pattern, probe->name, &probe->end);
-    }
-    return id;
-}
+void ctf_close_declaration(struct ctf_text *text) { ctf_text_add(text, " };\n"); }
 
 /* The first id of the set with this hash, or else the next free id. */
-static uint64_t find_first_id(const char *metadata, uint64_t hash, bool *is_new) {
-    uint64_t next = 0;
+static uint64_t find_first_id(const char *metadata, uint64_t hash, uint64_t next, bool *is_new) {
     /* Users' text has no raw line ends, so it cannot pass for a mark. */
     for (const char *mark = metadata; (mark = strstr(mark + 1, SET_MARK));) {
         if (mark[-1] != '\n') continue;
@@ -109,29 +105,28 @@ static uint64_t find_first_id(const char *metadata, uint64_t hash, bool *is_new)
     return next;
 }
 
-static bool declare(struct ctf_trace *trace, struct ctf_text *metadata, const struct ctf_api *api,
-                    struct ctf_probe *probes, size_t count, bool *is_new) {
+static bool add_set(struct ctf_trace *trace, struct ctf_text *metadata, struct ctf_event_set *set) {
     size_t old_length = metadata->length;
-    number_and_add(metadata, api->stream_type, probes, count, 0);
+    set->add(metadata, 0, set->data);
     uint64_t hash = ctf_hash(metadata->chars + old_length, metadata->length - old_length);
     metadata->chars[metadata->length = old_length] = '\0';
 
-    uint64_t first = find_first_id(metadata->chars, hash, is_new);
-    for (const char *const *type = api->types; type && *type; type++)
+    /* In the compact layout, sets also add to streams whose fixed events have the first ids. */
+    set->first_id = find_first_id(metadata->chars, hash, trace->is_compact ? MAX_FIXED_EVENTS : 0, &set->is_new);
+    for (const char *const *type = set->types; type && *type; type++)
         if (!strstr(metadata->chars, *type)) ctf_text_add(metadata, *type);
-    uint64_t next = number_and_add(metadata, api->stream_type, probes, count, first);
-    ctf_text_printf(metadata, "%s%016" PRIx64 " %" PRIu64 " %" PRIu64 " */\n", SET_MARK, hash, first, next);
+    uint64_t next = set->add(metadata, set->first_id, set->data);
+    ctf_text_printf(metadata, "%s%016" PRIx64 " %" PRIu64 " %" PRIu64 " */\n", SET_MARK, hash, set->first_id, next);
     errno = metadata->out_of_memory ? ENOMEM : EOVERFLOW;
     if (metadata->out_of_memory || next > UINT16_MAX) return false;
-    trace->size += *is_new ? metadata->length - old_length : 0;
-    return !*is_new || replace(trace, metadata);
+    trace->size += set->is_new ? metadata->length - old_length : 0;
+    return !set->is_new || ctf_metadata_replace(trace, metadata);
 }
 
-bool ctf_metadata_declare(struct ctf_trace *trace, const struct ctf_api *api, struct ctf_probe *probes, size_t count,
-                          bool *is_new) {
+bool ctf_metadata_declare(struct ctf_trace *trace, struct ctf_event_set *set) {
     struct ctf_text metadata;
     ctf_text_init(&metadata);
-    bool declared = read_metadata(trace, &metadata) && declare(trace, &metadata, api, probes, count, is_new);
+    bool declared = ctf_metadata_read(trace, &metadata) && add_set(trace, &metadata, set);
     ctf_text_free(&metadata);
     return declared;
 }

@@ -10,7 +10,7 @@ struct ctf_probe *ctf_offline_declare(const struct ctf_origin *origin, enum ctf_
     struct ctf_probe *probe = malloc(sizeof *probe);
     if (!probe) return NULL;
     *probe = (struct ctf_probe){.name = name, .id = id, .has_result = has_result};
-    ctf_choose_events(probe, has_args ? CTF_ARGUMENTS_TEXT : CTF_ARGUMENTS_NONE);
+    ctf_choose_events(probe, has_args ? CTF_ARGUMENTS_TEXT : CTF_ARGUMENTS_NONE, false);
     ctf_tables_add_functions(origin, &(struct ctf_api){.stream_type = type}, probe, 1);
     return probe;
 }

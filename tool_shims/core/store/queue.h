@@ -14,8 +14,10 @@ struct ctf_record {
     uint64_t second_time;
     uint64_t order; /* of arrival; once open, of being opened */
     uint32_t first_size, second_size;
+    uint32_t thread_id;    /* where packets carry it */
     bool is_open, is_lost; /* what became of its first event */
     uint8_t work;          /* enum ctf_work */
+    uint8_t generation;    /* of the file that has its first event */
     uint8_t bytes[];
 };
 

@@ -7,6 +7,7 @@ struct ctf_sink {
     struct ctf_packet *(*open)(struct ctf_stream *stream, int fd, const union ctf_page *page);
     /* Called before that memory is unmapped. May be null. */
     void (*close)(struct ctf_stream *stream);
+    bool may_split; /* its window into several packets */
 };
 
 /* A shared mapping. What the process has stored is in the kernel's hands, so no way of dying loses it. */

@@ -18,26 +18,41 @@ union ctf_page {
 
 struct ctf_stream {
     struct ctf_writer writer;
+    /* For a ring. Whoever writes spans keeps these two, as rotation.h says. */
+    uint32_t open_spans;
+    bool is_writing_an_end;
+    bool rotates, has_own_file;
+    uint8_t generation;         /* of the file */
+    struct ctf_stream *earlier; /* a file that awaits the ends of spans */
+    struct ctf_tally *previous_tally;
     struct ctf_origin origin;
     enum ctf_stream_type type;
     enum ctf_loss_reason failure;
     char name[CTF_STREAM_NAME_SIZE]; /* If set before the first event, that file is appended to. */
     const struct ctf_sink *sink;     /* of the window */
     struct ctf_tally *tally;
-    bool has_own_file;
+    struct ctf_packet *window;
     uint64_t file_size, window_offset, window_size;
-    uint64_t retry_time;
+    uint64_t last_time, retry_time; /* The first is of the windows before this one. */
 };
 
 /* Called when this process has made a stream file, if not null. */
 extern void (*_Atomic ctf_on_new_file)(const char *name);
 
 void ctf_stream_init(struct ctf_stream *stream, const struct ctf_origin *origin, enum ctf_stream_type type);
+/* Ends the window. A later event opens another. */
 void ctf_stream_close(struct ctf_stream *stream);
 
 /* In a forked child: lets go of the parent's file without touching it. Events are refused from then on, uncounted,
  * but one that `is_interrupted` may be finished. */
 void ctf_stream_disown(struct ctf_stream *stream, bool is_interrupted);
 
+static inline size_t ctf_packet_header_size(const struct ctf_trace *trace) {
+    return trace->is_compact ? sizeof(struct ctf_packet) : offsetof(struct ctf_packet, thread_id);
+}
+
 void ctf_empty_page(union ctf_page *page, const struct ctf_origin *origin, enum ctf_stream_type type, uint64_t time);
+/* Empties the page, for events that are to be saved by hand. */
+struct ctf_writer ctf_page_writer(union ctf_page *page, const struct ctf_origin *origin, enum ctf_stream_type type,
+                                  uint64_t time);
 void ctf_stream_report_failure(struct ctf_trace *trace, int error);

@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "core/store/files.h"
 #include "core/store/folder_lock.h"
+#include "core/store/labels.h"
 #include "core/store/losses.h"
 #include "core/store/metadata.h"
 
@@ -54,25 +56,78 @@ static bool lose_call(struct ctf_writer *writer, uint64_t time, const struct ctf
     return false;
 }
 
+struct functions {
+    enum ctf_stream_type type;
+    struct ctf_probe *probes;
+    size_t count;
+    bool is_compact;
+};
+
+static uint64_t number_and_add(struct ctf_text *text, uint64_t id, void *data) {
+    const struct functions *functions = data;
+    const struct ctf_stream_names *names = &ctf_stream_names[functions->type];
+    for (struct ctf_probe *probe = functions->probes; probe < functions->probes + functions->count; probe++) {
+        if (!probe->begin.write) continue;
+        probe->event_id = (uint16_t)id;
+        ctf_open_declaration(text, functions->type, id++, names->begin_pattern, probe->name);
+        ctf_add_begin_layout(text, probe, functions->is_compact, ctf_no_name_type);
+        ctf_close_declaration(text);
+        ctf_open_declaration(text, functions->type, id++, names->end_pattern, probe->name);
+        ctf_add_end_layout(text, probe, functions->is_compact);
+        ctf_close_declaration(text);
+    }
+    return id;
+}
+
+/* It lasts as long as the probe. False if there is no memory. */
+static bool prepare_labels(struct ctf_probe *probe) {
+    struct {
+        struct ctf_named_event event;
+        struct ctf_text name, layout;
+    } *named = calloc(1, sizeof *named);
+    if (!named) return false;
+    ctf_text_init(&named->name);
+    ctf_text_init(&named->layout);
+    ctf_text_printf(&named->name, ctf_stream_names[probe->stream_type].begin_pattern, probe->name);
+    ctf_add_begin_layout(&named->layout, probe, true, "%s");
+    named->event.type = probe->stream_type;
+    named->event.name = named->name.chars;
+    named->event.layout = named->layout.chars;
+    named->event.unnamed_id = probe->event_id;
+    probe->named = &named->event;
+    return !named->name.out_of_memory && !named->layout.out_of_memory;
+}
+
 void ctf_tables_add_functions(const struct ctf_origin *origin, const struct ctf_api *api, struct ctf_probe *probes,
                               size_t count) {
     struct table table;
-    bool is_new = false;
-    bool declared = open_table(&table, origin, CTF_STRINGS_ASSOCIATION) &&
-                    ctf_metadata_declare(origin->trace, api, probes, count, &is_new);
+    bool is_compact = origin->trace->is_compact;
+    struct ctf_event_set set = {.add = number_and_add,
+                                .data = &(struct functions){api->stream_type, probes, count, is_compact},
+                                .types = api->types};
+    bool declared = open_table(&table, origin, CTF_STRINGS_ASSOCIATION) && ctf_metadata_declare(origin->trace, &set);
     if (!declared) ctf_stream_report_failure(origin->trace, errno);
     for (struct ctf_probe *probe = probes; probe < probes + count; probe++) {
         probe->origin = origin;
         probe->stream_type = api->stream_type;
         if (!probe->begin.write) continue;
         struct ctf_function_name event = {ctf_stream_names[api->stream_type].stream, probe->id, probe->name};
-        if (!declared) probe->begin.write = probe->end.write = lose_call;
-        else if (is_new) ctf_write_function_name(&table.stream.writer, table.time, &event);
+        if (!declared || (is_compact && probe->has_kernel_name && !prepare_labels(probe)))
+            probe->begin.write = probe->end.write = lose_call;
+        else if (set.is_new) ctf_write_function_name(&table.stream.writer, table.time, &event);
     }
     close_table(&table);
 }
 
 void ctf_tables_add_process(const struct ctf_origin *origin, const char *name) {
+    if (ctf_is_ring(origin->trace)) {
+        /* In a file of its own, which can go when the process has long gone. */
+        struct ctf_stream own;
+        ctf_stream_init(&own, origin, CTF_STRINGS_ASSOCIATION);
+        ctf_write_process_name(&own.writer, ctf_trace_time(origin->trace), &(struct ctf_process_name){name});
+        ctf_stream_close(&own);
+        return;
+    }
     struct table table;
     if (open_table(&table, origin, CTF_STRINGS_ASSOCIATION))
         ctf_write_process_name(&table.stream.writer, table.time, &(struct ctf_process_name){name});

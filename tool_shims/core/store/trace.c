@@ -51,6 +51,13 @@ bool ctf_is_held(const pthread_mutex_t *mutex) {
     return __atomic_load_n(&mutex->__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
 }
 
+/* Trace Compass mixes up equal ids of different processes. The compact layout keeps 32 bits, where the ranks of a host
+ * start far apart. */
+static uint64_t first_id(const struct ctf_trace_settings *settings) {
+    uint64_t rank = settings->rank > 0 ? (uint64_t)settings->rank : 0;
+    return (rank << 40 | (settings->is_compact ? (uint32_t)(rank * 0x9e377000) : 0)) + 1;
+}
+
 struct ctf_trace *ctf_trace_create(const struct ctf_trace_settings *settings, int *shared_fd) {
     uint32_t members = members_that_fit();
     size_t size = sizeof(struct ctf_trace) + members * SHARE_OF_A_MEMBER;
@@ -68,9 +75,12 @@ struct ctf_trace *ctf_trace_create(const struct ctf_trace_settings *settings, in
         trace->is_live = settings->clock_frequency == 0;
         trace->start_time = trace->is_live ? ctf_system_time() : settings->start_time;
         trace->max_size = settings->max_size ? settings->max_size : UINT64_MAX;
+        trace->is_compact = settings->is_compact;
+        trace->ring.size = settings->keep_size;
+        trace->ring.time = settings->keep_time;
         trace->rank = settings->rank;
-        /* Trace Compass mixes up equal ids of different processes. */
-        trace->next_id = (settings->rank > 0 ? (uint64_t)settings->rank << 40 : 0) + 1;
+        trace->next_id = first_id(settings);
+        ctf_init_shared_mutex(&trace->ring.lock);
         ctf_init_shared_mutex(&trace->folder_lock);
         ctf_init_shared_mutex(&trace->launcher_lives);
         if (ctf_folder_create(trace, settings)) {
@@ -112,11 +122,16 @@ void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...) {
     va_start(values, format);
     (void)vsnprintf(text, sizeof text, format, values);
     va_end(values);
+    ctf_trace_tell(trace, text, true);
+}
+
+void ctf_trace_tell(struct ctf_trace *trace, const char *text, bool lacks_events) {
     uint64_t hash = ctf_hash(text, strlen(text)) | 1;
     for (int i = 0; i < CTF_MAX_NOTICES; i++) {
         uint64_t found = 0;
         if (atomic_compare_exchange_strong(&trace->notices[i].hash, &found, hash)) {
-            memcpy(trace->notices[i].text, text, sizeof text);
+            memcpy(trace->notices[i].text, text, strnlen(text, CTF_NOTICE_SIZE - 1));
+            trace->notices[i].lacks_events = lacks_events;
             trace->notices[i].ready = true;
             if (!trace->has_launcher) ctf_say(text);
             return;
@@ -125,8 +140,10 @@ void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...) {
     }
 }
 
-const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index) {
-    return index < CTF_MAX_NOTICES && trace->notices[index].ready ? trace->notices[index].text : NULL;
+const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index, bool *lacks_events) {
+    if (index >= CTF_MAX_NOTICES || !trace->notices[index].ready) return NULL;
+    *lacks_events = trace->notices[index].lacks_events;
+    return trace->notices[index].text;
 }
 
 uint64_t ctf_trace_attached(const struct ctf_trace *trace) { return trace->attached; }

@@ -26,16 +26,23 @@ struct ctf_trace {
     char marker[32]; /* a file that only this folder has */
     uint32_t owner;
     int32_t rank;
-    bool has_launcher, is_live;
+    bool has_launcher, is_live, is_compact;
     _Atomic bool has_private_buffers;
     uint64_t start_time, max_size, pid_namespace;
     pthread_mutex_t folder_lock, launcher_lives;
     _Atomic uint64_t size, next_id, attached, backends, deaths;
     _Atomic uint64_t losses_on_disk;
+    struct {
+        uint64_t size, time; /* what it keeps; 0 for no such limit */
+        pthread_mutex_t lock;
+        uint64_t until;
+        _Atomic uint64_t aged_events, open_files;
+    } ring;
     struct ctf_loss losses[CTF_MAX_LOSSES];
     struct {
         _Atomic uint64_t hash;
         _Atomic bool ready;
+        bool lacks_events;
         char text[CTF_NOTICE_SIZE];
     } notices[CTF_MAX_NOTICES];
     /* The members, and then the tallies, follow this structure. */
@@ -56,11 +63,12 @@ struct ctf_trace_settings {
     const char *job; /* Runs that give the same one share a folder. May be null. */
     const char *env; /* further entries, in TSDL */
     const char *hostname;
-    uint64_t max_size;
+    uint64_t max_size, keep_size, keep_time;
     /* Zero means this machine's clock, and the other two are then measured. */
     uint64_t clock_frequency, clock_offset_ns, start_time;
     int32_t rank;      /* A folder takes each rank once. */
     bool has_launcher; /* someone else prints the notices */
+    bool is_compact;
 };
 
 /* Makes the folder and its fixed files. Returns null and sets errno on failure. Other processes join
@@ -69,6 +77,8 @@ struct ctf_trace *ctf_trace_create(const struct ctf_trace_settings *settings, in
 struct ctf_trace *ctf_trace_join(const char *shared_path);
 void ctf_trace_free(struct ctf_trace *trace);
 const char *ctf_trace_path(const struct ctf_trace *trace);
+
+static inline bool ctf_is_ring(const struct ctf_trace *trace) { return trace->ring.size || trace->ring.time; }
 
 /* Now, or the start of a trace that is made from files. */
 uint64_t ctf_trace_time(const struct ctf_trace *trace);
@@ -79,8 +89,10 @@ bool ctf_is_held(const pthread_mutex_t *mutex);
 
 /* Tells the user, once per run. It goes through the launcher, as the program may have closed stderr. */
 __attribute__((format(printf, 2, 3))) void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...);
+/* The same, where it may be that no event is missing. */
+void ctf_trace_tell(struct ctf_trace *trace, const char *text, bool lacks_events);
 
-const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index);
+const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index, bool *lacks_events);
 uint64_t ctf_trace_attached(const struct ctf_trace *trace); /* a bit per stream type */
 uint64_t ctf_trace_backends(const struct ctf_trace *trace); /* a bit per `enum ctf_backend` */
 uint64_t ctf_trace_deaths(const struct ctf_trace *trace);

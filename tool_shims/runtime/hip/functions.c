@@ -66,10 +66,10 @@ static size_t data_size_of(int release) {
 static void report_mismatch(size_t functions, size_t without_arguments) {
     const char *fix = "Set HIP_PATH to headers of its release; PyTorch's Triton has some in triton/backends/amd";
     if (!hip_api.count)
-        ctf_notify("the program runs HIP %d.%d (%s) and no HIP headers were found, so calls have no arguments. %s",
+        ctf_remark("the program runs HIP %d.%d (%s) and no HIP headers were found, so calls have no arguments. %s",
                    hip.release / 100, hip.release % 100, hip_library.path, fix);
     else if (hip.release != HIP_HEADERS_RELEASE)
-        ctf_notify("the program runs HIP %d.%d (%s) but the headers are HIP %d.%d. Functions are matched by name, and "
+        ctf_remark("the program runs HIP %d.%d (%s) but the headers are HIP %d.%d. Functions are matched by name, and "
                    "%zu of %zu have no arguments. %s",
                    hip.release / 100, hip.release % 100, hip_library.path, HIP_HEADERS_RELEASE / 100,
                    HIP_HEADERS_RELEASE % 100, without_arguments, functions, fix);

@@ -58,7 +58,7 @@ void hip_results_locate(void) {
     if (count && get_device && count_devices && take_last_error)
         locate_among(thread_words(), count < MAX_WORDS ? (int)count : MAX_WORDS);
     if (result_index == NOT_FOUND)
-        ctf_notify("%s keeps its last error where this release does not find it, so calls have no result",
+        ctf_remark("%s keeps its last error where this release does not find it, so calls have no result",
                    hip_library.path);
 }
 

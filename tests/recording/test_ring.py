@@ -1,0 +1,136 @@
+"""--keep: the newest events stay, and so does whatever explains a hang."""
+
+import random
+import signal
+import subprocess
+import time
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+
+from ctf_plugin.quantities import Kept, size_or_duration
+from support.recording import CTF_PLUGIN
+from support.traces import count_events, hip_kernels
+
+MEBIBYTE = 1 << 20
+
+
+def size_of(run):
+    sizes = []
+    for file in run.trace.iterdir():
+        with suppress(FileNotFoundError):
+            sizes.append(file.stat().st_size)
+    return sum(sizes)
+
+
+def horizon(run):
+    (aged,) = run.events("aged_out")
+    return aged
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        ("64M", Kept(size=64 << 20)),
+        ("1 GiB", Kept(size=1 << 30)),
+        ("5m", Kept(time=300 * 10**9)),
+        ("2S", Kept(time=2 * 10**9)),
+    ],
+)
+def test_a_size_is_told_from_a_time(text, kept):
+    assert size_or_duration(text) == kept
+
+
+def test_the_ring_holds_the_newest_kernels_with_their_launches_and_names(record, script):
+    program = script("for _ in range(1200): work.launch(100, None); work.synchronize()")
+    run = record("--keep", "8M", program=program)
+    assert "older ones aged out; none lost" in run.stderr
+    assert 7 * MEBIBYTE < size_of(run) <= 8 * MEBIBYTE
+    events, aged = run.events("hipLaunchKernelBegin", "hip_op_begin", "hip_op_end"), horizon(run)
+    launches = {e["correlation_id"]: e for e in events if e.name == "hipLaunchKernelBegin"}
+    kernels = {begin["correlation_id"]: begin for begin, _ in hip_kernels(events)}
+    assert launches.keys() <= kernels.keys()
+    assert sum(launch.time > aged["until"] for launch in launches.values()) >= 25_000
+    assert {e["kernel_name"] for e in (*launches.values(), *kernels.values())} == {
+        "void demo::scale<float>(float*)"
+    }
+    assert subprocess.run([CTF_PLUGIN, "check", run.directory]).returncode == 0
+
+
+def test_every_event_is_kept_or_counted_as_aged(record, script):
+    run = record("--keep", "1M", program=script("work.get_device_on_threads(8, 100_000)"))
+    assert "none lost" in run.stderr
+    counts = count_events(run.directory)
+    assert counts["hipGetDeviceBegin"] == counts["hipGetDeviceEnd"] > 10_000
+    assert 2 * counts["hipGetDeviceEnd"] + horizon(run)["events"] == 1_600_000
+    assert size_of(run) <= 1.1 * MEBIBYTE
+
+
+@pytest.mark.stand_in
+def test_a_busy_thread_pushes_out_nothing_that_explains_a_hang(record, script):
+    text = """
+        import threading
+        has_spoken = threading.Event()
+        def quiet(): work.get_device(5000); roctx.roctxMarkA(b"last words"); has_spoken.set(); time.sleep(600)
+        roctx.roctxRangePushA(b"whole run"); roctx.roctxRangeStartA(b"request")
+        work.launch_for_ever()
+        threading.Thread(target=quiet, daemon=True).start(); has_spoken.wait()
+        for step in range(400):
+            roctx.roctxRangePushA(b"step")
+            for _ in range(50): roctx.roctxMarkA(b"noise" * 40)
+            work.get_device(1000); roctx.roctxRangePop()
+        say("done"); time.sleep(600)
+    """
+    run = record.prepare("--keep", "1M", program=script(text), env={"NULLGPU_WORKGROUP_NS": 1000})
+    run.start().wait_for_output("done").kill().wait()
+    events, until = run.events(), horizon(run)["until"]
+    old = Counter(e.fields.get("message", e.name) for e in events if e.time < until)
+    assert [old[name] for name in ("whole run", "request", "last words", "hipLaunchKernelBegin")] == [1] * 4
+    counts = Counter(e.name for e in events)
+    assert counts["roctx_push"] == counts["roctx_pop"] + 1 < 100
+    assert size_of(run) <= 1.1 * MEBIBYTE
+
+
+def test_processes_that_come_and_go_do_not_fill_the_ring_but_a_death_stays(record, script):
+    text = """
+        for number in range(300):
+            if os.fork() == 0:
+                roctx.roctxMarkA(b"dying" if number == 0 else b"fine")
+                os.abort() if number == 0 else os._exit(0)
+            os.wait(); time.sleep(.003)
+        time.sleep(.5)
+    """
+    run = record("--roctx-trace", "--keep", "1M", program=script(text))
+    marks = Counter(e["message"] for e in run.events("roctx_mark"))
+    assert marks["dying"] == 1
+    assert 10 < marks["fine"] < 100
+    assert "none lost" in run.stderr
+    assert size_of(run) <= 1.1 * MEBIBYTE
+
+
+def test_a_time_keeps_at_least_that_much(record, script):
+    text = """
+        end = time.monotonic() + 2
+        while time.monotonic() < end: work.get_device(200); time.sleep(.001)
+    """
+    run = record("--keep", "300ms", program=script(text))
+    (end,) = run.events("run_end")
+    assert horizon(run)["events"] > 0
+    assert end.time - horizon(run)["until"] >= 300e6
+
+
+def test_kills_in_the_middle_of_rotations_leave_a_trace_that_opens(record, script):
+    program = script("""
+        work.get_device(100_000); say("ready")
+        while True: work.get_device_on_threads(2, 3000); work.launch(20, None); work.synchronize()
+    """)
+    chance = random.Random(1)
+    for _ in range(15):
+        run = record.prepare("--keep", "1M", program=program).start().wait_for_output("ready")
+        time.sleep(chance.uniform(0, 0.05))
+        assert run.kill().wait().returncode == -signal.SIGKILL
+        counts = count_events(run.directory)
+        assert 0 <= counts["hipGetDeviceBegin"] - counts["hipGetDeviceEnd"] <= 2
+        assert counts["hipGetDeviceEnd"] > 10_000
+        assert size_of(run) <= 1.1 * MEBIBYTE
