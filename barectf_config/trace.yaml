@@ -95,3 +95,13 @@ streams:
       gpu_fault: {agent_id: u32, queue_id: i64, kind: fault_kind, address: address, reasons: u32, status: u32}
       fault_allocation:
         {relation: fault_relation, address: address, bytes: u64, allocated: u64, freed: u64, correlation_id: u64}
+
+  stacks:  # What a `stack_id` stands for. An id is defined once in its process, before its use. 0 is none.
+    number: 23
+    events:
+      stack_text: {text_id: u32, text: string}
+      stack_module: {module_id: u32, path: string, build_id: string, bytes: u64, modified: u64}
+      native_frame: {stack_id: u32, caller_id: u32, module_id: u32, address: address}
+      python_frame: {stack_id: u32, caller_id: u32, file_id: u32, function_id: u32, line: u32}
+      captured_launch: {node_id: u32, previous_id: u32, stack_id: u32, name_id: u32, is_elsewhere: u8}
+      graph_replay: {stack_id: u32, caller_id: u32, last_node_id: u32}
