@@ -1,6 +1,5 @@
 """Reads every event of a folder, and counts what is there and what is not."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
 from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading import DOMAINS, Folder, Process
-from ctf_plugin.reading.account import FolderAccount, read_account
+from ctf_plugin.reading.account import OWN_STREAMS, FolderAccount, read_account
 from ctf_plugin.reading.batches import Batch, read_source
 from ctf_plugin.reading.folders import domain_of
 from ctf_plugin.reading.launches import LaunchesWithoutWork
@@ -82,10 +81,13 @@ def _refused(metadata: bytes, streams: list[Path]) -> list[Path]:
 
 
 def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findings) -> None:
-    known_bytes = len(metadata) if findings.accounts[0].is_growing else math.inf
     with (
         scratch_trace(metadata, streams) as scratch,
-        open_source([scratch], scrutiny=Scrutiny.EVENTS_AND_PACKETS) as source,
+        # Apart, as other readers have them, so that times count from the same start.
+        open_source([scratch], OWN_STREAMS.__contains__, Scrutiny.EVENTS_AND_PACKETS) as of_account,
+        open_source(
+            [scratch], lambda domain: domain not in OWN_STREAMS, Scrutiny.EVENTS_AND_PACKETS
+        ) as source,
         read_source(source, [folder], _TABLES, progress=True) as reading,
     ):
         lone = LaunchesWithoutWork()
@@ -94,9 +96,14 @@ def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findin
             lone.add(batch)
         findings.start = reading.start
         findings.lone_launches.update(lone.by_process())
-        for file, seen in source.statuses():
-            # A running program may have declared more events since, and then written one.
-            if seen.error and (folder.path / "metadata").stat().st_size <= known_bytes:
+        for _ in of_account.events(()):
+            pass
+        # A running program may have declared more events since, and then written one.
+        is_outgrown = findings.accounts[0].is_growing and (folder.path / "metadata").stat().st_size > len(
+            metadata
+        )
+        for file, seen in (*source.statuses(), *of_account.statuses()):
+            if seen.error and not is_outgrown:
                 problem = f"cannot be read after {seen.events:,} events: {plain_reason(seen.error)}"
                 findings.faults.append(Fault(folder.path / file.name, problem, Remedy.SALVAGE))
             else:

@@ -9,7 +9,7 @@
       <level path="*"/>
       <level path="*"/>
     </callstackGroup>
-    <pattern id="ctf_plugin.timeline.states" version="1">
+    <pattern id="ctf_plugin.timeline.states" version="2">
       <head>
         <traceType id="org.eclipse.linuxtools.tmf.ui.type.ctf"/>
         <label value="ctf-plugin timeline"/>
@@ -79,7 +79,7 @@
             </if>
             <then>
               <stateAttribute type="location" value="call_api"/>
-              <stateValue type="script" value="String(event).match(/hip|hsa|kfd/)[0].toUpperCase()" forcedType="string">
+              <stateValue type="script" value="String(event).match(/hip|hsa|kfd|nccl/)[0].replace('nccl', 'rccl').toUpperCase()" forcedType="string">
                 <stateValue id="event" type="eventName"/>
               </stateValue>
             </then>
@@ -135,8 +135,8 @@
         <fsm id="threads" initial="any" multiple="false">
           <state id="any">
             <transition event="hip_op_*|hsa_op_*" target="any"/>
-            <transition event="*hip*Begin|hsa*_begin|kfd_*_begin" target="any" action="learn_name:push_call"/>
-            <transition event="*hip*End|hsa*_end|kfd_*_end" target="any" action="learn_name:pop_call"/>
+            <transition event="*hip*Begin|nccl*Begin|hsa*_begin|kfd_*_begin" target="any" action="learn_name:push_call"/>
+            <transition event="*hip*End|nccl*End|hsa*_end|kfd_*_end" target="any" action="learn_name:pop_call"/>
             <transition event="roctx_push" target="any" action="push_range"/>
             <transition event="roctx_pop" target="any" action="pop_range"/>
             <transition event="roctx_mark" target="any" action="mark"/>
@@ -225,7 +225,7 @@
             <else>
               <stateAttribute type="location" value="hip_queue"/>
               <stateAttribute type="pool"/>
-              <stateValue type="eventField" value="kernel_name"/>
+              <stateValue type="eventField" value="kernel_name" forcedType="string"/>
             </else>
           </stateChange>
         </action>
@@ -233,7 +233,7 @@
           <stateChange>
             <stateAttribute type="location" value="hsa_queue"/>
             <stateAttribute type="pool"/>
-            <stateValue type="eventField" value="kernel_name"/>
+            <stateValue type="eventField" value="kernel_name" forcedType="string"/>
           </stateChange>
         </action>
         <action id="draw_hsa_op">
@@ -352,7 +352,7 @@
         <stateChange>
           <stateAttribute type="location" value="occupancy"/>
           <stateAttribute type="location" value="slot"/>
-          <stateValue type="eventField" value="kernel_name"/>
+          <stateValue type="eventField" value="kernel_name" forcedType="string"/>
         </stateChange>
       </eventHandler>
       <eventHandler eventName="att_occupancy_end">

@@ -16,7 +16,7 @@ FUNCTIONS = {
     "hip_api": ["hipMemcpy", "__hipPushCallConfiguration"],
     "hsa_api": ["hsa_init"],
     "kfd_api": ["kfd_create_queue"],
-    "rccl_api": [],
+    "rccl_api": ["ncclAllReduce"],
 }
 
 

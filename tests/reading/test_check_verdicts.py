@@ -47,6 +47,15 @@ def test_a_killed_run_is_readable_and_did_not_end(capsys, tmp_path):
     assert "NO GPU WORK is in the trace for 500 launches of app (pid 1)" in out
 
 
+def test_check_and_report_count_times_from_the_same_start(capsys, tmp_path):
+    with a_run(tmp_path, start_time=1000) as run:
+        run.start(1, time=1000).call("hipMalloc", 1000, 1100)
+        run.says("aged_out", 0, until=1500)
+    line = "KEPT: the trace is complete from 500 ns on"
+    assert line in checked(capsys, tmp_path)[1]
+    assert line in Command(capsys, "report", tmp_path).out
+
+
 def test_a_running_trace_is_readable_so_far_and_its_streams_are_not_replaced(capsys, tmp_path):
     with a_run(tmp_path) as run:
         run.start(os.getpid(), identity=identity_of(os.getpid())).call("hipMalloc", 1, 2)

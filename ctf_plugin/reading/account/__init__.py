@@ -4,12 +4,13 @@ It comes from the small streams alone, so it costs the same for any length of tr
 does not stop it. Times are nanoseconds since the Unix epoch.
 """
 
-from ctf_plugin.reading.account.ledger import Account, FolderAccount, Shortfall, read_account
+from ctf_plugin.reading.account.ledger import OWN_STREAMS, Account, FolderAccount, Shortfall, read_account
 from ctf_plugin.reading.account.lives import Life, Pause, State
 from ctf_plugin.reading.account.losses import Loss
 from ctf_plugin.reading.account.sentences import sentences
 
 __all__ = [
+    "OWN_STREAMS",
     "Account",
     "FolderAccount",
     "Life",

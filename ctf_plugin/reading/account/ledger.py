@@ -15,7 +15,7 @@ from ctf_plugin.reading.packets import layout_of, packet_problem, read_packets
 from ctf_plugin.reading.source import DamagedTraceError, open_source, scratch_trace
 from ctf_plugin.reading.spans import Event
 
-_OWN_STREAMS = ("lifecycle", "losses")
+OWN_STREAMS = ("lifecycle", "losses")
 
 
 @dataclass(frozen=True)
@@ -197,7 +197,7 @@ def _lives(account: FolderAccount) -> list[Life]:
 def _read_files(folder: Folder) -> FolderAccount:
     account = FolderAccount(folder)
     files = folder.files()
-    own = [file for file in files if domain_of(file.name) in _OWN_STREAMS]
+    own = [file for file in files if domain_of(file.name) in OWN_STREAMS]
     if not (own or folder.env.get("lifecycle")):
         return account
     names = [file for file in files if domain_of(file.name) == "strings_association"]
