@@ -25,11 +25,9 @@ static int (*register_activity)(uint32_t id, hip_activity_callback *callback, vo
 static void (*init_records)(hip_command_callback *on_command, hip_record_callback *on_record, void *argument);
 static bool (*enable_records)(unsigned operation, bool is_enabled);
 
-static struct call_data *storage_for(const struct hip_frame *frame) {
-    struct hip_thread *state = ctf_current_thread->hip_frames;
-    if (!CTF_LIKELY(state->storage)) state->storage = calloc(HIP_MAX_DEPTH, sizeof(struct call_data));
-    if (!state->storage) return NULL;
-    struct call_data *data = (struct call_data *)state->storage + (frame - state->frames);
+static struct call_data *storage_for(struct hip_frame *frame) {
+    if (!CTF_LIKELY(frame->storage) && !(frame->storage = calloc(1, sizeof(struct call_data)))) return NULL;
+    struct call_data *data = frame->storage;
     data->phase = PHASE_ENTER;
     return data;
 }

@@ -14,6 +14,10 @@ struct hip_frame {
     bool watches_result; /* this and `work` are clear in a frame that is not in use */
     int32_t earlier_result;
     struct hip_work *work;
+    /* These are set once for a thread. */
+    int32_t *last_result;
+    struct hip_frame *outer;
+    void *storage; /* for the old protocol */
     /* How the other tracer wants to hear of this call. */
     union {
         struct {
@@ -40,7 +44,6 @@ struct hip_thread {
     } reserved;
     const uint64_t *table_arguments; /* of a call that has come through the table and not yet reached its callback */
     /* These stay from one thread to the next. */
-    void *storage; /* for the old protocol */
     struct hip_ledger *ledger;
     struct hip_known_name *known_names;
     struct hip_frame frames[HIP_MAX_DEPTH];
@@ -65,12 +68,82 @@ static inline bool hip_follows_call(uint32_t id) {
     return hip.functions[id].role || (hip.probes[id].begin.write && ctf_recording());
 }
 
+/* What the functions below do rarely. */
+struct hip_frame *hip_make_room_within(struct hip_frame *outer, const void *stack);
+bool hip_play_role(struct hip_frame *frame, void *first_argument);
+void hip_let_go_of_work(struct hip_frame *frame);
+
+/* HIP's results are small numbers. */
+enum { HIP_NO_RESULT_YET = 0x7fffc7f0 };
+
+/* The fences are for a call that a signal handler makes meanwhile. */
+static inline void hip_watch_result(struct hip_frame *frame) {
+    frame->earlier_result = *frame->last_result;
+    frame->watches_result = true;
+    atomic_signal_fence(memory_order_seq_cst);
+    *frame->last_result = HIP_NO_RESULT_YET;
+}
+
+static inline int32_t hip_take_result(struct hip_frame *frame) {
+    frame->watches_result = false;
+    atomic_signal_fence(memory_order_seq_cst);
+    int32_t result = *frame->last_result;
+    if (CTF_LIKELY(result != HIP_NO_RESULT_YET)) return result;
+    *frame->last_result = frame->earlier_result;
+    return HIP_UNKNOWN_RESULT;
+}
+
 /* Null if the call is not to be followed. Else each of the next three is called once, in this order. */
-struct hip_frame *hip_call_open(uint32_t id, const void *stack);
+static inline struct hip_frame *hip_call_open(uint32_t id, const void *stack) {
+    struct ctf_thread *thread = ctf_thread();
+    struct hip_thread *state = hip_thread_of(thread);
+    if (!CTF_LIKELY(state && !state->is_asking_hip)) return NULL;
+    struct hip_frame *frame =
+        CTF_LIKELY(!thread->hip_call) ? state->frames : hip_make_room_within(thread->hip_call, stack);
+    if (!CTF_LIKELY(frame)) return NULL;
+    thread->hip_call = frame;
+    atomic_signal_fence(memory_order_seq_cst);
+    frame->is_paused = !ctf_recording();
+    frame->call = (struct ctf_call){.probe = &hip.probes[id],
+                                    .correlation_id = frame->is_paused ? 0 : ctf_new_id(thread),
+                                    .result = HIP_UNKNOWN_RESULT};
+    frame->stack = stack;
+    frame->id = id;
+    frame->is_recorded = false;
+    return frame;
+}
+
 /* `first_argument` matters only to a call that destroys a stream. */
-void hip_call_begin(struct hip_frame *frame, void *first_argument);
-void hip_call_end(struct hip_frame *frame);
-void hip_call_close(struct hip_frame *frame);
+static inline void hip_call_begin(struct hip_frame *frame, void *first_argument) {
+    struct ctf_thread *thread = ctf_current_thread;
+    const struct hip_function *function = &hip.functions[frame->id];
+    thread->hip_correlation_id = frame->call.correlation_id;
+    if (CTF_LIKELY(!frame->is_paused && frame->call.probe->begin.write)) {
+        if (function->has_kernel_name) frame->call.kernel_name = hip_launched_kernel(frame->id, frame->call.arguments);
+        frame->is_recorded = ctf_begin_call(thread, CTF_HIP_API, &frame->call);
+    }
+    if ((!function->role || hip_play_role(frame, first_argument)) && frame->is_recorded) hip_watch_result(frame);
+}
+
+static inline void hip_call_end(struct hip_frame *frame) {
+    int32_t result = frame->watches_result ? hip_take_result(frame) : HIP_UNKNOWN_RESULT;
+    if (frame->work) hip_let_go_of_work(frame);
+    if (!frame->is_recorded) return;
+    if (frame->call.result == HIP_UNKNOWN_RESULT) frame->call.result = result;
+    frame->call.succeeded = frame->call.result == 0;
+    frame->call.failed = frame->call.result > 0;
+    ctf_end_call(ctf_current_thread, CTF_HIP_API, &frame->call);
+}
+
+static inline void hip_call_close(struct hip_frame *frame) {
+    struct ctf_thread *thread = ctf_current_thread;
+    struct hip_frame *outer = frame->outer;
+    bool outer_awaits_result = outer && frame->outer_awaits_result;
+    atomic_signal_fence(memory_order_seq_cst);
+    thread->hip_call = outer;
+    thread->hip_correlation_id = outer ? outer->call.correlation_id : 0;
+    if (outer_awaits_result) hip_watch_result(outer);
+}
 
 /* For the innermost call, if a longjmp has left it. */
 void hip_call_abandon(struct hip_frame *frame);

@@ -10,7 +10,7 @@ enum { MAX_SLOTS = 2048, FEWEST_SLOTS = 8, FEWEST_SLOTS_OF_MAIN_TABLE = 400, STA
 void hip_on_call_through_table(uint32_t id, const void *stack) {
     struct ctf_thread *thread = hip_follows_call(id) ? ctf_thread() : NULL;
     struct hip_thread *state = hip_thread_of(thread);
-    if (!state) return;
+    if (!thread || !state) return;
     const uint64_t *arguments = state->table_arguments;
     state->table_arguments = NULL;
     /* HIP's calls to itself go past the table. So did the call that started it, whose end cannot be known. */
@@ -63,7 +63,7 @@ __attribute__((used, no_sanitize("address"))) uint64_t hip_call_through_slot(PAR
     if (state) state->table_arguments = &first_argument;
     uint64_t returned = originals[(size_t)slot](a, b, c, d, e, f, w, x, y, z, rest);
     if (state) state->table_arguments = NULL;
-    struct hip_frame *frame = state && ctf_current_thread ? thread->hip_call : NULL;
+    struct hip_frame *frame = state ? hip_current_call() : NULL;
     if (frame && frame != outer) {
         /* Every function that has a callback returns a hipError_t. */
         frame->call.result = (int32_t)returned;
