@@ -15,7 +15,7 @@ from ctf_plugin.messages import UserError, say
 from ctf_plugin.version import __version__
 
 # The others may start a program of the user's, which is to get the environment as it was.
-_ONLY_READ_FILES = ("report", "check", "export", "convert")
+_ONLY_READ_FILES = ("report", "diff", "check", "export", "convert")
 
 
 class _Parser(argparse.ArgumentParser):

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading.options import add_selection_arguments, open_selection
-from ctf_plugin.reporting import DEFAULT_TOP, print_report, report_as_json
+from ctf_plugin.reporting import print_report, report_as_json
 from ctf_plugin.reporting.csv_table import write_csv
+from ctf_plugin.reporting.screen import DEFAULT_TOP
 from ctf_plugin.reporting.sections import CSV_TABLES
-from ctf_plugin.reporting.sections.caveats import Caveats
 from ctf_plugin.reporting.summary import summarise
 
 
-def _row_count(text: str) -> int:
+def row_count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
     return min(int(text), sys.maxsize)
@@ -23,12 +23,12 @@ def _row_count(text: str) -> int:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    parser.add_argument("--all", action="store_true", help="print every table, and not only one screen")
     parser.add_argument(
         "--top",
-        type=_row_count,
-        default=DEFAULT_TOP,
+        type=row_count,
         metavar="N",
-        help="rows of each text table (default 10)",
+        help="as --all, with this many rows in each table (default 10)",
     )
     formats = parser.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print every table in full, with whole names")
@@ -55,10 +55,10 @@ def run(args: argparse.Namespace) -> int:
         write_csv(table, sys.stdout)
         sys.stdout.flush()
         # CSV has no place for these.
-        for warning in Caveats.render(summary, args.top):
+        for warning in summary.report["warnings"]:
             say(warning)
         if not table:
             say(f"the table `{name}` is empty; --table chooses another")
     else:
-        print_report(trace, sys.stdout, args.top, args.range)
+        print_report(trace, sys.stdout, args.top or (DEFAULT_TOP if args.all else None), args.range)
     return 0

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ctf_plugin.format.schema import streams_of
 from ctf_plugin.reading.account import Account, read_account
 from ctf_plugin.reading.blind_spots import BlindSpots
 from ctf_plugin.reading.folders import Folder
@@ -18,8 +19,8 @@ from ctf_plugin.reading.library import NativeBatch, NativeColumns, decode_json, 
 from ctf_plugin.reading.packets import read_packets
 from ctf_plugin.reading.requests import ReadRequest
 from ctf_plugin.reading.source import Source
-from ctf_plugin.reading.tables import ABSENT, Table, table_types
-from ctf_plugin.reading.windows import ALL_TIME, TimeWindow
+from ctf_plugin.reading.tables import ABSENT, PERIOD_TABLES, Table, table_types
+from ctf_plugin.reading.windows import ALL_TIME, SpanRule, TimeWindow
 
 ShowProgress = Callable[[int], object]  # Takes the number of packets begun since the last call.
 
@@ -68,8 +69,25 @@ class Reading:
         """Who ran and how they ended, the pauses and the losses."""
         return read_account(self.folders)
 
+    @functools.cached_property
+    def complete(self) -> TimeWindow:
+        """The time from which nothing has aged out of a ring or been cut away, in any of its folders."""
+        folders = self.account.folders
+        since = max((of.complete_after for of in folders if of.complete_after is not None), default=None)
+        until = min((of.complete_until for of in folders if of.complete_until is not None), default=None)
+        return TimeWindow.between(since, until, SpanRule.BEGINS_IN)
+
+    @functools.cached_property
+    def _may_lack_calls(self) -> bool:
+        return any(
+            of.complete_after is not None
+            or of.folder.rewritten
+            or any(life.pauses for life in of.processes)
+            or any(loss.stream not in streams_of("kernel", "copy") for loss in of.losses)
+            for of in self.account.folders
+        )
+
     def __iter__(self) -> Iterator[Batch]:
-        blind_spots = BlindSpots(self.account, self.legend) if "gaps" in self._request.tables else None
         more, native, packets = True, NativeBatch(), 0
         while more:
             if self._handle is None:
@@ -85,13 +103,28 @@ class Reading:
             self.legend.learn(native, whole.pop("new_processes"))
             if self._request.arguments and "calls" in whole:
                 whole["calls"] = _with_arguments(whole["calls"], native.arguments)
-            if blind_spots:
-                gaps = whole["gaps"]
-                whole["gaps"] = gaps.with_columns(is_idle=blind_spots.miss(gaps), length=gaps.durations)
+            self._heed_the_account(whole)
             self._show_progress(self._source.packets_begun - packets)
             packets = self._source.packets_begun
             yield Batch({name: self.window.apply(name, of) for name, of in whole.items()}, whole, self.legend)
         self.close()
+
+    def _heed_the_account(self, tables: dict[str, Table]) -> None:
+        """Some rows tell of what is absent, which means nothing where the trace is not complete."""
+        if "copies" in tables and tables["copies"]["is_pageable"].any() and self._may_lack_calls:
+            tables["copies"]["is_pageable"][:] = False  # The call that pinned its memory may be gone.
+        if "gaps" in tables:
+            gaps = tables["gaps"]
+            # Work before a ring's complete part is sparse, so the gap that follows it is none.
+            gaps = gaps.where(gaps["begin"] >= self.complete.since)
+            gaps["staging"][:] *= not self._may_lack_calls
+            tables["gaps"] = gaps.with_columns(is_idle=self._blind_spots.miss(gaps), length=gaps.durations)
+        for name in tables.keys() & {*PERIOD_TABLES, "lone_launches"}:
+            tables[name] = self.complete.apply(name, tables[name])
+
+    @functools.cached_property
+    def _blind_spots(self) -> BlindSpots:
+        return BlindSpots(self.account, self.legend)
 
     def close(self) -> None:
         if self._handle is not None:

@@ -5,11 +5,9 @@ from typing import Any, TextIO
 
 from ctf_plugin.reading import Trace
 from ctf_plugin.reporting import thread_traces
-from ctf_plugin.reporting.sections import SECTIONS
+from ctf_plugin.reporting.screen import DEFAULT_TOP, every_table, one_screen
 from ctf_plugin.reporting.summary import summarise
 from ctf_plugin.text import print_lines
-
-DEFAULT_TOP = 10
 
 
 def report_as_json(trace: Trace, range_pattern: str | None = None) -> dict[str, Any]:
@@ -19,16 +17,19 @@ def report_as_json(trace: Trace, range_pattern: str | None = None) -> dict[str, 
 def print_report(
     trace: Trace | str | os.PathLike[str],
     stream: TextIO,
-    top: int = DEFAULT_TOP,
+    top: int | None = None,
     range_pattern: str | None = None,
 ) -> None:
-    """Write the text report of an opened trace, or of the traces in a directory."""
+    """Write the text report of an opened trace, or of the traces in a directory.
+
+    With `top` it has every table, with that many rows. Without, it fits about one screen.
+    """
     trace = trace if isinstance(trace, Trace) else Trace(trace)
     lines: list[str] = []
     if trace.timeline_folders:
         summary = summarise(trace, range_pattern, progress=True)
-        lines += (line for section in SECTIONS for line in section.render(summary, top))
-    lines += thread_traces.render(thread_traces.summarise(trace.folders), top)
+        lines += one_screen(summary) if top is None else every_table(summary, top)
+    lines += thread_traces.render(thread_traces.summarise(trace.folders), top or DEFAULT_TOP)
     if not lines:
         lines.append("There is neither a timeline nor a thread trace to report on.")
     print_lines(lines if lines[0] else lines[1:], stream)

@@ -27,6 +27,14 @@ def rows(by_name: StatisticsByName, top: int) -> list[list[str]]:
     return [[share(of.total, whole), *cells(of), name] for name, of in islice(by_name.items(), top)]
 
 
+def activity_shares(times: Json) -> str:
+    """Of an entry of the breakdown, or of a step."""
+    labels = {"compute_ns": "compute", "communication_ns": "communication", "copy_ns": "copies"}
+    labels |= {"idle_ns": "idle", "unknown_ns": "unknown"}
+    parts = {label: times[key] for key, label in labels.items() if times.get(key)}
+    return ", ".join(f"{share(time, sum(parts.values()))} {label}" for label, time in parts.items())
+
+
 def sum_of(entries: Iterable[Json], key: str) -> int:
     return sum(entry[key] for entry in entries)
 

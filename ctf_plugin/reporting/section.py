@@ -15,6 +15,8 @@ class Section:
     """An instance sees one trace folder. The class speaks for the totals of all folders."""
 
     tables: ClassVar[tuple[str, ...]] = ()  # Those of the model that `add` reads.
+    is_essential: ClassVar[bool] = False  # It is printed even if the screen is full.
+    concludes: ClassVar[bool] = False  # Its `describe` needs the keys of all other sections.
 
     def __init__(self, scope: Scope) -> None:
         self.scope, self.legend = scope, scope.legend
@@ -38,6 +40,11 @@ class Section:
     def render(cls, summary: "Summary", top: int) -> Iterator[str]:
         """Its lines of text, with at most `top` rows in a table."""
         return iter(())
+
+    @classmethod
+    def render_briefly(cls, summary: "Summary", top: int) -> Iterator[str]:
+        """Its lines where the whole report would not fit the screen."""
+        return cls.render(summary, top)
 
     @classmethod
     def csv_tables(cls) -> tuple[str, ...]:

@@ -55,6 +55,6 @@ def merge(parts: Iterable[Gathered]) -> Gathered:
 
 def describe(totals: Gathered, selection: Json) -> Summary:
     summary = Summary(totals, selection)
-    for section in SECTIONS:
+    for section in sorted(SECTIONS, key=lambda section: section.concludes):
         summary.report |= section.describe(summary)
     return summary

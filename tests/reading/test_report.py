@@ -125,7 +125,8 @@ def test_gaps_fall_into_decades_and_not_between_runs(capsys, tmp_path):
         decades = [(gaps["from_ns"], gaps["below_ns"], gaps["total_ns"]) for gaps in gpu["gaps"]]
         assert decades == [(0, 10**4, 9_999), (10**4, 10**5, 109_999), (10**9, None, 10**10)]
     assert len(gpus) == 2
-    rows = [line.split("  ")[-1] for line in Command(capsys, "report", tmp_path).out.splitlines()[5:9]]
+    table = Command(capsys, "report", tmp_path, "--all").out.partition("\nKernels")[2]
+    rows = [line.split("  ")[-1] for line in table.splitlines()[2:6]]
     assert rows == ["[idle, 1 s and over]", "[idle, 10 to 100 us]", "[idle, under 10 us]", "k"]
 
 
@@ -239,7 +240,7 @@ def test_long_names_fit_the_terminal_and_stay_apart(tmp_path, monkeypatch):
 
 
 def test_the_text_says_the_main_things(capsys, job):
-    lines = [" ".join(line.split()) for line in Command(capsys, "report", job).out.splitlines()]
+    lines = [" ".join(line.split()) for line in Command(capsys, "report", job, "--all").out.splitlines()]
     assert lines[0] == "20.0 ms of 2 processes on node"
     assert lines[2].startswith("SIMULATED")
     assert {

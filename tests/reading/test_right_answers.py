@@ -14,7 +14,8 @@ BOOTED = 900 * SECOND
 
 def text(capsys, directory, *options):
     return [
-        " ".join(line.split()) for line in Command(capsys, "report", directory, *options).out.splitlines()
+        " ".join(line.split())
+        for line in Command(capsys, "report", directory, "--all", *options).out.splitlines()
     ]
 
 

@@ -38,6 +38,8 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
         joining_begin_call(timeline, event, half);
     }
     call->effect = event->type->effect;
+    call->waits = event->type->waits;
+    event->process->pinned.sees_allocations |= call->effect == ALLOCATES;
     if (call->effect && !call->internal && half->side == BEGIN_HALF) {
         half->task = host_task_of(call->effect, half->launch && half->launch->is_pageable);
         host_tasks_change(&event->process->host_tasks, half->task, event->time, 1);

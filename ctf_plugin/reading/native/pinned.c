@@ -56,5 +56,5 @@ bool pinned_lacks_host_end(const struct pinned *pinned, const struct event *even
     }
     const size_t after = blocks_up_to(pinned, address);
     const struct pinned_block *block = after ? &pinned->blocks.items[after - 1] : NULL;
-    return address && !(block && address - block->address < block->size);
+    return address && pinned->sees_allocations && !(block && address - block->address < block->size);
 }

@@ -12,6 +12,7 @@ struct pinned_block {
 
 struct pinned {
     ARRAY(struct pinned_block) blocks; // By address.
+    bool sees_allocations;             // Else a filter may hide those that pin.
 };
 
 // Take each event of a call that pins or unpins. `size` carries an allocation's from its begin to its end.

@@ -45,7 +45,7 @@ enum activity { COMPUTE, COMMUNICATION, COPYING, ACTIVITY_COUNT };
 #define KERNEL_SHAPE(C) \
     C(grid_x, u32) C(grid_y, u32) C(grid_z, u32) C(workgroup_x, u16) C(workgroup_y, u16) C(workgroup_z, u16) \
     C(lds_bytes, u32) C(scratch_bytes, u32) C(vgpr_count, u16) C(sgpr_count, u16)
-#define RESULT_COLUMNS(C) C(effect, effect) C(depth, i32) C(kernel_name, text) C(result, optional) C(result_name, text)
+#define RESULT_COLUMNS(C) C(effect, effect) C(waits, flag) C(depth, i32) C(kernel_name, text) C(result, optional) C(result_name, text)
 #define VALUE_COLUMNS(C) C(is_real, flag) C(integer_value, u64) C(real_value, f64)
 #define IDENTITY_COLUMNS(C) C(folder, i32) C(pid, u32) C(rank, i32)
 

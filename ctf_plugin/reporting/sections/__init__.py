@@ -1,11 +1,15 @@
 """The sections of the report, in the order in which it prints them. section.py says what one is."""
 
 from ctf_plugin.reporting.section import Section
+from ctf_plugin.reporting.sections.across_ranks import AcrossRanks
+from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.reporting.sections.calls import CallTimes
 from ctf_plugin.reporting.sections.caveats import Caveats
+from ctf_plugin.reporting.sections.clues import Clues
 from ctf_plugin.reporting.sections.copies import CopyTimes
 from ctf_plugin.reporting.sections.counters import CounterTotals
 from ctf_plugin.reporting.sections.failures import Failures
+from ctf_plugin.reporting.sections.findings import TopFindings
 from ctf_plugin.reporting.sections.gpus import GpuTime
 from ctf_plugin.reporting.sections.headline import Headline
 from ctf_plugin.reporting.sections.kernels import KernelTimes
@@ -15,11 +19,16 @@ from ctf_plugin.reporting.sections.memory_ops import MemoryOpTimes
 from ctf_plugin.reporting.sections.overview import Overview
 from ctf_plugin.reporting.sections.ranges import RangeTimes
 from ctf_plugin.reporting.sections.ranks import RankTotals
+from ctf_plugin.reporting.sections.steps import StepTimes
 
 SECTIONS: tuple[type[Section], ...] = (
     Overview,
     Headline,
     Caveats,
+    TopFindings,
+    Breakdown,
+    StepTimes,
+    AcrossRanks,
     KernelTimes,
     GpuTime,
     LongestGaps,
@@ -31,6 +40,7 @@ SECTIONS: tuple[type[Section], ...] = (
     RankTotals,
     CounterTotals,
     Failures,
+    Clues,
 )
 
 CSV_TABLES = {name: section for section in SECTIONS for name in section.csv_tables()}

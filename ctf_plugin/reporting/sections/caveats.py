@@ -29,6 +29,7 @@ _IMPOSSIBLE = {Timing.REVERSED: "an end before the begin", Timing.OUTSIDE_RUN: "
 
 class Caveats(Section):
     tables = (*_NOUNS, *LaunchesWithoutWork.TABLES)
+    is_essential = True
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)

@@ -19,6 +19,7 @@ _LOW_HALF = 0xFFFFFFFF
 
 class CounterTotals(Section):
     tables = ("counters",)
+    is_essential = True
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)

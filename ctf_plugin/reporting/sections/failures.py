@@ -27,6 +27,7 @@ class FailureKind(NamedTuple):
 
 class Failures(Section):
     tables = ("calls",)
+    is_essential = True
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)

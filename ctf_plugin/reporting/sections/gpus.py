@@ -48,6 +48,10 @@ class GpuTime(Section):
         return {"gpus": [_describe(*gpu, gpus[gpu]) for gpu in sorted(gpus, key=lambda of: (len(of[0]), of))]}
 
     @classmethod
+    def render_briefly(cls, summary: Summary, top: int) -> Iterator[str]:
+        return iter(())  # The breakdown and the findings tell the same.
+
+    @classmethod
     def render(cls, summary: Summary, top: int) -> Iterator[str]:
         gpus = summary.report["gpus"]
         decades = sorted({gaps["from_ns"] for gpu in gpus for gaps in gpu["gaps"]})

@@ -15,6 +15,8 @@ from ctf_plugin.text import counted, duration
 
 
 class Headline(Section):
+    is_essential = True
+
     @classmethod
     def describe(cls, summary: Summary) -> Json:
         kernels, copies = (_own(section, summary) for section in (KernelTimes, CopyTimes))

@@ -12,6 +12,7 @@ from ctf_plugin.text import table
 
 class KernelTimes(TimesByName):
     tables = ("kernels",)
+    is_essential = True
 
     @classmethod
     def entries(cls, groups: list[tuple[SpanGroup, Statistics]]) -> list[Json]:
@@ -36,6 +37,11 @@ class KernelTimes(TimesByName):
         internal = cls.by_name(summary, internal=True)
         heading = title("The runtime's own kernels", len(internal), top) + ", as for copies and fills"
         yield from table(heading, [*HEADERS[1:], "kernel"], (row[1:] for row in rows(internal, top)))
+
+    @classmethod
+    def render_briefly(cls, summary: Summary, top: int) -> Iterator[str]:
+        kernels = cls.by_name(summary, internal=False)
+        return table(title("Kernels", len(kernels), top), [*HEADERS, "kernel"], rows(kernels, top))
 
     @classmethod
     def csv_tables(cls) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ _BINS = 44 * _BINS_PER_E
 
 class Latency(Section):
     tables = ("kernels",)
+    is_essential = True
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -58,6 +59,11 @@ class Latency(Section):
             "max_ns": waits.most if waits.count else None,
         }
         return {"launch_latency": latency}
+
+    @classmethod
+    def render_briefly(cls, summary: Summary, top: int) -> Iterator[str]:
+        of = summary.report["launch_latency"]
+        return cls.render(summary, top) if of and of["kernels_before_launch"] else iter(())
 
     @classmethod
     def render(cls, summary: Summary, top: int) -> Iterator[str]:

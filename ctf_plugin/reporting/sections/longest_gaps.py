@@ -121,6 +121,10 @@ class LongestGaps(Section):
         }
 
     @classmethod
+    def render_briefly(cls, summary: Summary, top: int) -> Iterator[str]:
+        return iter(())  # The breakdown and the findings tell the same.
+
+    @classmethod
     def render(cls, summary: Summary, top: int) -> Iterator[str]:
         report = summary.report
         if gaps := report["longest_gaps"]:

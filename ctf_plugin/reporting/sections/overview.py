@@ -14,11 +14,13 @@ class FolderExtent(NamedTuple):
     is_recording: bool
     processes: int
     start: int | None  # None if it has no event.
+    begin: int  # Later than `start` in a ring or a cut, which is complete only from here.
     end: int
 
 
 class Overview(Section):
     tables = ("calls", "kernels", "copies", "ranges", "memory_ops")
+    is_essential = True
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
@@ -32,13 +34,15 @@ class Overview(Section):
         of = self.scope.folder
         about = {"name": of.name, "hostname": of.hostname, "simulated": of.simulated, "repaired": of.repaired}
         is_recording, processes = of.env.get("source") == "record", len(self.legend.processes)
-        yield "folders", [FolderExtent(about, is_recording, processes, self.scope.reading.start, self._end)]
+        start, complete = self.scope.reading.start, self.scope.reading.complete
+        begin = max(start or 0, complete.since)
+        yield "folders", [FolderExtent(about, is_recording, processes, start, begin, max(self._end, begin))]
 
     @classmethod
     def describe(cls, summary: Summary) -> Json:
         folders: list[FolderExtent] = summary.totals[cls].get("folders", [])
         runs = _runs(folders)
-        start = runs[0][0].start or 0 if runs else 0
+        start = min((folder.start for folder in folders if folder.start is not None), default=0)
         return {
             "folders": [folder.about for folder in folders],
             "simulated": any(folder.about["simulated"] for folder in folders),
@@ -48,8 +52,8 @@ class Overview(Section):
             "runs": [
                 {
                     "folders": [folder.about["name"] for folder in run],
-                    "at_ns": (run[0].start or 0) - start,
-                    "duration_ns": _end_of(run) - (run[0].start or 0),
+                    "at_ns": run[0].begin - start,
+                    "duration_ns": _end_of(run) - run[0].begin,
                 }
                 for run in runs
             ],
@@ -88,9 +92,9 @@ def _runs(folders: list[FolderExtent]) -> list[list[FolderExtent]]:
     """A recording has one folder on each host. A conversion can have several, which overlap in time."""
     runs: list[list[FolderExtent]] = []
     hosts: set[str] = set()
-    for folder in sorted((each for each in folders if each.start is not None), key=lambda of: of.start or 0):
+    for folder in sorted((each for each in folders if each.start is not None), key=lambda of: of.begin):
         host = folder.about["hostname"]
-        if not runs or (host in hosts and (folder.is_recording or (folder.start or 0) >= _end_of(runs[-1]))):
+        if not runs or (host in hosts and (folder.is_recording or folder.begin >= _end_of(runs[-1]))):
             runs.append([])
             hosts.clear()
         runs[-1].append(folder)

@@ -1,0 +1,35 @@
+"""The rules that give a report its findings. Each is a file whose `find` takes the finished summary."""
+
+from collections.abc import Callable
+
+from ctf_plugin.reporting.findings import (
+    allocation,
+    code_loading,
+    exposed_communication,
+    exposed_copies,
+    host_work,
+    late_starts,
+    launch_rate,
+    pageable_copies,
+    queued_gaps,
+    slow_steps,
+    straggler,
+    synchronisation,
+)
+from ctf_plugin.reporting.findings.finding import Finding
+from ctf_plugin.reporting.section import Summary
+
+RULES: dict[str, Callable[[Summary], Finding | None]] = {
+    "launch_rate": launch_rate.find,
+    "queued_gaps": queued_gaps.find,
+    "late_starts": late_starts.find,
+    "synchronisation": synchronisation.find,
+    "host_work": host_work.find,
+    "allocation": allocation.find,
+    "pageable_copies": pageable_copies.find,
+    "exposed_copies": exposed_copies.find,
+    "code_loading": code_loading.find,
+    "slow_steps": slow_steps.find,
+    "straggler": straggler.find,
+    "exposed_communication": exposed_communication.find,
+}

@@ -1,0 +1,38 @@
+"""GPU code is loaded or compiled while the program runs."""
+
+from ctf_plugin.reading.tables import Effect
+from ctf_plugin.reporting.findings.finding import Finding, idle, worst_gpu
+from ctf_plugin.reporting.idle_causes import IdleCause
+from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.text import counted, duration
+
+_LEAST_COST = 50_000_000  # Nanoseconds. Every program loads some code.
+_SLOW_CALL = 1_000_000
+
+
+def find(summary: Summary) -> Finding | None:
+    report = summary.report
+    gpu = worst_gpu(summary, lambda gpu: idle(summary, gpu, IdleCause.CODE))
+    # These also count before the GPU's first work, where there is no gap.
+    found = Clues.by_name(summary, Effect.LOADS_CODE, Effect.INSPECTS_KERNEL)
+    calls = {name: of for name, of in found.items() if of.most >= _SLOW_CALL}
+    in_calls = sum(of.total for of in calls.values()) // (report["processes"] or 1)
+    if (cost := max(gpu.time.total if gpu else 0, in_calls)) < _LEAST_COST:
+        return None
+    facts = [
+        f"{counted(of.calls, 'call')} of {name} took {duration(of.total)}" for name, of in calls.items()
+    ][:1]
+    if gpu and 2 * gpu.time.total >= cost:
+        waits = (
+            f"{counted(gpu.time.count, 'time')} as code was first used, for up to {duration(gpu.time.most)}"
+        )
+        facts.insert(0, f"{gpu.name} stood idle {waits}")
+    return Finding(
+        cost,
+        sum(run["duration_ns"] for run in report["runs"]),
+        "GPU code is loaded or compiled as the program runs.",
+        "; ".join(facts) + ".",
+        "Warm up before the part that matters, keep the compiler's cache, or build for this GPU alone.",
+        Clues.source(summary, IdleCause.CODE, Effect.LOADS_CODE),
+    ).if_it_matters()

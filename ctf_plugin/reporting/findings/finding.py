@@ -1,0 +1,63 @@
+"""What a rule gives, and the measures that rules share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctf_plugin.reporting.idle_causes import IdleCause
+from ctf_plugin.reporting.layout import gpu_name
+from ctf_plugin.reporting.section import Json, Summary
+from ctf_plugin.reporting.sections.breakdown import Breakdown
+from ctf_plugin.reporting.tally import Statistics
+
+LEAST_SHARE = 0.05
+LEAST_COST = 1_000_000  # Nanoseconds.
+FEWEST_REPEATS = 5
+
+
+@dataclass(frozen=True)
+class Finding:
+    cost: int  # Nanoseconds.
+    whole: int  # The time beside which the cost must matter.
+    text: str
+    evidence: str
+    advice: str
+    source: str | None = None
+
+    def if_it_matters(self, least_share: float = LEAST_SHARE) -> "Finding | None":
+        return self if self.cost >= max(LEAST_COST, least_share * self.whole) else None
+
+
+class WorstGpu(NamedTuple):
+    name: str  # To begin a sentence with.
+    entry: Json  # In `breakdown`.
+    time: Statistics
+    span: int  # Without the time that is unknown.
+
+
+def worst_gpu(summary: Summary, measure: Callable[[Json], Statistics]) -> WorstGpu | None:
+    """The GPU on which the measure is greatest, unless it is 0 on all."""
+    gpus = summary.report["breakdown"]
+    gpu = max(gpus, key=lambda gpu: measure(gpu).total, default=None)
+    if gpu is None or not (time := measure(gpu)).total:
+        return None
+    name = "The GPU" if len(gpus) == 1 else gpu_name(summary.report, gpu)
+    return WorstGpu(name, gpu, time, gpu["span_ns"] - gpu["unknown_ns"])
+
+
+def idle(summary: Summary, gpu: Json, cause: IdleCause, decades: slice = slice(None)) -> Statistics:
+    return sum(Breakdown.by_decade(summary, gpu, cause)[decades], Statistics())
+
+
+def after_waits(summary: Summary, gpu: Json) -> tuple[Statistics, Statistics]:
+    """The gaps after a synchronisation that recur, and the few that are much longer than those."""
+    enough = max(FEWEST_REPEATS, summary.report["steps"]["count"] // 2)
+    decades, rare = Breakdown.by_decade(summary, gpu, IdleCause.AFTER_WAIT), Statistics()
+    while decades and rare.count + decades[-1].count < enough:
+        rare += decades.pop()
+    return sum(decades, Statistics()), rare
+
+
+def mean_kernel(summary: Summary) -> float:
+    program = summary.report["program"]
+    return float(program["kernel_ns"] / (program["kernels"] or 1))

@@ -1,0 +1,25 @@
+"""The host launches more slowly than the GPU runs what it is given."""
+
+from ctf_plugin.reporting.findings.finding import Finding, idle, mean_kernel, worst_gpu
+from ctf_plugin.reporting.idle_causes import IdleCause
+from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.text import duration
+
+_FEWEST_GAPS = 50
+
+
+def find(summary: Summary) -> Finding | None:
+    gpu = worst_gpu(summary, lambda gpu: idle(summary, gpu, IdleCause.LAUNCHING))
+    if not gpu or gpu.time.count < _FEWEST_GAPS:
+        return None
+    uses_graphs = any(call["name"] == "hipGraphLaunch" for call in summary.report["api"])
+    return Finding(
+        gpu.time.total,
+        gpu.span,
+        f"{gpu.name} waits for the host between small kernels.",
+        f"{gpu.time.count:,} times the next launch was late, by {duration(gpu.time.mean)} on average; "
+        f"the mean kernel takes {duration(mean_kernel(summary))}.",
+        f"Put {'more' if uses_graphs else 'the'} launches into a graph, fuse kernels, or use larger batches.",
+        Clues.source(summary, IdleCause.LAUNCHING),
+    ).if_it_matters(0.1)

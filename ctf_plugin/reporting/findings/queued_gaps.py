@@ -1,0 +1,25 @@
+"""Kernels so short that the time from one to the next counts, though they were launched in time."""
+
+from ctf_plugin.reporting.findings.finding import Finding, idle, mean_kernel, worst_gpu
+from ctf_plugin.reporting.idle_causes import IdleCause
+from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.text import duration
+
+_FEWEST_GAPS = 50
+_UNDER_100_US = slice(2)
+
+
+def find(summary: Summary) -> Finding | None:
+    gpu = worst_gpu(summary, lambda gpu: idle(summary, gpu, IdleCause.QUEUED, _UNDER_100_US))
+    if not gpu or gpu.time.count < _FEWEST_GAPS:
+        return None
+    return Finding(
+        gpu.time.total,
+        gpu.span,
+        f"{gpu.name} spends its time getting from one short kernel to the next.",
+        f"{gpu.time.count:,} gaps of {duration(gpu.time.mean)} on average came before work that was already "
+        f"launched; the mean kernel takes {duration(mean_kernel(summary))}.",
+        "Fuse kernels, use larger batches, or spread independent work over streams.",
+        Clues.source(summary, IdleCause.QUEUED),
+    ).if_it_matters(0.1)

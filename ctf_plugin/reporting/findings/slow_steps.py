@@ -1,0 +1,27 @@
+"""Some steps take much longer than the typical one."""
+
+from ctf_plugin.reporting.findings.finding import LEAST_COST, Finding
+from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.steps import what_differed
+from ctf_plugin.text import duration
+
+_NAME_WIDTH = 60
+
+
+def find(summary: Summary) -> Finding | None:
+    steps = summary.report["steps"]
+    if not steps["outliers"]:
+        return None
+    slowest, typical = steps["outliers"][0], steps["typical"]["duration_ns"]
+    if slowest["duration_ns"] < max(2 * typical, typical + LEAST_COST):
+        return None
+    which = "One" if steps["slow"] == 1 else f"{steps['slow']:,}"
+    return Finding(
+        steps["slow_extra_ns"],
+        steps["duration_ns"],
+        f"{which} of {steps['count']:,} steps {'is' if steps['slow'] == 1 else 'are'} much slower than the "
+        f"typical {duration(typical)}.",
+        f"Step {slowest['step']:,} took {duration(slowest['duration_ns'])}: "
+        f"{what_differed(slowest, steps, _NAME_WIDTH)}.",
+        f"Look at it alone, with --step {slowest['step']} in `report` or `export`.",
+    ).if_it_matters()

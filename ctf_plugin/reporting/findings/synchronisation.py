@@ -1,0 +1,26 @@
+"""The host waits for the GPU again and again, and only then prepares more work."""
+
+from ctf_plugin.reading.tables import Effect
+from ctf_plugin.reporting.findings.finding import Finding, after_waits, worst_gpu
+from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.text import counted, duration, listed
+
+
+def find(summary: Summary) -> Finding | None:
+    gpu = worst_gpu(summary, lambda gpu: after_waits(summary, gpu)[0])
+    if not gpu:
+        return None
+    steps = summary.report["steps"]["count"]
+    when = "in each step" if steps and gpu.time.count >= 0.8 * steps else "again and again"
+    waits = Clues.by_name(summary, Effect.WAITS)
+    calls = listed(f"{name} ({counted(of.calls, 'call')})" for name, of in list(waits.items())[:2])
+    return Finding(
+        gpu.time.total,
+        gpu.span,
+        f"The host synchronises {when}, and the GPU then has nothing to do.",
+        f"{gpu.name} stood idle after {gpu.time.count:,} waits, for {duration(gpu.time.mean)} on average"
+        + (f"; the host waits in {calls}." if calls else "."),
+        "Launch the next work before waiting for this, wait less often, or keep results on the GPU.",
+        Clues.source(summary, Effect.WAITS),
+    ).if_it_matters()

@@ -1,0 +1,35 @@
+"""Which sections the text report has, and how many rows, so that it fits about one screen."""
+
+from collections.abc import Iterator
+
+from ctf_plugin.reporting.section import Section, Summary
+from ctf_plugin.reporting.sections import SECTIONS
+
+DEFAULT_TOP = 10
+
+_SCREEN = 50  # Lines.
+_OVERFLOW = 10  # So few more lines are better than leaving tables out.
+_ESSENTIAL_ROWS, _OTHER_ROWS = 5, 3
+
+
+def every_table(summary: Summary, top: int) -> Iterator[str]:
+    return (line for section in SECTIONS for line in section.render(summary, top))
+
+
+def one_screen(summary: Summary) -> Iterator[str]:
+    """The essential sections, and as many others as there is room for."""
+    if len(whole := list(every_table(summary, DEFAULT_TOP))) <= _SCREEN + _OVERFLOW:
+        yield from whole
+        return
+    lines: dict[type[Section], list[str]] = {
+        section: list(
+            section.render_briefly(summary, _ESSENTIAL_ROWS if section.is_essential else _OTHER_ROWS)
+        )
+        for section in SECTIONS
+    }
+    room = _SCREEN - sum(len(of) for section, of in lines.items() if section.is_essential)
+    for section, of_section in lines.items():
+        if section.is_essential or len(of_section) <= room:
+            room -= 0 if section.is_essential else len(of_section)
+            yield from of_section
+    yield from ("", "`ctf-plugin report --all` gives every table.")

@@ -1,0 +1,182 @@
+"""Each collective's true time, the waiting in it, and the rank that the others wait for.
+
+A collective's kernel ends at about one moment on all ranks, so the shortest belongs to the rank that came
+last, and holds no waiting. Only durations are compared, and the ranks need no common clock.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ctf_plugin.reading.tables import Activity, Column, Timing
+from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.text import counted, duration, size, table
+
+_BY_ORDER = 0  # In place of a communicator, for kernels that no recorded collective launched.
+_POINT_TO_POINT = ("Send", "Recv")
+
+
+class CollectiveKind(NamedTuple):
+    name: str
+    bytes: int
+    members: int
+
+
+class Membership(NamedTuple):
+    """One rank's part in the collectives of one communicator."""
+
+    rank: int
+    kinds: list[CollectiveKind]
+    rows: Column  # Of _ROW.
+
+
+_ROW = np.dtype([("sequence", np.int64), ("duration", np.int64), ("kind", np.int32)])
+
+
+class AcrossRanks(Section):
+    tables = ("kernels",)
+    is_essential = True
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._kinds: dict[tuple[int, int, int], int] = {}
+        self._rows: dict[tuple[int, int, int], list[Column]] = defaultdict(
+            list
+        )  # By communicator and member.
+
+    def add(self, excerpt: Excerpt) -> None:
+        kernels = excerpt["kernels"].where(excerpt["kernels"]["activity"] == Activity.COMMUNICATION)
+        kernels = kernels.where(kernels["timing"] == Timing.SOUND)
+        owners = [(_BY_ORDER, *owner) for owner in kernels.rows("process", "agent_id")]
+        self._keep(
+            owners, kernels["begin"], kernels.durations, [(name, 0, 0) for name in kernels["name"].tolist()]
+        )
+
+    def _keep(self, owners: list[Any], sequences: Column, times: Column, kinds: list[Any]) -> None:
+        rows = defaultdict(list)
+        for owner, sequence, time, kind in zip(
+            owners, sequences.tolist(), times.tolist(), kinds, strict=True
+        ):
+            if time >= 0 and self.legend.names[kind[0]] not in _POINT_TO_POINT:
+                rows[owner].append((sequence, time, self._kinds.setdefault(kind, len(self._kinds))))
+        for owner, of_owner in rows.items():
+            self._rows[owner].append(np.array(of_owner, _ROW))
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        kinds = [CollectiveKind(self.legend.names[name], *rest) for name, *rest in self._kinds]
+        for (communicator, process, member), parts in self._rows.items():
+            rows, rank = np.sort(np.concatenate(parts), order="sequence"), self.legend.processes[process].rank
+            if communicator == _BY_ORDER:
+                rows["sequence"] = np.arange(len(rows))
+            if rank >= 0 or communicator != _BY_ORDER:
+                yield communicator, [Membership(rank if rank >= 0 else member, kinds, rows)]
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        ranks: dict[int, Column] = defaultdict(lambda: np.zeros(3, np.int64))
+        groups: dict[CollectiveKind, Column] = defaultdict(lambda: np.zeros(3, np.int64))
+        for communicator, members in summary.totals[cls].items():
+            if len({member.rank for member in members}) == len(members) > 1 and (
+                communicator != _BY_ORDER or _run_the_same_kernels(members)
+            ):
+                _compare(members, ranks, groups)
+        if not groups:
+            return {"across_ranks": None}
+        by_rank = [
+            {"rank": rank, **dict(zip(("collectives", "came_last", "waiting_ns"), of.tolist(), strict=True))}
+            for rank, of in sorted(ranks.items())
+        ]
+        collectives = [_describe(kind, *of.tolist()) for kind, of in groups.items()]
+        return {
+            "across_ranks": {
+                "straggler": min(by_rank, key=lambda rank: rank["waiting_ns"])["rank"],
+                "ranks": by_rank,
+                "collectives": sorted(collectives, key=lambda of: -of["true_ns"] - of["waiting_ns"]),
+            }
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        if not (across := summary.report["across_ranks"]):
+            return
+        rows = (
+            [
+                *(duration(of["true_ns"]), duration(of["waiting_ns"]), f"{of['count']:,}"),
+                size(of["bytes"]) if of["bytes"] else "-",
+                f"{size(of['bus_bandwidth'])}/s" if of["bus_bandwidth"] else "-",
+                of["name"],
+            ]
+            for of in across["collectives"][:top]
+        )
+        heading = (
+            title("Collectives across ranks", len(across["collectives"]), top)
+            + ", with the mean rank's waiting"
+        )
+        yield from table(
+            heading, ["true time", "waiting", "count", "size", "bus bandwidth", "operation"], rows
+        )
+        late, *_, most = sorted(across["ranks"], key=lambda rank: rank["waiting_ns"])
+        yield (
+            f"  Rank {late['rank']} waits least, {duration(late['waiting_ns'])}, and came last to "
+            f"{late['came_last']:,} of {counted(late['collectives'], 'collective')}; "
+            f"rank {most['rank']} waits most, {duration(most['waiting_ns'])}"
+        )
+
+
+def _run_the_same_kernels(members: list[Membership]) -> bool:
+    """Only then can the n-th of one rank be taken for the n-th of another."""
+    first, *others = (np.array([kind.name for kind in of.kinds], object)[of.rows["kind"]] for of in members)
+    return all(np.array_equal(first, names) for names in others)
+
+
+def _compare(
+    members: list[Membership], ranks: dict[int, Column], groups: dict[CollectiveKind, Column]
+) -> None:
+    """Only the collectives that every traced member has."""
+    common = reduce(np.intersect1d, (member.rows["sequence"] for member in members))
+
+    def rows_of(member: Membership) -> Column:
+        return member.rows.take(np.searchsorted(member.rows["sequence"], common))
+
+    least = reduce(np.minimum, (rows_of(member)["duration"] for member in members))
+    waiting = np.zeros_like(least)
+    for member in members if len(common) else ():
+        waits = rows_of(member)["duration"] - least
+        ranks[member.rank] += len(waits), np.count_nonzero(waits == 0), waits.sum()
+        waiting += waits
+    kinds = rows_of(members[0])["kind"]
+    sums = np.stack(
+        [np.bincount(kinds, weights) for weights in (None, least, waiting / len(members))], axis=1
+    )
+    for number in np.unique(kinds).tolist():
+        groups[members[0].kinds[number]] += np.rint(sums[number]).astype(np.int64)
+
+
+def _describe(kind: CollectiveKind, count: int, true_time: int, waiting: int) -> Json:
+    moved = _bytes_on_the_bus(kind)
+    return {
+        "name": kind.name,
+        "bytes": kind.bytes or None,
+        "members": kind.members or None,
+        "count": count,
+        "true_ns": true_time,
+        "waiting_ns": waiting,
+        "bus_bandwidth": count * moved * 1e9 / true_time if moved and true_time else None,
+    }
+
+
+def _bytes_on_the_bus(kind: CollectiveKind) -> float:
+    """As rccl-tests reckons it. Where `bytes` is one rank's piece, the whole is `members` times that."""
+    others = kind.members - 1
+    factors = {
+        "AllReduce": 2 * others / (kind.members or 1),
+        "AllToAllv": others / (kind.members or 1),
+        **dict.fromkeys(("AllGather", "ReduceScatter", "AllToAll", "Gather", "Scatter"), others),
+        **dict.fromkeys(("Broadcast", "Reduce"), 1),
+    }
+    return kind.bytes * max(factors.get(kind.name, 0), 0)

@@ -1,0 +1,108 @@
+"""Each GPU's time as compute, communication and copies that nothing hides, and idle time by cause."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ctf_plugin.reading.tables import Activity
+from ctf_plugin.reporting.idle_causes import IN_WORDS, CauseFinder, IdleCause
+from ctf_plugin.reporting.layout import activity_shares, gpu_name
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.sections.gpus import DECADES, GpuTime
+from ctf_plugin.reporting.tally import Statistics, Tally
+from ctf_plugin.text import duration, share, shorten
+
+_KEYS = {
+    Activity.COMPUTE: "compute_ns",
+    Activity.COMMUNICATION: "communication_ns",
+    Activity.COPYING: "copy_ns",
+}
+_CAUSES_NAMED = 3
+
+
+class TimeSlice(NamedTuple):
+    folder: str
+    agent_id: int
+    use: str  # A key of --json, or an IdleCause.
+    decade: int  # Of the length of the gaps.
+
+
+class Breakdown(Section):
+    tables = ("busy", "gaps", "kernels", "copies")
+    is_essential = True
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._causes = CauseFinder()
+        self._busy = Tally()
+        self._idle = {cause: Tally() for cause in IdleCause}
+
+    def add(self, excerpt: Excerpt) -> None:
+        busy, gaps, whole = excerpt["busy"], excerpt["gaps"], excerpt.batch.whole
+        self._busy.add(busy["agent_id"], busy["activity"], busy.durations)
+        for name, time in (("kernels", "begin"), ("copies", "begin"), ("gaps", "end")):
+            self._causes.learn(whole[name]["name"], whole[name][time])
+        gaps = gaps.where(gaps["is_idle"])
+        decades = np.searchsorted(DECADES, gaps["length"], "right") - 1
+        for cause, times in self._causes.split(gaps).items():
+            some = np.flatnonzero(times)
+            self._idle[cause].add(gaps["agent_id"][some], decades[some], times[some])
+
+    def totals(self) -> Iterator[tuple[Hashable, Statistics]]:
+        folder = self.scope.folder.name
+        for agent, activity, statistics in self._busy:
+            yield TimeSlice(folder, agent, _KEYS[Activity(activity)], 0), statistics
+        for cause, tally in self._idle.items():
+            yield from ((TimeSlice(folder, agent, cause, decade), of) for agent, decade, of in tally)
+
+    @classmethod
+    def by_decade(cls, summary: Summary, gpu: Json, cause: IdleCause) -> list[Statistics]:
+        """The idle time of one cause on one GPU, for each decade of the gaps' lengths."""
+        keys = (TimeSlice(gpu["folder"], gpu["agent_id"], cause, decade) for decade in range(len(DECADES)))
+        return [summary.totals[cls].get(key, Statistics()) for key in keys]
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        times: dict[tuple[str, int, str], int] = defaultdict(int)
+        for key, statistics in summary.totals[cls].items():
+            times[key.folder, key.agent_id, key.use] += statistics.total
+        return {
+            "breakdown": [
+                {
+                    **{key: gpu[key] for key in ("folder", "hostname", "agent_id")},
+                    "span_ns": gpu["busy_ns"] + gpu["idle_ns"] + gpu["unknown_ns"],
+                    **{key: times[gpu["folder"], gpu["agent_id"], key] for key in _KEYS.values()},
+                    **{key: gpu[key] for key in ("idle_ns", "unknown_ns")},
+                    "idle_by_cause": {
+                        of.value: times[gpu["folder"], gpu["agent_id"], of] for of in IdleCause
+                    },
+                }
+                for gpu in GpuTime.describe(summary)["gpus"]
+            ]
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        gpus = summary.report["breakdown"]
+        if not gpus:
+            return
+        least_compute = sorted(gpus, key=lambda gpu: gpu["compute_ns"] / gpu["span_ns"])[:top]
+        which = f" (the {top:,} of {len(gpus):,} that compute least)" if len(gpus) > top else ""
+        yield from ("", f"Where the time of each GPU goes, from its first work to its last{which}")
+        for gpu in (gpu for gpu in gpus if gpu in least_compute):
+            name = shorten(gpu_name(summary.report, gpu), 60)
+            yield f"  {name}, {duration(gpu['span_ns'])}: {activity_shares(gpu)}"
+        idle = {cause: sum(gpu["idle_by_cause"][cause] for gpu in gpus) for cause in IdleCause}
+        whole = sum(idle.values())
+        main = [
+            cause
+            for cause in sorted(idle, key=lambda of: -idle[of])[:_CAUSES_NAMED]
+            if 20 * idle[cause] > whole
+        ]
+        if main:
+            yield "  Of the idle time, " + ", ".join(
+                f"{share(idle[of], whole)} {IN_WORDS[of]}" for of in main
+            )

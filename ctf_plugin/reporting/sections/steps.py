@@ -1,0 +1,221 @@
+"""The program's steps: the warm-up, the typical one, and the slow ones with what differed in them."""
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ctf_plugin.reading.column_log import ColumnLog
+from ctf_plugin.reading.steps import StepFinder, Steps
+from ctf_plugin.reading.tables import Activity, Column, Effect, Table
+from ctf_plugin.reporting.layout import activity_shares
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.text import counted, duration, line_width, listed, shorten
+
+_SHORTEST_CALL_KEPT = 100_000  # Nanoseconds.
+_MOST_OUTLIERS = 100
+_DIFFERENCES_NAMED = 3
+_TIMES = ("compute_ns", "communication_ns", "copy_ns")  # By Activity.
+
+
+class StepTimes(Section):
+    tables = (*StepFinder.TABLES, "busy", "calls")
+    is_essential = True
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._finder = StepFinder(self.legend, scope.reading.complete)
+        self._busy = ColumnLog("begin", "end", "activity", "agent_id")
+        # Apart, since a long wait is what a slow step causes, and not its cause.
+        self._long_calls, self._long_waits = (ColumnLog("name", "begin", "end") for _ in range(2))
+
+    def add(self, excerpt: Excerpt) -> None:
+        self._finder.add(excerpt.__getitem__)
+        self._busy.add(excerpt["busy"])
+        calls = excerpt["calls"].where(excerpt["calls"].durations >= _SHORTEST_CALL_KEPT)
+        calls = calls.where(~calls["internal"])
+        self._long_calls.add(calls.where(calls["effect"] != Effect.WAITS))
+        self._long_waits.add(calls.where(calls["effect"] == Effect.WAITS))
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        if steps := self._finder.find():
+            yield "found", [(steps.weight, self._entry(steps))]
+
+    def _entry(self, steps: Steps) -> Json:
+        """Its times still count from the epoch."""
+        lengths = np.diff(steps.edges)
+        is_slow = _are_slow(lengths)
+        warm_up = int(is_slow.argmin())
+        usual = np.flatnonzero(~is_slow)
+        typical = int(usual[np.argsort(lengths[usual], kind="stable")[len(usual) // 2]])
+        slow = warm_up + np.flatnonzero(is_slow[warm_up:])
+        shown = slow[np.argsort(-lengths[slow], kind="stable")][:_MOST_OUTLIERS]
+        agent, busy = self._busy_times(steps)
+
+        def step(index: int) -> Json:
+            times = dict(zip(_TIMES, busy[index].tolist(), strict=True))
+            length = int(lengths[index])
+            about = {"step": index + 1, "at_ns": int(steps.edges[index]), "duration_ns": length}
+            return about | times | {"idle_ns": length - sum(times.values())}
+
+        logs = {"kernel": self._finder.kernels, "copy": self._finder.copies, "call": self._long_calls}
+        logs["wait"] = self._long_waits
+        compared = {
+            kind: _Comparison(log.of(steps.process), steps, ~is_slow, shown) for kind, log in logs.items()
+        }
+        outliers = [step(index) for index in shown.tolist()]
+        for place, outlier in enumerate(outliers):
+            least = (outlier["duration_ns"] - lengths[typical]) / 10
+            outlier["differences"] = [
+                {"kind": kind, "name": self.legend.names[name], "extra_ns": extra, "extra_calls": calls}
+                for kind, comparison in compared.items()
+                for name, extra, calls in comparison.extras(place, least)
+            ]
+            outlier["differences"].sort(key=lambda difference: -difference["extra_ns"])
+        process = self.legend.processes[steps.process]
+        return {
+            "count": len(steps),
+            "source": steps.source,
+            "name": steps.name,
+            **{"folder": process.folder, "pid": process.pid, "rank": process.rank, "agent_id": agent},
+            "at_ns": int(steps.edges[0]),
+            "duration_ns": int(lengths.sum()),
+            "warm_up": {"count": warm_up, "duration_ns": int(lengths[:warm_up].sum())},
+            "typical": step(typical) | {"kernels": round(compared["kernel"].usual_calls.sum())},
+            "spread_ns": round(_spread(lengths[warm_up:])),
+            "slow": len(slow),
+            "slow_extra_ns": int((lengths[slow] - lengths[typical]).sum()),
+            "outliers": outliers,
+        }
+
+    def _busy_times(self, steps: Steps) -> tuple[int | None, Column]:
+        """The GPU on which the process works most, and that GPU's time by step and activity."""
+        by_agent: dict[int, float] = {}
+        for table in self._busy.of(steps.process):
+            for agent in _distinct(table["agent_id"]):
+                by_agent[agent] = by_agent.get(agent, 0) + table.durations[table["agent_id"] == agent].sum()
+        chosen = max(by_agent, key=by_agent.__getitem__, default=None)
+        times = np.zeros((len(steps), len(Activity)), np.int64)
+        for table in filter(len, (table.where(table["agent_id"] == chosen) for table in self._busy)):
+            first = max(int(np.searchsorted(steps.edges, table["begin"][0], "right")) - 1, 0)
+            edges = steps.edges[first : np.searchsorted(steps.edges, table["end"][-1]) + 1]
+            # Periods are in order and apart, so each edge cuts at most one.
+            cut = np.minimum(np.searchsorted(table["end"], edges), len(table) - 1)
+            for activity in _distinct(table["activity"]):
+                lengths = np.where(table["activity"] == activity, table.durations, 0)
+                within = np.clip(edges - table["begin"][cut], 0, lengths[cut])
+                before = np.cumsum(lengths)[cut] - lengths[cut] + within
+                times[first : first + len(edges) - 1, activity] += np.diff(before)
+        return chosen, times
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        if not (found := summary.totals[cls].get("found")):
+            return {"steps": {"count": 0, "outliers": []}}
+        steps = max(found, key=lambda each: (each[0], each[1]["at_ns"]))[1]
+
+        def from_start(entry: Json) -> Json:
+            return entry | {"at_ns": entry["at_ns"] - summary.report["start_ns"]}
+
+        parts = {
+            "typical": from_start(steps["typical"]),
+            "outliers": list(map(from_start, steps["outliers"])),
+        }
+        return {"steps": from_start(steps) | parts}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        steps = summary.report["steps"]
+        if not steps["count"]:
+            return
+        sources = {"kernels": "the kernels that repeat", "graphs": "the graph launches that repeat"}
+        source = sources.get(steps["source"]) or f'the range "{shorten(steps["name"], 40)}"'
+        whose = f"rank {steps['rank']}" if steps["rank"] >= 0 else f"pid {steps['pid']}"
+        whose = f" of {whose}" if summary.report["processes"] > 1 else ""
+        yield from ("", f"{counted(steps['count'], 'step')}{whose}, from {source}")
+        if (warm_up := steps["warm_up"])["count"]:
+            yield f"  warm-up  {duration(warm_up['duration_ns'])} in {counted(warm_up['count'], 'step')}"
+        typical = steps["typical"]
+        on_gpu = f" with {counted(typical['kernels'], 'kernel')}: {activity_shares(typical)}"
+        on_gpu = "" if steps["agent_id"] is None else on_gpu
+        yield f"  typical  {duration(typical['duration_ns'])}{on_gpu}"
+        shown = steps["outliers"][: max(top // 2, 1)]
+        for slow in shown:
+            when = f"step {slow['step']:,} at {duration(slow['at_ns'])}"
+            opening = f"  slow     {duration(slow['duration_ns'])}, {when}: "
+            yield opening + what_differed(slow, steps, max(line_width() - len(opening) - 50, 30))
+        if more := steps["slow"] - len(shown):
+            yield f"           and {counted(more, 'more slow step')}"
+
+
+def what_differed(slow: Json, steps: Json, name_width: int) -> str:
+    """The greatest differences between a slow step and the typical one."""
+    typical = steps["typical"]
+    extra, idle = (slow[key] - typical[key] for key in ("duration_ns", "idle_ns"))
+    work = [each for each in slow["differences"] if each["kind"] in ("kernel", "copy")]
+    parts = []
+    if 4 * idle >= extra:
+        on_host = [each for each in slow["differences"] if each not in work and 4 * each["extra_ns"] >= idle]
+        call = min(on_host, key=lambda each: each["kind"] == "wait", default=None)
+        host = f"{duration(call['extra_ns'])} more in {shorten(call['name'], 40)}" if call else "no slow call"
+        state = "more idle" if steps["agent_id"] is not None else "more"
+        parts.append((idle, f"{duration(idle)} {state}, with {host} on the host"))
+    for each in work[:1] if parts else work[:2]:
+        runs = f" ({each['extra_calls']:+,} runs)" if each["extra_calls"] else ""
+        name = shorten(each["name"], name_width // (2 if len(work) > 1 and not parts else 1))
+        parts.append((each["extra_ns"], f"{duration(each['extra_ns'])} more of {name}{runs}"))
+    return (
+        listed(text for _, text in sorted(parts, reverse=True)) or "more GPU work, spread over many kernels"
+    )
+
+
+def _distinct(column: Column) -> list[int]:
+    return [int(column[0])] if (column == column[0]).all() else list(np.unique(column).tolist())
+
+
+def _spread(lengths: Column) -> float:
+    """An estimate of the standard deviation that a few slow steps do not move."""
+    return 1.4826 * float(np.median(abs(lengths - np.median(lengths))))
+
+
+def _are_slow(lengths: Column) -> Column:
+    median = np.median(lengths)
+    return np.asarray(lengths > median + max(median / 2, 5 * _spread(lengths)))
+
+
+class _Comparison:
+    """The time and count of each name in some steps, beside their means over the usual steps."""
+
+    def __init__(self, tables: Iterable[Table], steps: Steps, is_usual: Column, chosen: Column) -> None:
+        places = np.full(len(steps) + 1, -2)  # -1 for a usual step.
+        places[:-1][is_usual] = -1
+        places[chosen] = np.arange(len(chosen))
+        self._found: list[dict[int, list[int]]] = [{} for _ in chosen]
+        sums = np.zeros((2, 0))
+        for table in tables:
+            place = places[steps.index_of(table["begin"] + table.durations // 2)]
+            usual = place == -1
+            size = max(sums.shape[1], int(table["name"].max()) + 1)
+            sums = np.pad(sums, ((0, 0), (0, size - sums.shape[1])))
+            sums += [
+                np.bincount(table["name"], weights, size) for weights in (table.durations * usual, usual)
+            ]
+            slow = place >= 0
+            for at, name, time in zip(
+                *(of[slow].tolist() for of in (place, table["name"], table.durations)), strict=True
+            ):
+                of_name = self._found[at].setdefault(name, [0, 0])
+                of_name[0] += time
+                of_name[1] += 1
+        self._usual_times, self.usual_calls = sums / np.count_nonzero(is_usual)
+
+    def extras(self, place: int, least: float) -> list[tuple[int, int, int]]:
+        """The names that took at least `least` longer in a chosen step, with the extra time and count."""
+        extras = (
+            (name, round(time - self._usual_times[name]), round(count - self.usual_calls[name]))
+            for name, (time, count) in self._found[place].items()
+        )
+        return sorted((each for each in extras if each[1] >= least), key=lambda each: -each[1])[
+            :_DIFFERENCES_NAMED
+        ]

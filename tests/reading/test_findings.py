@@ -1,0 +1,208 @@
+"""The report's findings, each beside a run that looks alike, and the breakdown that they rest on."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from loops import MS, US, Program, a_program
+from small_traces import Command, Recorder, one_process, report
+
+import ctf_plugin
+from ctf_plugin.reporting import report_as_json
+from ctf_plugin.writing import TraceWriter
+
+
+def launch_rate(program, number, bad):
+    for name in "abc":
+        program.launch(name, 3 * US if bad else 300 * US, launch_time=20 * US)
+
+
+def queued_gaps(program, number, bad):
+    for name in "abc":
+        program.launch(name, 10 * US if bad else 900 * US, delay=30 * US)
+
+
+def late_starts(program, number, bad):
+    program.launch("gemm", MS if bad else 50 * MS, delay=MS)
+
+
+def synchronisation(program, number, bad):
+    program.launch("gemm", MS if bad else 50 * MS)
+    program.wait()
+    program.think(500 * US)
+
+
+def host_work(program, number, bad):
+    program.launch("gemm", MS if bad else 6 * MS)
+    program.think(5 * MS)
+
+
+def allocation(program, number, bad):
+    program.call("hipMalloc", 400 * US)
+    program.launch("gemm", MS)
+    program.wait()
+    if bad:  # Without this, it is a program that loads its weights.
+        program.call("hipFree", 300 * US)
+
+
+def exposed_copies(program, number, bad):
+    program.launch("gemm", MS)
+    if bad:
+        program.copy(MS)
+    else:
+        program.app.hip_copy(program.gpu_free - MS, program.gpu_free, queue_id=2)
+
+
+def code_loading(program, number, bad):
+    if number == 1:
+        program.think(200 * MS if bad else MS)
+        program.call("hipModuleLoadData", MS)
+    program.launch("compiled" if number else "first", MS)
+
+
+def slow_steps(program, number, bad):
+    program.launch("gemm", 30 * MS if number == (17 if bad else 0) else MS)  # The first is warm-up.
+
+
+def exposed_communication(program, number, bad):
+    program.launch("gemm", MS)
+    if bad:
+        program.launch("ncclDevKernel_Generic", MS)
+    else:
+        program.app.hip_op("ncclDevKernel_Generic", program.gpu_free - MS, program.gpu_free, queue_id=2)
+
+
+RULES = [
+    *(launch_rate, queued_gaps, late_starts, synchronisation, host_work, allocation, exposed_copies),
+    *(code_loading, slow_steps, exposed_communication),
+]
+
+
+@pytest.mark.parametrize("bad", [True, False])
+@pytest.mark.parametrize("body", RULES)
+def test_each_rule_fires_alone_and_spares_its_look_alike(capsys, tmp_path, body, bad):
+    with a_program(tmp_path) as program:
+        for number in range(40):
+            body(program, number, bad)
+    assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ([body.__name__] if bad else [])
+
+
+@pytest.mark.stand_in
+@pytest.mark.parametrize(
+    ("memory", "flags"),
+    [("pageable", []), ("pinned", []), ("registered", []), ("pinned", ["--hip-filter", "Memcpy"])],
+)
+def test_copies_from_pageable_memory_are_told_from_pinned_ones(record, rocm, capsys, memory, flags):
+    run = record(*flags, program=[rocm.compile("host_memory"), memory])
+    found = {of["rule"]: of for of in report(capsys, run.directory)["findings"]}
+    assert ("pageable_copies" in found) == (memory == "pageable")
+    if memory == "pageable":
+        assert found["pageable_copies"]["evidence"].startswith("20 copies of 83.9 MB in all")
+
+
+def test_findings_are_ranked_and_open_a_report_of_one_screen(capsys, tmp_path):
+    with a_program(tmp_path) as program:
+        for number in range(40):
+            with program.range(f"part {chr(97 + number % 20)}"):
+                program.call("hipMalloc", 2 * MS)
+                for name in range(30):
+                    program.launch(f"kernel {name}", 30 * US)
+                    program.call(f"hipCall{name}")
+                program.wait()
+                program.think(MS)
+                program.call("hipFree", MS)
+    findings = report(capsys, tmp_path)["findings"]
+    assert [(of["rule"], round(of["cost_ns"] / MS)) for of in findings] == [
+        ("allocation", 117),
+        ("synchronisation", 39),
+    ]
+    brief, whole = (Command(capsys, "report", tmp_path, *options).out for options in ((), ("--all",)))
+    assert "inside the loop" in brief.splitlines()[4] and len(brief.splitlines()) <= 52
+    assert "Longest idle gaps" in whole and "Longest idle gaps" not in brief
+
+
+NAMES = {
+    "gemm": 0,
+    "FillBuffer": 0,
+    "ncclKernel": 1,
+    "vllm::cross_device_reduce": 1,
+    "__amd_rocclr_copyBuffer": 2,
+}
+NAMES["CopyHostToDevice"] = 2
+
+
+@settings(max_examples=30)
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 60), st.integers(1, 12), st.sampled_from(list(NAMES))),
+        min_size=1,
+        max_size=25,
+    )
+)
+def test_the_breakdown_gives_each_moment_to_the_first_activity_that_runs(tmp_path_factory, work):
+    directory = tmp_path_factory.mktemp("breakdown")
+    with one_process(directory) as app:
+        for begin, length, name in work:
+            if name in ("FillBuffer", "CopyHostToDevice"):
+                app.hip_copy(begin, begin + length, name)
+            else:
+                app.hip_op(name, begin, begin + length)
+    moments = range(min(begin for begin, _, _ in work), max(begin + length for begin, length, _ in work))
+    uses = [
+        min((NAMES[name] for at, length, name in work if at <= now < at + length), default=3)
+        for now in moments
+    ]
+    (gpu,) = report_as_json(ctf_plugin.open(directory))["breakdown"]
+    times = [gpu[key] for key in ("compute_ns", "communication_ns", "copy_ns", "idle_ns")]
+    assert times == [uses.count(use) for use in range(4)]
+    assert sum(gpu["idle_by_cause"].values()) == gpu["idle_ns"]
+
+
+def write_ranks(directory, late_rank, with_calls=True):
+    """Four ranks on hosts whose clocks are minutes apart. In each round one has 3 ms more to compute."""
+    for rank in range(4):
+        with TraceWriter(
+            directory, source="test", hostname=f"host{rank}", clock_offset_ns=rank * 10**11
+        ) as trace:
+            program = Program(Recorder(trace, rank=rank))
+            for number in range(20):
+                lateness = 3 * MS if rank == late_rank(number) else 0
+                program.launch("gemm", 20 * MS + lateness)
+                ids = {"thread_id": 7, "collective_id": number + 1}
+                fields = {
+                    "communicator": 9,
+                    "sequence": number + 1,
+                    "member": rank,
+                    "members": 4,
+                    "bytes": 10**6,
+                }
+                if with_calls:
+                    says = program.app.writer.instant
+                    says("collective_begin", program.now, operation="AllReduce", peer=-1, **fields, **ids)
+                program.launch("ncclDevKernel_Generic", 100 * US + 3 * MS - lateness)
+                if with_calls:
+                    says("collective_end", program.now, **ids)
+                program.wait()
+
+
+@pytest.mark.parametrize("with_calls", [False])
+def test_the_straggler_is_found_with_no_common_clock(capsys, tmp_path, with_calls):
+    write_ranks(tmp_path, lambda number: 2, with_calls)
+    found = report(capsys, tmp_path)
+    across = found["across_ranks"]
+    assert [rank["waiting_ns"] for rank in across["ranks"]] == [60 * MS, 60 * MS, 0, 60 * MS]
+    (kind,) = across["collectives"]
+    assert (across["straggler"], kind["count"], kind["true_ns"], kind["waiting_ns"]) == (
+        2,
+        20,
+        2 * MS,
+        45 * MS,
+    )
+    assert kind["bus_bandwidth"] == (1.5e10 if with_calls else None)
+    assert [of["text"] for of in found["findings"]] == [
+        "The other ranks wait for rank 2 in their collectives."
+    ]
+
+
+def test_ranks_that_take_turns_have_no_straggler_among_the_findings(capsys, tmp_path):
+    write_ranks(tmp_path, lambda number: number % 4, with_calls=False)
+    assert "straggler" not in [of["rule"] for of in report(capsys, tmp_path)["findings"]]

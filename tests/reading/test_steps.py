@@ -1,0 +1,167 @@
+"""Steps, from annotations and from what repeats."""
+
+import random
+
+import pytest
+from loops import MS, US, a_program
+from small_traces import Command, report
+
+
+def steps_of(capsys, directory, body, count=20, before=None):
+    with a_program(directory) as program:
+        if before:
+            before(program)
+        for number in range(count):
+            body(program, number)
+    return report(capsys, directory)["steps"]
+
+
+def layers(program, number):
+    program.launch("embed", 50 * US)
+    for _ in range(12):
+        program.launch("attention", 30 * US)
+        program.launch("mlp", 40 * US)
+    program.launch("sample", 10 * US)
+
+
+def layers_and_wait(program, number):
+    layers(program, number)
+    program.wait()
+
+
+def no_kernel_of_its_own(program, number):
+    for name in "abacbc":
+        program.launch(name, 100 * US)
+
+
+def one_kernel_ten_times(program, number):
+    for _ in range(10):
+        program.launch("axpy", 100 * US)
+    program.wait()
+
+
+def checkpoints(program, number):
+    program.launch("forward", 400 * US)
+    program.launch("backward", 400 * US)
+    if number % 4 == 3:
+        program.launch("checkpoint", 10 * US)
+    program.wait()
+
+
+def graph(program, number):
+    program.graph(["attention", "mlp"] * 12, 40 * US)
+
+
+@pytest.mark.parametrize(
+    ("body", "kernels", "source"),
+    [
+        (layers, 26, "kernels"),
+        (layers_and_wait, 26, "kernels"),
+        (no_kernel_of_its_own, 6, "kernels"),
+        (one_kernel_ten_times, 10, "kernels"),
+        (checkpoints, 2, "kernels"),
+        (graph, 24, "graphs"),
+    ],
+)
+def test_steps_come_from_what_repeats(capsys, tmp_path, body, kernels, source):
+    steps = steps_of(
+        capsys, tmp_path, body, before=lambda program: (program.launch("init", US), program.wait())
+    )
+    assert (steps["count"], steps["typical"]["kernels"], steps["source"]) == (20, kernels, source)
+    assert steps["outliers"] == []
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_program_with_no_repetition_has_no_steps(capsys, tmp_path, seed):
+    choose = random.Random(seed)
+
+    def body(program, number):
+        program.launch(f"kernel {choose.randrange(2 + 10 * seed)}", 10 * US)
+        if seed % 2:
+            program.wait()
+
+    assert steps_of(capsys, tmp_path, body, 300) == {"count": 0, "outliers": []}
+
+
+def test_the_layers_of_one_graph_are_no_steps(capsys, tmp_path):
+    assert steps_of(capsys, tmp_path, graph, 1)["count"] == 0
+
+
+def test_a_long_run_is_split_alike_in_every_chunk(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("ctf_plugin.reading.steps.repeated._CHUNK", 1000)
+    steps = steps_of(capsys, tmp_path, no_kernel_of_its_own, 6000)
+    assert (steps["count"], steps["slow"], steps["typical"]["duration_ns"]) == (6000, 0, 600 * US)
+
+
+def test_annotations_come_first_and_the_gpu_may_lag(capsys, tmp_path):
+    with a_program(tmp_path) as program:
+        for epoch in range(3):
+            with program.range(f"epoch {epoch}"):
+                for number in range(5):
+                    with program.range(f"iteration {number}"), program.range("forward"):
+                        program.launch("gemm", 9 * MS if (epoch, number) == (1, 2) else MS)
+                        program.launch("gemm", MS)
+    steps = report(capsys, tmp_path)["steps"]
+    assert (steps["count"], steps["name"], steps["typical"]["compute_ns"]) == (15, "iteration N", 2 * MS)
+    assert [(slow["step"], slow["duration_ns"]) for slow in steps["outliers"]] == [(8, 10 * MS)]
+
+
+@pytest.fixture(scope="module")
+def uneven(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("uneven")
+    with a_program(directory) as program:
+        for number in range(1, 31):
+            with program.range("step"):
+                program.launch("gemm", 50 * MS if number == 1 else MS)
+                if number == 10:
+                    program.launch("evaluate", 30 * MS)
+                program.wait()
+                if number == 15:
+                    program.call("hipMalloc", 20 * MS)
+            program.think(10 * MS if number == 20 else 0)
+    return directory
+
+
+def test_warm_up_stands_apart_and_slow_steps_say_what_differed(capsys, uneven):
+    steps = report(capsys, uneven)["steps"]
+    assert (steps["count"], steps["warm_up"]["count"]) == (30, 1)
+    assert [(slow["step"], slow["duration_ns"] // MS) for slow in steps["outliers"]] == [
+        (10, 31),
+        (15, 21),
+        (20, 11),
+    ]
+    typical = steps["typical"]
+    assert (typical["compute_ns"], typical["compute_ns"] + typical["idle_ns"]) == (MS, typical["duration_ns"])
+    text = Command(capsys, "report", uneven, "--all").out
+    assert "30.0 ms more of evaluate (+1 runs)" in text
+    assert "20.0 ms more idle, with 20.0 ms more in hipMalloc on the host" in text
+    assert "10.0 ms more idle, with no slow call on the host" in text
+
+
+def test_one_step_can_be_chosen(capsys, uneven, tmp_path):
+    chosen = report(capsys, uneven, "--step", "10")
+    assert [(kernel["name"], kernel["calls"]) for kernel in chosen["kernels"]] == [
+        ("evaluate", 1),
+        ("gemm", 1),
+    ]
+    for number, has_it in ((10, True), (12, False)):
+        assert (
+            Command(capsys, "export", uneven, "--step", number, "-o", tmp_path / f"{number}.json").status == 0
+        )
+        assert ("evaluate" in (tmp_path / f"{number}.json").read_text()) == has_it
+    assert Command(capsys, "cut", uneven, "--step", 10, "-d", tmp_path / "cut").status == 0
+    kernels = {kernel["name"]: kernel["calls"] for kernel in report(capsys, tmp_path / "cut")["kernels"]}
+    assert kernels["evaluate"] == 1 and kernels["gemm"] <= 2
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["31"], "its last is 30"),
+        (["0"], "count from 1"),
+        (["2", "--to", "1s"], "in place of --from and --to"),
+    ],
+)
+def test_a_step_that_cannot_be_chosen_gets_one_line(capsys, uneven, options, cause):
+    done = Command(capsys, "report", uneven, "--step", *options)
+    assert (done.status, done.err.count("\n"), cause in done.err) == (2, 1, True)
