@@ -1,4 +1,4 @@
-/* merge DIRECTORY EVENTS_PER_RECORD
+/* merge DIRECTORY EVENTS_PER_RECORD FORMAT
  * Prints how many records, shuffled in windows of 10,000, go from a front end to the file in a CPU second:
  * without the kernel's time, and with it. */
 #include <stdio.h>
@@ -12,8 +12,13 @@ enum { WINDOW = 10000, WINDOWS = 300 };
 static double seconds(struct timeval time) { return (double)time.tv_sec + (double)time.tv_usec / 1e6; }
 
 int main(int argc, char **argv) {
-    struct ctf_trace_settings settings = {.directory = argv[1], .name = "merged", .env = ""};
-    struct ctf_origin origin = {argc == 3 ? ctf_trace_create(&settings, NULL) : NULL, 1, CTF_NO_RANK};
+    if (argc != 4) return 1;
+    struct ctf_trace_settings settings = {.directory = argv[1],
+                                          .name = "merged",
+                                          .env = "",
+                                          .clock_frequency = 1000000000,
+                                          .is_compact = strcmp(argv[3], "2") == 0};
+    struct ctf_origin origin = {ctf_trace_create(&settings, NULL), 1, CTF_NO_RANK};
     if (!origin.trace) return 1;
     bool has_end = strcmp(argv[2], "2") == 0;
     uint32_t *order = malloc(sizeof *order * WINDOW * WINDOWS);

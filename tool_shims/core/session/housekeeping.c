@@ -15,6 +15,7 @@
 #include "core/store/losses.h"
 #include "core/store/ring.h"
 #include "core/store/sink.h"
+#include "core/store/standby.h"
 
 /* GPU records lag behind a synchronisation. An exit waits while they keep coming, within limits. */
 static const uint64_t QUIET_TIME = 3 * CTF_MILLISECOND, PATIENCE = 500 * CTF_MILLISECOND;
@@ -93,6 +94,7 @@ static void finish_now(void) {
 
 /* Returns when the next call is due. */
 static uint64_t do_what_is_due(uint64_t *next_flush) {
+    ctf_prepare_standbys();
     uint64_t request = house.requests;
     if (request != house.served) {
         finish_now();
@@ -130,8 +132,7 @@ static void *keep_house(void *unused) {
     return NULL;
 }
 
-static void wake_for_the_ring(const char *new_file) {
-    (void)new_file;
+static void wake(void) {
     if (house.running_in) sem_post(&house.wake);
 }
 
@@ -141,7 +142,7 @@ static void start(void *unused) {
     if (atomic_exchange(&ctf_housekeeping_is_started, true)) return;
     sem_init(&house.wake, 0, 0);
     house.running_in = getpid();
-    if (ctf_is_ring(trace)) ctf_on_new_file = wake_for_the_ring;
+    ctf_wake_helper = wake;
     if (ctf_start_thread(keep_house, "ctf-plugin")) return;
     house.running_in = 0;
     ctf_trace_notify(trace, "cannot start a thread (%s): pausing is off, and the last kernels may be missing",

@@ -37,8 +37,10 @@ __attribute__((constructor)) static void create_exit_key(void) { pthread_key_cre
 static struct ctf_thread *new_thread(void) {
     struct ctf_thread *thread = mmap(NULL, sizeof *thread, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (thread == MAP_FAILED) return NULL;
-    for (enum ctf_stream_type type = 0; type < CTF_STREAM_TYPES; type++)
+    for (enum ctf_stream_type type = 0; type < CTF_STREAM_TYPES; type++) {
         ctf_stream_init(&thread->streams[type], ctf_origin(), type);
+        thread->streams[type].is_a_threads = true;
+    }
     thread->next = all_threads;
     while (!atomic_compare_exchange_weak(&all_threads, &thread->next, thread)) continue;
     return thread;

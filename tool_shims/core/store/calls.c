@@ -37,8 +37,8 @@ void ctf_choose_events(struct ctf_probe *probe, enum ctf_arguments arguments, bo
 
 /* ---- the context of a call's events ---- */
 
-static inline uint8_t *open_with_context(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call,
-                                         uint16_t id, size_t size) {
+__attribute__((always_inline)) static inline uint8_t *
+open_with_context(struct ctf_writer *writer, uint64_t time, const struct ctf_call *call, uint16_t id, size_t size) {
     if (writer->is_compact) {
         uint8_t *at = ctf_open_event(writer, id, sizeof(uint32_t) + size, time, call->thread_id);
         return at ? CTF_PUT(at, uint32_t, call->correlation_id) : NULL;
@@ -58,7 +58,7 @@ __attribute__((noinline)) static uint8_t *open_longer_begin(struct ctf_writer *w
         at = open_with_context(writer, time, call, label.event_id, sizeof label.value + size);
         if (at) *at++ = label.value;
     } else if (probe->has_kernel_name) {
-        struct ctf_measured name = ctf_measure(ctf_or_dash(call->kernel_name));
+        struct ctf_measured name = ctf_measure_kernel_name(call->kernel_name);
         at = open_with_context(writer, time, call, probe->event_id, name.length + 1 + size);
         if (at) ctf_copy_measured(at, (const char *)&name);
         if (at) at += name.length + 1;

@@ -5,7 +5,7 @@
 #include "core/base/compiler.h"
 
 /* A bucket this small goes into the heap whole. A larger array than KEPT_CAPACITY is freed when it empties. */
-enum { SMALL_BUCKET = 16, KEPT_CAPACITY = 256, PREFETCHED_BUCKET = 64 };
+enum { SMALL_BUCKET = 4, KEPT_CAPACITY = 128, PREFETCHED_BUCKET = 128 };
 
 static bool wins_tie(const struct ctf_record *a, const struct ctf_record *b) {
     if (a->is_open != b->is_open) return a->is_open;
@@ -49,9 +49,11 @@ static inline void sift_up(struct ctf_entry *heap, size_t hole, struct ctf_entry
 
 static inline bool place(struct ctf_queue *queue, struct ctf_entry entry) {
     if (entry.time > queue->horizon) {
-        int bucket = 63 - __builtin_clzll(entry.time ^ queue->horizon);
-        if (!append(&queue->buckets[bucket], entry)) return false;
-        queue->filled_buckets |= UINT64_C(1) << bucket;
+        int digit = (63 - __builtin_clzll(entry.time ^ queue->horizon)) / CTF_DIGIT_BITS;
+        unsigned value = (entry.time >> digit * CTF_DIGIT_BITS) % CTF_DIGIT_VALUES;
+        if (!append(&queue->buckets[digit][value], entry)) return false;
+        queue->filled_digits |= 1U << digit;
+        queue->filled_values[digit] |= 1U << value;
         return true;
     }
     if (!append(&queue->heap, entry)) return false;
@@ -62,9 +64,7 @@ static inline bool place(struct ctf_queue *queue, struct ctf_entry entry) {
 bool ctf_queue_push(struct ctf_queue *queue, struct ctf_entry entry) { return place(queue, entry); }
 
 /* Moves the horizon to the bucket's earliest time, which sends its entries to the empty buckets below. */
-static bool spread(struct ctf_queue *queue, int index) {
-    struct ctf_entries *bucket = &queue->buckets[index];
-    uint64_t higher_buckets = queue->filled_buckets;
+static bool spread(struct ctf_queue *queue, struct ctf_entries *bucket, int digit) {
     uint64_t earliest = UINT64_MAX;
     for (uint32_t i = 0; i < bucket->count; i++)
         earliest = bucket->items[i].time < earliest ? bucket->items[i].time : earliest;
@@ -78,8 +78,11 @@ static bool spread(struct ctf_queue *queue, int index) {
         empty(bucket);
         return true;
     }
-    for (int lower = 0; lower < index; lower++) empty(&queue->buckets[lower]);
-    queue->filled_buckets = higher_buckets;
+    for (int lower = 0; lower < digit; lower++) {
+        for (int value = 0; value < CTF_DIGIT_VALUES; value++) empty(&queue->buckets[lower][value]);
+        queue->filled_values[lower] = 0;
+        queue->filled_digits &= ~(1U << lower);
+    }
     return false;
 }
 
@@ -97,16 +100,17 @@ static void make_heap_of(struct ctf_queue *queue, struct ctf_entries *bucket) {
     }
 }
 
-const struct ctf_entry *ctf_queue_first(struct ctf_queue *queue) {
-    if (queue->heap.count) return queue->heap.items;
-    if (!queue->filled_buckets) {
+const struct ctf_entry *ctf_queue_refill(struct ctf_queue *queue) {
+    if (!queue->filled_digits) {
         empty(&queue->heap);
         return NULL;
     }
-    int lowest = __builtin_ctzll(queue->filled_buckets);
-    queue->filled_buckets &= queue->filled_buckets - 1;
-    if (queue->buckets[lowest].count <= SMALL_BUCKET || !spread(queue, lowest))
-        make_heap_of(queue, &queue->buckets[lowest]);
+    int digit = __builtin_ctz(queue->filled_digits);
+    uint32_t *values = &queue->filled_values[digit];
+    struct ctf_entries *bucket = &queue->buckets[digit][__builtin_ctz(*values)];
+    *values &= *values - 1;
+    if (!*values) queue->filled_digits &= ~(1U << digit);
+    if (bucket->count <= SMALL_BUCKET || !spread(queue, bucket, digit)) make_heap_of(queue, bucket);
     return queue->heap.items;
 }
 
@@ -124,5 +128,6 @@ void ctf_queue_pop(struct ctf_queue *queue) {
 
 void ctf_queue_free(struct ctf_queue *queue) {
     free(queue->heap.items);
-    for (size_t i = 0; i < sizeof queue->buckets / sizeof *queue->buckets; i++) free(queue->buckets[i].items);
+    for (int digit = 0; digit < CTF_DIGITS; digit++)
+        for (int value = 0; value < CTF_DIGIT_VALUES; value++) free(queue->buckets[digit][value].items);
 }

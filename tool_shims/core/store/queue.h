@@ -1,8 +1,8 @@
 /* The merger's priority queue: records by the time of their next event.
  *
- * Only the earliest few are in a heap. Those past its horizon wait unsorted, in a bucket for the highest bit
- * in which their time differs from the horizon, and move down as it advances. That is a radix heap, and
- * keeps the cost of a record nearly the same however many are waiting.
+ * Only the earliest few are in a heap. Those past its horizon wait unsorted, in a bucket for the highest digit
+ * in which their time differs from the horizon, and for their value of it, and move down as it advances. That is a
+ * radix heap, and keeps the cost of a record nearly the same however many are waiting.
  */
 #pragma once
 #include <stdbool.h>
@@ -31,17 +31,23 @@ struct ctf_entries {
     uint32_t count, capacity;
 };
 
+enum { CTF_DIGIT_BITS = 4, CTF_DIGIT_VALUES = 1 << CTF_DIGIT_BITS, CTF_DIGITS = 64 / CTF_DIGIT_BITS };
+
 /* All zeros is an empty queue. */
 struct ctf_queue {
     struct ctf_entries heap;
-    uint64_t horizon, filled_buckets;
-    struct ctf_entries buckets[64];
+    uint64_t horizon;
+    uint32_t filled_digits, filled_values[CTF_DIGITS]; /* a bit for each that has entries */
+    struct ctf_entries buckets[CTF_DIGITS][CTF_DIGIT_VALUES];
 };
 
 /* False if there is no memory. */
 bool ctf_queue_push(struct ctf_queue *queue, struct ctf_entry entry);
+const struct ctf_entry *ctf_queue_refill(struct ctf_queue *queue);
 /* Null if the queue is empty. */
-const struct ctf_entry *ctf_queue_first(struct ctf_queue *queue);
+static inline const struct ctf_entry *ctf_queue_first(struct ctf_queue *queue) {
+    return queue->heap.count ? queue->heap.items : ctf_queue_refill(queue);
+}
 /* Removes what ctf_queue_first has just returned. */
 void ctf_queue_pop(struct ctf_queue *queue);
 void ctf_queue_free(struct ctf_queue *queue);

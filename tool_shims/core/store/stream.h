@@ -18,10 +18,13 @@ union ctf_page {
 
 struct ctf_stream {
     struct ctf_writer writer;
-    /* For a ring. Whoever writes spans keeps these two, as rotation.h says. */
+    /* Whoever writes spans keeps these two, as rotation.h says. */
     uint32_t open_spans;
     bool is_writing_an_end;
     bool rotates, has_own_file;
+    bool is_a_threads; /* then its writer is the program's thread, which should not wait for new pages */
+    uint32_t first_thread_id;
+    struct ctf_standby *standby;
     uint8_t generation;         /* of the file */
     struct ctf_stream *earlier; /* a file that awaits the ends of spans */
     struct ctf_tally *previous_tally;
@@ -38,6 +41,9 @@ struct ctf_stream {
 
 /* Called when this process has made a stream file, if not null. */
 extern void (*_Atomic ctf_on_new_file)(const char *name);
+
+/* Wakes the thread that prepares standbys and tidies the ring. Null while there is none. */
+extern void (*_Atomic ctf_wake_helper)(void);
 
 void ctf_stream_init(struct ctf_stream *stream, const struct ctf_origin *origin, enum ctf_stream_type type);
 /* Ends the window. A later event opens another. */

@@ -90,9 +90,18 @@ static inline const char *ctf_or_dash(const char *text) { return text && *text ?
 struct ctf_measured {
     const char *chars;
     size_t length;
+    bool is_ours; /* and so cannot change */
 };
 
-static inline struct ctf_measured ctf_measure(const char *chars) { return (struct ctf_measured){chars, strlen(chars)}; }
+static inline struct ctf_measured ctf_measure(const char *text) {
+    text = ctf_or_empty(text);
+    return (struct ctf_measured){text, strlen(text), false};
+}
+
+static inline struct ctf_measured ctf_measure_kernel_name(const char *name) {
+    name = ctf_or_dash(name);
+    return (struct ctf_measured){name, strlen(name), true};
+}
 
 static inline size_t ctf_measured_length(const char *text) { return ((const struct ctf_measured *)text)->length; }
 
@@ -102,7 +111,7 @@ static inline void ctf_copy_measured(uint8_t *field, const char *text) {
     size_t length = measured->length;
     memcpy(field, measured->chars, length);
     field[length] = '\0';
-    size_t kept = strlen((const char *)field);
+    size_t kept = measured->is_ours ? length : strlen((const char *)field);
     if (!CTF_LIKELY(kept == length)) memset(field + kept, ' ', length - kept);
 }
 

@@ -1,0 +1,71 @@
+#include "core/store/standby.h"
+
+#include <sys/mman.h>
+
+#include "core/base/clock.h"
+#include "core/base/fork.h"
+#include "core/store/sink.h"
+
+/* A thread that takes longer to fill a window spends under a hundredth of its time on pages. */
+static const uint64_t FAST_FILL = 10 * CTF_MILLISECOND;
+
+static struct ctf_standby *_Atomic wanted;
+
+CTF_AFTER_FORK(forget_requests) { wanted = NULL; }
+
+static void ask_for_window(struct ctf_standby *standby, uint64_t time) {
+    standby->wanted_at = time;
+    standby->state = CTF_STANDBY_WANTED;
+    standby->next_wanted = wanted;
+    while (!atomic_compare_exchange_weak(&wanted, &standby->next_wanted, standby)) continue;
+    ctf_wake_helper();
+}
+
+/* The compact layout fills few pages, and near a size limit a window must not lie unused. */
+static bool needs_standby(const struct ctf_stream *stream, uint64_t time) {
+    const struct ctf_trace *trace = stream->origin.trace;
+    return stream->is_a_threads && !trace->is_compact && trace->max_size == UINT64_MAX && stream->window &&
+           stream->window_size == CTF_MAX_WINDOW && stream->sink == &ctf_mapped_sink &&
+           time - stream->window->timestamp_begin < FAST_FILL;
+}
+
+static struct ctf_standby *new_standby(const struct ctf_stream *stream) {
+    struct ctf_standby *standby =
+        mmap(NULL, sizeof *standby, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (standby == MAP_FAILED) return NULL;
+    ctf_stream_init(&standby->stream, &stream->origin, stream->type);
+    standby->stream.is_a_threads = true;
+    standby->stream.first_thread_id = stream->first_thread_id;
+    standby->stream.standby = standby;
+    return standby;
+}
+
+bool ctf_change_to_standby(struct ctf_stream *stream, const struct ctf_room_request *request) {
+    struct ctf_standby *standby = stream->standby;
+    bool is_ready = standby && standby->state == CTF_STANDBY_READY;
+    /* A span ends in the file in which it began. */
+    if (is_ready && !stream->open_spans && request->event_size < CTF_MAX_WINDOW / 2) {
+        struct ctf_stream full = *stream;
+        *stream = standby->stream;
+        standby->stream = full;
+        ask_for_window(standby, request->time);
+        return true;
+    }
+    if (!ctf_wake_helper || !needs_standby(stream, request->time) || stream->open_spans > 1) return false;
+    if (!standby) standby = stream->standby = new_standby(stream);
+    if (standby && standby->state == CTF_STANDBY_IDLE) ask_for_window(standby, request->time);
+    return false;
+}
+
+void ctf_prepare_standbys(void) {
+    for (struct ctf_standby *standby = atomic_exchange(&wanted, NULL), *next = NULL; standby; standby = next) {
+        next = standby->next_wanted;
+        struct ctf_stream *stream = &standby->stream;
+        ctf_stream_close(stream);
+        bool is_opened =
+            ctf_open_window(stream, CTF_MAX_WINDOW, &(struct ctf_room_request){.time = standby->wanted_at});
+        /* A private buffer is tied to its stream's address. */
+        if (is_opened && stream->sink != &ctf_mapped_sink) ctf_stream_close(stream);
+        standby->state = stream->window ? CTF_STANDBY_READY : CTF_STANDBY_IDLE;
+    }
+}

@@ -1,0 +1,29 @@
+/* Appends a window to a stream's file, which is made if need be. */
+#pragma once
+#include "core/store/stream.h"
+
+/* Windows double up to this size, so a short stream makes a small file. */
+enum { CTF_MAX_WINDOW = 256 << 10 };
+
+/* For an event that finds no room. */
+struct ctf_room_request {
+    struct ctf_stream *stream;
+    size_t event_size;
+    uint64_t time;
+    uint32_t thread_id;
+};
+
+/* The stream has no window. If it gets none, its `failure` and errno say why. */
+bool ctf_open_window(struct ctf_stream *stream, size_t size, const struct ctf_room_request *request);
+
+static inline uint8_t *ctf_end_of_window(const struct ctf_stream *stream) {
+    return (uint8_t *)stream->window + stream->window_size;
+}
+
+static inline void ctf_start_packet(struct ctf_writer *writer, struct ctf_packet *packet,
+                                    const struct ctf_room_request *request) {
+    writer->packet = packet;
+    writer->at = (uint8_t *)packet + ctf_packet_header_size(writer->trace);
+    writer->last_time = request->time;
+    writer->thread_id = request->thread_id;
+}
