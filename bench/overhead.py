@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 from ctf_plugin import null_gpu
@@ -22,6 +23,9 @@ from ctf_plugin.toolchain.headers import find_headers
 PROGRAMS = Path(__file__).parent / "programs"
 ROUNDS = int(os.environ.get("BENCH_ROUNDS", 7))
 CALLS_PER_BATCH = 50_000
+BATCHES = 100  # With these the ring turns once and a half.
+KEEP = "--keep 64M"
+MEAN, MEDIAN, IN_ALL, PEAK = range(4)  # What calls.hip prints.
 RECORD = [sys.executable, "-m", "ctf_plugin", "record", "--null-gpu"]
 
 
@@ -68,75 +72,95 @@ class Bench:
 
 
 @contextlib.contextmanager
-def lttng_session(folder):
-    def lttng(*words, check=True):
-        return subprocess.run(["lttng", "--no-sessiond", *words], check=check, capture_output=True)
-
-    starts_daemon = lttng("list", check=False).returncode
-    if starts_daemon:
+def lttng_daemon(folder):
+    is_ours = subprocess.run(["lttng", "--no-sessiond", "list"], capture_output=True).returncode
+    if is_ours:
         subprocess.run(
             ["lttng-sessiond", "--daemonize", "--no-kernel", f"--pidfile={folder}/pid"], check=True
         )
     try:
-        lttng("create", folder.name, f"--output={folder}/lttng")
-        lttng("enable-channel", "--userspace", "--subbuf-size=4M", "--num-subbuf=16", "large")
-        lttng("enable-event", "--userspace", "--channel=large", "bench:*")
-        lttng("start")
         yield
     finally:
-        lttng("destroy", folder.name, check=False)
-        if starts_daemon:
+        if is_ours:
             os.kill(int((folder / "pid").read_text()), signal.SIGTERM)
 
 
+def in_lttng_session(runner, folder, *mode):
+    def lttng(*words, check=True):
+        subprocess.run(["lttng", "--no-sessiond", *words], check=check, capture_output=True)
+
+    def run(*work):
+        try:
+            lttng("create", folder.name, f"--output={folder}/out", *mode)
+            lttng("enable-channel", "--userspace", "--subbuf-size=4M", "--num-subbuf=16", "large")
+            lttng("enable-event", "--userspace", "--channel=large", "bench:*")
+            lttng("start")
+            return runner(*work)
+        finally:
+            lttng("destroy", folder.name, check=False)
+
+    return run
+
+
 def medians(runs):
-    """Taken in turns, so that a slow spell of the machine falls on all alike."""
-    rounds = [{name: run()[0] for name, run in runs.items()} for _ in range(ROUNDS)]
-    return {name: statistics.median(round[name] for round in rounds) for name in runs}
+    """Of each figure that the runs print. They take turns, so that a slow spell falls on all alike."""
+    rounds = [{name: run() for name, run in runs.items()} for _ in range(ROUNDS)]
+    columns = {name: zip(*(round[name] for round in rounds), strict=True) for name in runs}
+    return {name: list(map(statistics.median, columns[name])) for name in runs}
 
 
 def compare_calls(bench, others, threads):
     runners = {"untraced": bench.untraced, **others, "ctf-plugin": bench.traced()}
-    runners["ctf-plugin --args text"] = bench.traced("--args", "text")
-    runners["ctf-plugin, call filtered out"] = bench.traced("--hip-filter-out", "hipGetDevice")
-    runs = {name: lambda run=run: run("call", 20, threads) for name, run in runners.items()}
-    times = medians({"floor": lambda: bench.untraced("floor", 20, threads), **runs})
-    floor, untraced = times.pop("floor"), times.pop("untraced")
-    print(f"\nhipGetDevice on {threads} thread(s): {untraced:.0f} ns untraced; the floor is {floor:.0f} ns")
-    for name, value in times.items():
-        print(f"  {name:32} adds {value - untraced:5.0f} ns, {(value - untraced) / floor:.2f} x the floor")
-    if "LTTng-UST" in times:
-        ratio = (times["LTTng-UST"] - untraced) / (times["ctf-plugin"] - untraced)
-        print(f"  LTTng-UST adds {ratio:.1f} x as much")
+    for flags in "--compact", KEEP, "--args text", "--hip-filter-out hipGetDevice":
+        runners[f"ctf-plugin {flags}"] = bench.traced(*flags.split())
+    runs = {name: partial(run, "call", BATCHES, threads) for name, run in runners.items()}
+    times = medians({"floor": partial(bench.untraced, "floor", BATCHES, threads), **runs})
+    floor, untraced = times.pop("floor")[MEAN], times.pop("untraced")
+    print(f"\nhipGetDevice on {threads} thread(s): {untraced[MEAN]:.0f} ns untraced; floor {floor:.0f} ns")
+    print(
+        f"  {'ns added':42} {'mean':>6} {'x floor':>8} {'median':>7} {'all threads':>12} {'1 in 10,000':>12}"
+    )
+    added = {
+        name: [ours - base for ours, base in zip(row, untraced, strict=True)] for name, row in times.items()
+    }
+    for name, (mean, median, in_all, _) in added.items():
+        slowest = runners[name]("each_call", 20, threads)[MEDIAN]
+        print(f"  {name:42} {mean:6.0f} {mean / floor:8.2f} {median:7.0f} {in_all:12.0f} {slowest:12,.0f}")
+    for theirs, ours in ("LTTng-UST", "ctf-plugin"), ("LTTng-UST snapshot", f"ctf-plugin {KEEP}"):
+        if theirs in added:
+            print(f"  {theirs} adds {added[theirs][MEAN] / added[ours][MEAN]:.1f} x as much as {ours}")
 
 
 def compare_launches(bench, empty, threads):
-    runners = {"untraced": bench.untraced, "empty": empty, "ctf-plugin": bench.traced()}
-    runners["ctf-plugin --kernel-trace"] = bench.traced("--kernel-trace")
-    times = medians({name: lambda run=run: run("launch", 15, threads) for name, run in runners.items()})
-    print(f"\nhipLaunchKernel on {threads} thread(s): {times['untraced']:.0f} ns untraced")
+    runners = {"untraced": bench.untraced, "empty": empty, "default": bench.traced()}
+    runners |= {flags: bench.traced(*flags.split()) for flags in (KEEP, "--kernel-trace")}
+    rows = medians({name: partial(run, "launch", 15, threads) for name, run in runners.items()})
+    times = {name: row[MEAN] for name, row in rows.items()}
+    print(f"\nhipLaunchKernel on {threads} thread(s), by the mean: {times['untraced']:.0f} ns untraced")
     print(f"  the runtime's own profiling adds {times['empty'] - times['untraced']:.0f} ns")
-    print(f"  ctf-plugin adds {times['ctf-plugin'] - times['empty']:.0f} ns beyond that")
-    print(f"  --kernel-trace alone adds {times['ctf-plugin --kernel-trace'] - times['untraced']:.0f} ns")
+    print(f"  ctf-plugin adds {times['default'] - times['empty']:.0f} ns beyond that")
+    print(f"  ctf-plugin {KEEP} adds {times[KEEP] - times['empty']:.0f} ns beyond that")
+    print(f"  --kernel-trace alone adds {times['--kernel-trace'] - times['untraced']:.0f} ns")
 
 
 def measure_merger(bench):
-    def merge(events):
+    def merge(events, format_version):
         (bench.folder / "out").mkdir()
-        return bench.run([bench.folder / "merge", bench.folder / "out", events])
+        return bench.run([bench.folder / "merge", bench.folder / "out", events, format_version])
 
     print("\nMerger, from the front end to the file")
-    for events, record in (1, "one event"), (2, "a begin and its end"):
-        rates = [merge(events) for _ in range(ROUNDS)]
-        own, in_all = (statistics.median(column) / 1e6 for column in zip(*rates, strict=True))
-        print(f"  records of {record}: {own:.1f} M/s, or {in_all:.1f} M/s with the kernel's time")
+    records = {"one event": (1, 1), "a begin and its end": (2, 1), "a begin and its end, compact": (2, 2)}
+    for record, (own, in_all) in medians(
+        {name: partial(merge, *how) for name, how in records.items()}
+    ).items():
+        print(f"  records of {record}: {own / 1e6:.1f} M/s, or {in_all / 1e6:.1f} M/s with the kernel's time")
 
 
 def measure_memory(bench):
     print("\nPeak memory")
     for calls in 2_000_000, 20_000_000:
         work = "call", calls // CALLS_PER_BATCH, 1
-        added = bench.traced()(*work)[1] - bench.untraced(*work)[1]
+        added = bench.traced()(*work)[PEAK] - bench.untraced(*work)[PEAK]
         print(f"  {added / 1024:.1f} MB added at {calls:,} calls")
 
 
@@ -152,7 +176,7 @@ def measure_start(bench):
             "traced": lambda: duration(*RECORD, "-d", bench.folder / "out", "true"),
         }
     )
-    print(f"\nThe launcher adds {times['traced'] - times['alone']:.2f} s")
+    print(f"\nThe launcher adds {times['traced'][0] - times['alone'][0]:.2f} s")
 
 
 def main():
@@ -161,8 +185,10 @@ def main():
         print("HIP {}.{} on the stand-in driver; CPU time of the calling thread".format(*bench.hip.version))
         others = {"an empty callback": bench.tool("empty")}
         if shutil.which("lttng-sessiond"):
-            stack.enter_context(lttng_session(bench.folder))
-            others["LTTng-UST"] = bench.tool("lttng", "-DWITH_LTTNG", "-llttng-ust")
+            stack.enter_context(lttng_daemon(bench.folder))
+            lttng = bench.tool("lttng", "-DWITH_LTTNG", "-llttng-ust")
+            others["LTTng-UST"] = in_lttng_session(lttng, bench.folder)
+            others["LTTng-UST snapshot"] = in_lttng_session(lttng, bench.folder, "--snapshot")
         else:
             print("LTTng is not installed, and is left out")
         for threads in 1, 2:

@@ -98,3 +98,11 @@ def test_a_daemon_that_outlives_the_launcher_makes_a_trace_of_its_own(record, sc
     while "done" not in run.stdout and time.monotonic() < deadline:
         time.sleep(0.01)
     assert count_events(run.directory / "CTF_trace_2")["hipGetDeviceEnd"] == 4
+
+
+def test_a_very_busy_thread_takes_turns_between_two_files(record, script):
+    run = record(program=script("work.get_device(150_000)"))
+    calls = run.events("hipGetDeviceBegin", "hipGetDeviceEnd")
+    assert len(nested_calls(calls)) == 150_000
+    assert all(begin.stream == end.stream for begin, end in zip(calls[::2], calls[1::2], strict=True))
+    assert len({e.stream for e in calls}) == 2
