@@ -8,3 +8,8 @@ streams:
     events:
       memory_op_begin: {op_id: u64, operation: string, agent_id: i32, bytes: u64, location: address}
       memory_op_end: {op_id: u64}
+
+  graph_nodes:
+    number: 24
+    events:
+      graph_node: {dispatch_id: u64, graph_id: u64, graph_node_id: u64}

@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         type=Path,
         metavar="INPUT",
-        help="a file or folder from rocprofv3 (CSV, JSON, rocpd, thread trace) or rocprof (text, results)",
+        help="a file or folder from PyTorch's profiler, rpd, rocprofv3, rocprofv2 or rocprof",
     )
     parser.add_argument(
         "-d", "--directory", type=Path, required=True, metavar="DIR", help="the folder to write the traces in"

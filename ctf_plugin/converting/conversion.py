@@ -1,28 +1,28 @@
 """A conversion from first to last."""
 
 import contextlib
-import functools
-import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Never
 
+import duckdb
 from tqdm import tqdm
 
 from ctf_plugin.converting.discovery import find_inputs
 from ctf_plugin.converting.drafts import Drafts, drafts_in
-from ctf_plugin.converting.events import EventWriter
+from ctf_plugin.converting.events import write_process
+from ctf_plugin.converting.events.gpu import UNTIMED
+from ctf_plugin.converting.ordering import ProcessRecords
 from ctf_plugin.converting.parsing.input_file import READ_ERRORS, BadFile, describe
 from ctf_plugin.converting.parsing.inputs import Inputs, TraceFile
-from ctf_plugin.converting.parsing.records import Parsed
-from ctf_plugin.converting.processes import JoinedProcess, find_processes, share_out
+from ctf_plugin.converting.parsing.records import CounterRecord, Parsed
+from ctf_plugin.converting.processes import JoinedProcess, find_processes, share_out, single_passes
 from ctf_plugin.converting.spool import Spool
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.text import counted
 from ctf_plugin.writing import TraceWriter
 
-T = TypeVar("T")
 _PLURALS = {"copy": "copies"}
 
 
@@ -30,29 +30,34 @@ def convert(paths: Sequence[Path], directory: Path, *, decoder: Path | None = No
     """Convert files and folders, and return the new trace folders in `directory`."""
     inputs = find_inputs(paths, decoder)
     with drafts_in(directory) as drafts:
-        try:
-            with contextlib.closing(Spool()) as spool:
-                for file in inputs.trace_files:
-                    _read(file, spool, inputs)
-                spool.finish()
-                contents = [
-                    _write(processes, spool, drafts) for processes in share_out(find_processes(spool))
-                ]
-        except sqlite3.OperationalError as error:
-            raise UserError(
-                f"cannot sort the records: {error}; set TMPDIR to a folder with room", 1
-            ) from error
+        with _open_spool(drafts.scratch) as spool:
+            for file in inputs.trace_files:
+                _read(file, spool, inputs)
+            contents = [
+                _write(processes, spool, drafts) for processes in share_out(_processes(spool, inputs))
+            ]
         contents += _write_separate_traces(inputs, drafts)
         _name_skipped(inputs, paths, anything_converted=bool(contents))
-    if spool.duplicates:
-        say(f"{counted(spool.duplicates, 'record')} came more than once, and each was written once")
     for path, content in zip(drafts.published, contents, strict=True):
         say(f"wrote {path}: {content}")
+    _fail_if_mostly_lost(inputs)
     return drafts.published
 
 
-def _progress(items: Iterator[T], label: str) -> Iterator[T]:
-    yield from tqdm(items, label, unit=" records", unit_scale=True, delay=1, leave=False, disable=None)
+@contextlib.contextmanager
+def _open_spool(scratch: Path) -> Iterator[Spool]:
+    try:
+        with contextlib.closing(Spool(scratch)) as spool:
+            yield spool
+    except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        cause = str(error).splitlines()[0]
+        raise UserError(
+            f"cannot sort the records: {cause}; is there room in {scratch.parents[1]}?", 1
+        ) from error
+
+
+def _progress(label: str, total: int, unit: str) -> "tqdm[Never]":
+    return tqdm(desc=label, total=total, unit=unit, unit_scale=True, delay=1, leave=False, disable=None)
 
 
 def _read(file: TraceFile, spool: Spool, inputs: Inputs) -> None:
@@ -61,49 +66,75 @@ def _read(file: TraceFile, spool: Spool, inputs: Inputs) -> None:
     def until_damage() -> Iterator[Parsed]:
         nonlocal stopped_by
         try:
-            yield from file.read(source)
+            with _progress(source.path.name, source.path.stat().st_size, "B") as bar:
+                for parsed in file.read(source):
+                    bar.update(max(source.bytes_read() - bar.n, 0))
+                    yield parsed
         except READ_ERRORS as error:
             stopped_by = describe(error)
 
-    count = spool.add(file, _progress(until_damage(), source.path.name))
-    if count <= 0:
-        more = f" ({source.fault_count:,} bad records, and no good one)" if source.fault_count > 1 else ""
+    parts = spool.add(file, until_damage())
+    count = sum(n for part in parts for kind, n in part.counts.items() if kind is not CounterRecord)
+    source.sound_count = count - source.timeless_count
+    if source.sound_count <= 0:
+        more = f" ({source.lost_count:,} bad records, and no good one)" if source.lost_count > 1 else ""
         inputs.skipped.append((source.path, stopped_by or source.first_fault + more or "it holds no records"))
         return
+    spool.parts += parts
     source.report_faults()
     if stopped_by:
         source.note(f"{stopped_by}; kept the {counted(count, 'record')} before that")
 
 
+def _processes(spool: Spool, inputs: Inputs) -> list[JoinedProcess]:
+    processes = find_processes(spool)
+    for process in single_passes(processes):
+        processes.remove(process)
+        reason = "it is one pass of the run that pmc_perf.csv merges; to see that pass, convert it alone"
+        inputs.skipped += [(part.file.source.path, reason) for part in process.parts]
+    return processes
+
+
 def _write(processes: list[JoinedProcess], spool: Spool, drafts: Drafts) -> str:
-    start = min((part.first for each in processes for part in each.parts if part.last >= 0), default=0)
+    parts = [part for process in processes for part in process.parts]
+    fractional = {name for part in spool.parts for name in part.fractional_counters}
     counts: Counter[str] = Counter()
-    counters: set[str] = set()
-    hostname = processes[0].info.hostname
-    # Records come sorted, so a job of many ranks can do with short queues.
-    queue = max((4 << 20) // len(processes), 128 << 10)
-    with TraceWriter(
-        drafts.new_parent(), source="convert", start_time=start, hostname=hostname, merger_bytes=queue
-    ) as trace:
-        for name in sorted(counters.union(*(part.counters for each in processes for part in each.parts))):
+    repeats = 0
+    with (
+        TraceWriter(
+            drafts.new_parent(),
+            source="convert",
+            start_time=min((part.first for part in parts if part.last >= 0), default=0),
+            hostname=processes[0].info.hostname,
+            clock_offset_ns=processes[0].info.clock_offset_ns,
+        ) as trace,
+        _progress("writing", sum(part.counts.total() for part in parts), " records") as bar,
+    ):
+        for name in sorted({name for part in parts for name in part.counters}):
             trace.name_metric(name)
         for process in processes:
-            info = process.info
-            events = EventWriter(
-                trace.process(info.pid, rank=info.rank, name=info.name),
-                start_time=start,
-                fractional=spool.counters,
-                kernel_launched_by=functools.partial(spool.kernel_launched_by, process.parts),
-                has_hip_operations=any("HipOperation" in part.series for part in process.parts),
-            )
-            for record in _progress(spool.records(process.parts), f"writing process {info.pid}"):
-                events.write(record)
-            counts += events.counts
+            info, records = process.info, ProcessRecords(spool, process.parts)
+            writer = trace.process(info.pid, rank=info.rank, name=info.name)
+            counts += write_process(writer, records, fractional, bar.update)
+            repeats += records.repeats
     drafts.finish(trace)
-    if untimed := counts.pop("untimed", 0):
-        say(f"no timestamps for {counted(untimed, 'kernel')}: they stand at the start, with no length")
+    if repeats:
+        say(f"{counted(repeats, 'record')} came more than once, and each was written once")
+    if untimed := counts.pop(UNTIMED, 0):
+        say(f"no timestamps for {counted(untimed, 'kernel')}: counted, but in no total of time")
     totals = ", ".join(counted(count, noun, _PLURALS.get(noun, "")) for noun, count in counts.most_common())
     return f"{totals} from {counted(len(processes), 'process', 'processes')}"
+
+
+def _fail_if_mostly_lost(inputs: Inputs) -> None:
+    for source in (file.source for file in inputs.trace_files):
+        if source.lost_count > source.sound_count:
+            total = source.lost_count + source.sound_count
+            raise UserError(
+                f"{source.lost_count:,} of the {total:,} records of {source.path} are lost "
+                "or have lost a time, so the trace does not show that run",
+                status=1,
+            )
 
 
 def _write_separate_traces(inputs: Inputs, drafts: Drafts) -> Iterator[str]:

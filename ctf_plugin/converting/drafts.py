@@ -17,6 +17,7 @@ _PREFIX = ".converting-"
 class Drafts:
     def __init__(self, root: Path) -> None:
         self._root = root
+        self.scratch = root / "scratch"
         self._finished: list[Path] = []
         self.published: list[Path] = []
 

@@ -4,12 +4,15 @@ rocprofv3's CSV files of kernels and copies name no process, and runs in contain
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctf_plugin.converting.parsing.records import ProcessInfo
-from ctf_plugin.converting.spool import Part, Spool
+from ctf_plugin.converting.parts import Part
+from ctf_plugin.converting.spool import Spool
+from ctf_plugin.core.library import NO_RANK
 
 _NEAR_NS = 60 * 10**9
+_MERGED_PASSES = "pmc_perf"  # The family of rocprofiler-compute's final table.
 
 
 @dataclass
@@ -19,7 +22,7 @@ class JoinedProcess:
     @property
     def info(self) -> ProcessInfo:
         best = max((part.info for part in self.parts), key=lambda info: (bool(info.hostname), bool(info.pid)))
-        return best if best.pid else ProcessInfo(self._likely_pid())
+        return best if best.pid else replace(best, pid=self._likely_pid())
 
     def _likely_pid(self) -> int:
         """rocprofv3 names its files after the pid, and a main thread's id is the pid too."""
@@ -28,7 +31,7 @@ class JoinedProcess:
         return int(prefix) if re.fullmatch("[0-9]{1,7}", prefix) else min(threads, default=0)
 
 
-def _evidence(part: Part, other: Part) -> tuple[bool, ...]:
+def _evidence(spool: Spool, part: Part, other: Part) -> tuple[bool, ...]:
     """How strongly two parts look like one process. Empty if they do not."""
     gap = max(part.first, other.first) - min(part.last, other.last)
     untimed = part.last < 0 or other.last < 0
@@ -41,13 +44,17 @@ def _evidence(part: Part, other: Part) -> tuple[bool, ...]:
         belongs = named_alike or (siblings and gap <= 0)
     else:
         belongs = named_alike or gap <= 0 or (siblings and gap < _NEAR_NS)
+    if untimed and not belongs and part.family[0] == other.family[0]:
+        belongs = spool.lists_kernels_of(*sorted((part, other), key=lambda each: each.last))
     return (same_thread and gap <= 0, named_alike, siblings, gap <= 0, same_thread) if belongs else ()
 
 
 def _may_join(part: Part, process: JoinedProcess) -> bool:
     leader = process.parts[0].info
     hosts = {each.info.hostname for each in (part, *process.parts)} - {""}
-    return part.info.pid in (0, leader.pid) and len(hosts) < 2
+    ranks = {each.info.rank for each in (part, *process.parts)} - {NO_RANK}
+    same_clock = part.info.clock_offset_ns == leader.clock_offset_ns
+    return part.info.pid in (0, leader.pid) and len(hosts) < 2 and len(ranks) < 2 and same_clock
 
 
 def find_processes(spool: Spool) -> list[JoinedProcess]:
@@ -57,7 +64,8 @@ def find_processes(spool: Spool) -> list[JoinedProcess]:
         scored = [
             (evidence, process)
             for process in processes
-            if _may_join(part, process) and (evidence := max(_evidence(part, each) for each in process.parts))
+            if _may_join(part, process)
+            and (evidence := max(_evidence(spool, part, each) for each in process.parts))
         ]
         for _, process in sorted(scored, key=lambda pair: pair[0], reverse=True):
             if not any(spool.clash(part, each) for each in process.parts):
@@ -68,15 +76,27 @@ def find_processes(spool: Spool) -> list[JoinedProcess]:
     return processes
 
 
+def single_passes(processes: list[JoinedProcess]) -> list[JoinedProcess]:
+    """Those that rocprofiler-compute left beside the table into which it merged them."""
+    merged = [each for each in processes if any(part.family[1] == _MERGED_PASSES for part in each.parts)]
+    folders = {part.family[0] for each in merged for part in each.parts if part.family[1] == _MERGED_PASSES}
+    return [
+        each
+        for each in processes
+        if each not in merged and all(part.family[0] in folders and not part.apis for part in each.parts)
+    ]
+
+
 def share_out(processes: list[JoinedProcess]) -> list[list[JoinedProcess]]:
     """One trace for each host, and a further one wherever a pid is taken. Earlier runs come first."""
-    traces: list[tuple[str, dict[int, JoinedProcess]]] = []
+    traces: list[tuple[tuple[str, int], dict[int, JoinedProcess]]] = []
     for process in sorted(processes, key=lambda process: min(part.first for part in process.parts)):
         info = process.info
+        clock = info.hostname, info.clock_offset_ns
         by_pid = next(
-            (taken for host, taken in traces if host == info.hostname and info.pid not in taken), {}
+            (taken for its_clock, taken in traces if its_clock == clock and info.pid not in taken), {}
         )
         if not by_pid:
-            traces.append((info.hostname, by_pid))
+            traces.append((clock, by_pid))
         by_pid[info.pid] = process
     return [list(by_pid.values()) for _, by_pid in traces]

@@ -68,7 +68,9 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "ctf_merger_free": (None, c_void_p),
     "ctf_merger_open_record": (c_void_p, c_void_p),
     "ctf_merger_submit": (None, c_void_p),
-    "ctf_offline_declare": (c_void_p, _ORIGIN, c_int, c_char_p, c_uint32, c_bool, c_bool),
+    "ctf_offline_declare": (c_void_p, _ORIGIN, c_int, c_char_p, c_uint32, c_bool, c_bool, c_bool),
+    "ctf_offline_records": (None, c_void_p, c_void_p, c_size_t),
+    "ctf_offline_calls": (None, c_void_p, c_void_p, c_size_t),
     "ctf_offline_free": (None, c_void_p),
     "ctf_offline_call": (
         *(None, c_void_p, c_void_p, c_uint64, c_uint64),

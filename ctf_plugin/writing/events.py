@@ -45,15 +45,16 @@ class EventEncoder:
     def __init__(self, core: ctypes.CDLL, stream: Stream, event: EventType) -> None:
         fields = stream.context + event.payload
         self.stream = stream.name
+        self.fields = fields
         self.converters = {field.name: _converter(field) for field in fields}
         members = [(field.name, _c_type(field)) for field in fields]
-        self._structure = type(event.name, (ctypes.Structure,), {"_fields_": members})
+        self.structure = type(event.name, (ctypes.Structure,), {"_fields_": members})
         self.write = getattr(core, f"ctf_write_{event.name}")
-        self.write.argtypes = ctypes.c_void_p, ctypes.c_uint64, ctypes.POINTER(self._structure)
+        self.write.argtypes = ctypes.c_void_p, ctypes.c_uint64, ctypes.POINTER(self.structure)
 
     def pack(self, values: Mapping[str, Any]) -> Any:
         converters = self.converters
-        return self._structure(
+        return self.structure(
             **{name: converters[name](values[name]) for name in values if name in converters}
         )
 

@@ -51,7 +51,7 @@ class TraceWriter:
         self._core = self._trace.core
         self._merger_bytes = merger_bytes
         self._processes: dict[int, ProcessWriter] = {}
-        self._probes: dict[tuple[str, str, bool, bool], tuple[int, bytes]] = {}
+        self._probes: dict[tuple[str, str, tuple[bool, ...]], tuple[int, bytes]] = {}
         self._metrics: set[str] = set()
         self.path = self._trace.path
         self.lost: dict[str, int] = {}
@@ -70,12 +70,12 @@ class TraceWriter:
             origin = Origin(self._trace.handle, 0, NO_RANK)
             self._core.ctf_tables_add_metrics(origin, ctypes.c_char_p(encode_text(name)), 1)
 
-    def _probe(self, origin: Origin, stream: str, name: str, has_args: bool, has_result: bool) -> int:
-        key = stream, name, has_args, has_result
+    def _probe(self, origin: Origin, stream: str, name: str, *has_fields: bool) -> int:
+        key = stream, name, has_fields
         if key not in self._probes:
             kept_name = encode_text(name)
             probe = self._core.ctf_offline_declare(
-                origin, _stream_type(stream), kept_name, len(self._probes), has_args, has_result
+                origin, _stream_type(stream), kept_name, len(self._probes), *has_fields
             )
             if not probe:
                 raise MemoryError
@@ -105,23 +105,26 @@ class ProcessWriter:
 
     def __init__(self, trace: TraceWriter, origin: Origin) -> None:
         self._trace = trace
-        self._core = trace._core
+        self.core = trace._core
         self._origin = origin
-        self._events = event_types(self._core)
+        self._events = event_types(self.core)
         self._mergers: dict[str, int] = {}
 
-    def _merger(self, stream: str) -> int:
+    def merger(self, stream: str) -> int:
         if stream not in self._mergers:
-            merger = self._core.ctf_merger_new(self._origin, _stream_type(stream), self._trace._merger_bytes)
+            merger = self.core.ctf_merger_new(self._origin, _stream_type(stream), self._trace._merger_bytes)
             if not merger:
                 raise MemoryError
             self._mergers[stream] = merger
         return self._mergers[stream]
 
+    def probe(self, stream: str, name: str, has_args: bool, has_result: bool, has_stack: bool = False) -> int:
+        return self._trace._probe(self._origin, stream, name, has_args, has_result, has_stack)
+
     def close(self) -> None:
         """Write what is waiting, and free its memory. Later records go to new files."""
         while self._mergers:
-            self._core.ctf_merger_free(self._mergers.popitem()[1])
+            self.core.ctf_merger_free(self._mergers.popitem()[1])
 
     def call(
         self,
@@ -136,9 +139,9 @@ class ProcessWriter:
         result: int | None = None,
         kernel_name: str = "",
     ) -> None:
-        self._core.ctf_offline_call(
-            self._merger(stream),
-            self._trace._probe(self._origin, stream, name, args is not None, result is not None),
+        self.core.ctf_offline_call(
+            self.merger(stream),
+            self.probe(stream, name, args is not None, result is not None),
             _time(begin),
             _time(end),
             in_range("thread_id", thread_id, 0, 2**32 - 1),
@@ -161,9 +164,9 @@ class ProcessWriter:
         events = [
             (type, _time(time), type.pack(fields)) for type, time in zip(types, times.values(), strict=True)
         ]
-        record = self._core.ctf_merger_open_record(self._merger(types[0].stream))
+        record = self.core.ctf_merger_open_record(self.merger(types[0].stream))
         try:
             for type, time, values in events:
                 type.write(record, time, values)
         finally:
-            self._core.ctf_merger_submit(record)
+            self.core.ctf_merger_submit(record)

@@ -2,11 +2,13 @@
 
 from ctf_plugin.converting.formats import (
     csv_table,
+    kineto,
     refusals,
     rocpd,
     rocprof_results,
     rocprof_text,
     rocprofv3_json,
+    rpd,
     thread_trace_folder,
     thread_trace_raw,
 )
@@ -18,8 +20,10 @@ FORMATS: tuple[InputFormat, ...] = (
     thread_trace_raw,
     refusals,
     rocpd,
+    rpd,
     rocprofv3_json,
     rocprof_results,
+    kineto,
     csv_table,
     rocprof_text,
 )

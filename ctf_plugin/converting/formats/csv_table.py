@@ -1,26 +1,31 @@
-"""The CSV files of rocprofv3, rocprof and rocprofiler-compute."""
+"""The CSV files of rocprofv3, rocprofv2, rocprof and rocprofiler-compute."""
 
-import contextlib
-import csv
 import enum
 import functools
 import itertools
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
 
 from ctf_plugin.converting.parsing import rows
-from ctf_plugin.converting.parsing.cells import InputRow, column_key
-from ctf_plugin.converting.parsing.input_file import BadFile, BadRecord, InputFile
+from ctf_plugin.converting.parsing.arrays import numbers
+from ctf_plugin.converting.parsing.batching import in_batches
+from ctf_plugin.converting.parsing.cells import Cells
+from ctf_plugin.converting.parsing.column_names import column_key
+from ctf_plugin.converting.parsing.delimited import TableHeader, read_cells, split_line
+from ctf_plugin.converting.parsing.input_file import BadFile, InputFile
 from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile, family_of
-from ctf_plugin.converting.parsing.records import HOST, Dispatch, Parsed, Record
+from ctf_plugin.converting.parsing.records import (
+    HOST,
+    CopyRecord,
+    HipOperation,
+    Parsed,
+    ParsedBatch,
+    RangeRecord,
+)
 
 _LINES_ABOVE_HEADER = 30
-_LINES_IN_A_CELL = 20
-# rocprofv3 does not escape the quotes in a message.
-_UNESCAPED_MARKER = re.compile(r'"(MARKER\w+)","(.*)",(\d+(?:,\d+){4})\s*', re.DOTALL)
-
-csv.field_size_limit(1 << 30)  # Kernel names can pass the default.
 
 
 class CsvKind(enum.Enum):
@@ -30,6 +35,9 @@ class CsvKind(enum.Enum):
     AGENTS = ("Node_Id", "Agent_Type")
     COUNTERS = ("Kernel_Name", "Counter_Name", "Counter_Value")
     CALLS = ("Domain", "Function")
+    HIP_OPERATIONS = ("Domain", "Operation", "Kernel_Name")  # This and the next two are rocprofv2's.
+    HSA_COPIES = ("Domain", "Operation", "Correlation_Id")
+    MARKERS = ("Domain", "ROCTX_ID", "Message", "Timestamp")
     COPIES = ("Direction", "Correlation_Id")
     MEMORY = ("Kind", "Operation", "Agent_Id")
     KERNELS = ("Kind", "Kernel_Name")
@@ -37,160 +45,131 @@ class CsvKind(enum.Enum):
     UNKNOWN = ("Start_Timestamp", "End_Timestamp")
 
 
-@dataclass
-class TableHeader:
-    table: CsvKind
-    line: int
-    separator: str
-    names: list[str]
-    quoted: bool  # As AMD writes it, and a spreadsheet does not.
-
-
-def _split(line: str, separator: str) -> list[str]:
-    for strict in (True, False):
-        with contextlib.suppress(csv.Error):
-            return next(csv.reader([line], delimiter=separator, skipinitialspace=True, strict=strict), [])
-        if marker := _UNESCAPED_MARKER.fullmatch(line):
-            return [marker[1], marker[2], *marker[3].split(",")]
-    return [line]
-
-
-def _find_header(lines: Iterable[str]) -> TableHeader | None:
-    for number, line in enumerate(itertools.islice(lines, _LINES_ABOVE_HEADER), 1):
-        for separator in ",;\t|":
-            names = [name.strip() for name in _split(line, separator)]
-            keys = set(map(column_key, names))
-            for table in CsvKind:
-                if keys.issuperset(map(column_key, table.value)):
-                    return TableHeader(table, number, separator, names, line.startswith('"'))
-    return None
-
-
-def _rows(source: InputFile, header: TableHeader) -> Iterator[tuple[int, InputRow]]:
-    keys = [column_key(name) for name in header.names]
-    while not keys[-1]:
-        keys.pop()
-    with source.text() as file:
-        for number, cells in _cells(source, itertools.islice(enumerate(file, 1), header.line, None), header):
-            if cells[0].strip(" :").lower() in ("total", "totals", "grand total"):
-                source.fault(f"line {number}", "it is a row of totals")
-            elif cells[0].strip() != header.names[0] or [c.strip() for c in cells] != header.names:
-                yield number, InputRow(dict(zip(keys, cells, strict=False)), header.separator)
-
-
-def _cells(
-    source: InputFile, lines: Iterable[tuple[int, str]], header: TableHeader
-) -> Iterator[tuple[int, list[str]]]:
-    """Each line is tried alone first, so that one cut inside its quotes cannot swallow the next."""
-    width = max(index for index, name in enumerate(header.names, 1) if name)
-    held: list[tuple[int, str]] = []
-
-    def fits(cells: list[str]) -> bool:
-        return len(cells) >= width and not any(cell.strip() for cell in cells[len(header.names) :])
-
-    def give_up(count: int) -> None:
-        for number, line in held[:count]:
-            cells = _split(line, header.separator)
-            if any(cell.strip() for cell in cells):
-                source.fault(f"line {number}", f"it has {len(cells)} of the header's {width} fields")
-        del held[:count]
-
-    for number, line in lines:
-        cells = _split(line, header.separator)
-        if fits(cells):
-            give_up(len(held))
-            if any(cell.strip() for cell in cells):
-                yield number, cells
-            continue
-        held.append((number, line))
-        cells = _split("".join(text for _, text in held), header.separator)
-        if fits(cells):  # A message with line breaks in it.
-            yield held[0][0], cells
-            held.clear()
-        elif len(held) > _LINES_IN_A_CELL or held[0][1].count('"') % 2 == 0:
-            give_up(1)
-    give_up(len(held))
-
-
-def _read_agents(source: InputFile, header: TableHeader) -> dict[int, int]:
-    """From the numbers in a run's other files to a GPU's index."""
-    is_gpu = {}
-    for number, row in _rows(source, header):
-        try:
-            node = row.integer("Logical_Node_Id" if "Logical_Node_Id" in row else "Node_Id")
-            is_gpu[node] = row.text("Agent_Type").upper() == "GPU"
-        except BadRecord as error:
-            source.fault(f"line {number}", error)
-    indices = itertools.count()
-    return {node: next(indices) if is_gpu[node] else HOST for node in sorted(is_gpu)}
-
-
-def _read(source: InputFile, header: TableHeader) -> Iterator[Parsed]:
-    _require_columns(header)
-    counters = rows.counter_columns(header.names) if header.table is CsvKind.DISPATCHES else {}
-    long_times = rounded_times = 0
-    for number, row in _rows(source, header):
-        try:
-            record = _record(row, header.table, source.gpus)
-            record.check_times()
-        except BadRecord as error:
-            source.fault(f"line {number}", error)
-            continue
-        if isinstance(record, Dispatch):
-            columns = (
-                {row.text("Counter_Name"): "Counter_Value"} if header.table is CsvKind.COUNTERS else counters
-            )
-            record.counters = rows.counters(row, columns, functools.partial(source.fault, f"line {number}"))
-            if "Dispatch_Id" not in row:
-                record.dispatch_id = number - header.line
-        if record.begin >= 10**15:
-            long_times += 1
-            rounded_times += record.begin % 10 == record.end % 10 == 0
-        yield record
-    if long_times == rounded_times >= 3 and not header.quoted:  # Some GPUs do count in tens.
-        source.note("every timestamp ends in 0: a spreadsheet keeps 15 digits, so durations may be 10 ns out")
-
-
-def _require_columns(header: TableHeader) -> None:
-    if header.table is CsvKind.UNKNOWN:
+def _require_columns(table: CsvKind, header: TableHeader) -> None:
+    if table is CsvKind.UNKNOWN:
         raise BadFile(
             "it has timestamps, but not the columns of calls (Domain, Function), kernels (Kernel_Name, "
             "Agent_Id), copies (Direction, Correlation_Id) or allocations (Kind, Operation, Agent_Id)"
         )
     needed = {
-        CsvKind.CALLS: ("Start_Timestamp", "End_Timestamp", "Thread_Id"),
+        CsvKind.MARKERS: (),
         CsvKind.COUNTERS: ("Dispatch_Id",),
         CsvKind.DISPATCHES: (),
-    }.get(header.table, ("Start_Timestamp", "End_Timestamp"))
+    }.get(table, ("Start_Timestamp", "End_Timestamp"))
     keys = [column_key(name) for name in header.names]
     for column in needed:
         if column_key(column) not in keys:
             raise BadFile(f"it has no {column} column")
-    for column in ("Start_Timestamp", "End_Timestamp", *header.table.value):
+    for column in ("Start_Timestamp", "End_Timestamp", *table.value):
         if keys.count(column_key(column)) > 1:
             raise BadFile(f"it has two {column} columns")
 
 
-def _record(row: InputRow, table: CsvKind, gpus: dict[int, int]) -> Record:
+def _without_unwritten_columns(header: TableHeader, lines: list[str]) -> TableHeader:
+    """One of rocprofv2's writers names `sig` and `obj` in its header, and leaves them out of its rows."""
+    written = [name for name in header.names if name not in ("sig", "obj")]
+    first_row = next(filter(str.strip, lines[header.line :]), "")
+    if "DispatchNs" in written and len(split_line(first_row, header.separator)) == len(header.names) - 2:
+        header.names = written
+    return header
+
+
+def _find_header(lines: list[str]) -> tuple[CsvKind, TableHeader] | None:
+    for number, line in enumerate(lines[:_LINES_ABOVE_HEADER], 1):
+        for separator in ",;\t|":
+            names = [name.strip() for name in split_line(line, separator)]
+            keys = set(map(column_key, names))
+            for table in CsvKind:
+                if keys.issuperset(map(column_key, table.value)):
+                    header = TableHeader(number, separator, names, line.startswith('"'))
+                    return table, _without_unwritten_columns(header, lines)
+    return None
+
+
+def _read_agents(source: InputFile, header: TableHeader) -> dict[int, int]:
+    """From the numbers in a run's other files to a GPU's index."""
+    types: dict[int | None, str] = {}
+    for cells in read_cells(source, header):
+        nodes = cells.integers("Logical_Node_Id" if "Logical_Node_Id" in cells else "Node_Id")
+        types.update(zip(nodes.to_pylist(), cells.text("Agent_Type").to_pylist(), strict=True))
+    indices = itertools.count()
+    known = sorted(node for node in types if node is not None)
+    return {node: next(indices) if types[node].upper() == "GPU" else HOST for node in known}
+
+
+def _markers(source: InputFile, header: TableHeader) -> Iterator[RangeRecord]:
+    """A row with no message ends the latest one with its id. One that nothing ends is a mark."""
+    begun: dict[int, list[RangeRecord]] = {}
+    has_ranges = False
+    for cells in read_cells(source, header):
+        columns = cells.integers("ROCTX_ID"), cells.text("Message"), cells.integers("Timestamp", 62)
+        for line, range_id, message, time in zip(
+            cells.places, *(c.to_pylist() for c in columns), strict=True
+        ):
+            if message:
+                begun.setdefault(range_id, []).append(RangeRecord(int(line), time, time, message))
+            elif stack := begun.get(range_id) or begun.get(0):
+                record = stack.pop()
+                record.end, record.style, has_ranges = time, "start", True
+                yield record
+            else:
+                source.fault(f"line {line}", "it ends a rocTX range that never began")
+    if has_ranges and begun.get(0):
+        source.note("rocprofv2 does not tell marks from ranges, so a range may have a mark's name and time")
+    yield from itertools.chain(*begun.values())
+
+
+def _batches(cells: Cells, table: CsvKind, header: TableHeader) -> Iterator[ParsedBatch]:
+    gpus = cells.source.gpus
     if table is CsvKind.CALLS:
-        return rows.call(row, row.text("Domain"), row.text("Function"))
-    if table is CsvKind.COPIES:
-        return rows.copy(row, gpus)
-    if table is CsvKind.MEMORY:
-        return rows.memory_operation(row, gpus)
-    return rows.dispatch(row, gpus)
+        yield from rows.calls_and_ranges(cells, cells.text("Domain"), cells.text("Function"))
+    elif table is CsvKind.HIP_OPERATIONS:
+        names = {"name": cells.text("Kernel_Name"), "command": cells.text("Operation")}
+        yield cells.batch(HipOperation, **rows.COMMON, **names)
+    elif table is CsvKind.HSA_COPIES:
+        yield cells.batch(CopyRecord, **rows.COMMON, name=pa.repeat("Other", len(cells)))
+    elif table is CsvKind.COPIES:
+        yield rows.copies(cells, gpus)
+    elif table is CsvKind.MEMORY:
+        yield rows.memory_operations(cells, gpus)
+    else:
+        numbered = {} if "Dispatch_Id" in cells else {"dispatch_id": pa.array(cells.places - header.line)}
+        counters = (
+            [(name, name) for name in rows.counter_columns(header.names)]
+            if table is CsvKind.DISPATCHES
+            else []
+        )
+        if table is CsvKind.COUNTERS:
+            counters = [(cells.text("Counter_Name"), "Counter_Value")]
+        yield from rows.with_counters(cells, rows.dispatches(cells, gpus, **numbered), counters)
+
+
+def _read(source: InputFile, table: CsvKind, header: TableHeader) -> Iterator[Parsed]:
+    _require_columns(table, header)
+    if table is CsvKind.MARKERS:
+        yield from in_batches(source, "line", _markers(source, header))
+        return
+    long_times = rounded_times = 0
+    for cells in read_cells(source, header):
+        yield from _batches(cells, table, header)
+        if not header.quoted:  # Some GPUs do count in tens.
+            begins, ends = (numbers(cells.integers(rows.COMMON[name], 62)) for name in ("begin", "end"))
+            long_times += np.count_nonzero(is_long := begins >= 10**15)
+            rounded_times += np.count_nonzero(is_long & (begins % 10 == 0) & (ends % 10 == 0))
+    if long_times == rounded_times >= 3:
+        source.note("every timestamp ends in 0: a spreadsheet keeps 15 digits, so durations may be 10 ns out")
 
 
 def claim(candidate: Candidate, inputs: Inputs) -> bool:
-    if not (header := _find_header(candidate.text.split("\n"))):
+    if not (found := _find_header(candidate.text.split("\n"))):
         return False
-    file = candidate.file
-    if header.table is CsvKind.STATISTICS:
+    file, (table, header) = candidate.file, found
+    if table is CsvKind.STATISTICS:
         raise BadFile("it holds statistics, which `ctf-plugin report` computes from the trace")
-    if header.table is CsvKind.AGENTS:
+    if table is CsvKind.AGENTS:
         inputs.agents[family_of(file.path)] = _read_agents(file, header)
         file.report_faults()
     else:
-        priority = 2 if header.table is CsvKind.COUNTERS else 1
-        inputs.trace_files.append(TraceFile(file, functools.partial(_read, header=header), priority))
+        read = functools.partial(_read, table=table, header=header)
+        inputs.trace_files.append(TraceFile(file, read, priority=2 if table is CsvKind.COUNTERS else 1))
     return True

@@ -1,18 +1,22 @@
 """rocprofv3's database: schema 3 of AMD's rocpd_tables.sql, filled as its generateRocpd.cpp does."""
 
-import itertools
 import json
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from ctf_plugin.converting.parsing import rows
-from ctf_plugin.converting.parsing.cells import InputRow, counter_value
-from ctf_plugin.converting.parsing.database import open_database, table_names
-from ctf_plugin.converting.parsing.input_file import BadRecord, InputFile
+from ctf_plugin.converting.parsing.arrays import per_value
+from ctf_plugin.converting.parsing.cells import Cells
+from ctf_plugin.converting.parsing.database import cells_of, column_names, open_database, table_names
+from ctf_plugin.converting.parsing.input_file import InputFile
 from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
-from ctf_plugin.converting.parsing.records import HOST, CallRecord, Parsed, ProcessInfo, Record
+from ctf_plugin.converting.parsing.records import HOST, CounterRecord, Parsed, ParsedBatch, ProcessInfo
+from ctf_plugin.converting.parsing.vocabulary import range_style
 
 _ANCHOR = "rocpd_kernel_dispatch"
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "RANK", "SLURM_PROCID")
@@ -25,28 +29,34 @@ _JOINS = """JOIN "rocpd_info_process@" p ON p.id = x.pid
     LEFT JOIN "rocpd_info_thread@" t ON t.id = x.tid
     LEFT JOIN "rocpd_event@" e ON e.id = x.event_id"""
 
+# Not every release has these.
+_OPTIONAL = ("stream_id", "graph_exec_id", "graph_node_id")
+
 # A call of no length, and so every mark, is a sample.
-_REGIONS = f"""SELECT {_COMMON}, {_TIMES}, x.event_id, e.extdata, c.string AS Domain, n.string AS Function
+_REGIONS = f"""SELECT {_COMMON}, {_TIMES}, e.extdata, c.string AS Domain, n.string AS Function, a.args
     FROM (SELECT id, pid, tid, start, "end", name_id, event_id FROM "rocpd_region@"
           UNION ALL SELECT s.id, k.pid, k.tid, timestamp, timestamp, k.name_id, event_id
           FROM "rocpd_sample@" s JOIN "rocpd_track@" k ON k.id = s.track_id) x {_JOINS}
     LEFT JOIN "rocpd_string@" c ON c.id = e.category_id
     LEFT JOIN "rocpd_string@" n ON n.id = x.name_id
-    ORDER BY x.event_id"""
-_ARGUMENTS = """SELECT event_id, name, value FROM "rocpd_arg@" ORDER BY event_id, position"""
+    LEFT JOIN (SELECT event_id, group_concat(name || '=' || coalesce(value, ''), ', ') AS args
+               FROM (SELECT * FROM "rocpd_arg@" ORDER BY event_id, position) GROUP BY event_id) a
+        ON a.event_id = x.event_id"""
 
-_DISPATCHES = f"""SELECT {_COMMON}, {_TIMES}, x.event_id, x.dispatch_id, x.agent_id, x.queue_id,
+_DISPATCH = f"{_COMMON}, {_TIMES}, x.dispatch_id, x.agent_id, x.queue_id"
+_DISPATCHES = f"""SELECT {_DISPATCH}, {{optional}}
         x.grid_size_x, x.grid_size_y, x.grid_size_z, x.workgroup_size_x, x.workgroup_size_y,
         x.workgroup_size_z, x.group_segment_size, x.private_segment_size, s.sgpr_count, s.kernel_object,
         s.arch_vgpr_count AS VGPR_Count, coalesce(nullif(s.display_name, ''), s.kernel_name) AS Kernel_Name
     FROM "rocpd_kernel_dispatch@" x {_JOINS}
-    LEFT JOIN "rocpd_info_kernel_symbol@" s ON s.id = x.kernel_id
-    ORDER BY x.event_id"""
-_COUNTERS = """SELECT v.event_id, i.name, total(v.value) AS value
-    FROM "rocpd_pmc_event@" v JOIN "rocpd_info_pmc@" i ON i.id = v.pmc_id
-    GROUP BY v.event_id, i.name ORDER BY v.event_id"""
+    LEFT JOIN "rocpd_info_kernel_symbol@" s ON s.id = x.kernel_id"""
+_COUNTERS = f"""SELECT {_DISPATCH}, i.name, v.value
+    FROM "rocpd_kernel_dispatch@" x {_JOINS}
+    JOIN (SELECT event_id, pmc_id, total(value) AS value FROM "rocpd_pmc_event@" GROUP BY 1, 2) v
+        ON v.event_id = x.event_id
+    JOIN "rocpd_info_pmc@" i ON i.id = v.pmc_id"""
 
-_COPIES = f"""SELECT {_COMMON}, {_TIMES}, x.size, n.string AS Direction,
+_COPIES = f"""SELECT {_COMMON}, {_TIMES}, x.size, n.string AS Direction, {{optional}}
         x.src_agent_id AS Source_Agent_Id, x.dst_agent_id AS Destination_Agent_Id
     FROM "rocpd_memory_copy@" x {_JOINS} LEFT JOIN "rocpd_string@" n ON n.id = x.name_id"""
 
@@ -62,20 +72,6 @@ def _suffixes(tables: list[str]) -> list[str]:
     return [table.removeprefix(_ANCHOR) for table in tables if table.startswith(_ANCHOR)]
 
 
-class _ByEvent:
-    """Rows in the order of their event id, handed out in that order. AMD's schema has no index for a join."""
-
-    def __init__(self, cursor: sqlite3.Cursor) -> None:
-        self._groups = itertools.groupby(cursor, key=lambda row: row["event_id"] or 0)
-        self._current = next(self._groups, None)
-
-    def take(self, event_id: int | None) -> list[tuple[str, Any]]:
-        while self._current and self._current[0] < (event_id or 0):
-            self._current = next(self._groups, None)
-        found = self._current[1] if self._current and self._current[0] == event_id else ()
-        return [(str(row["name"]), row["value"]) for row in found]
-
-
 def _json_object(text: object) -> dict[str, Any]:
     try:
         value = json.loads(str(text))
@@ -84,57 +80,56 @@ def _json_object(text: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _process(row: sqlite3.Row) -> ProcessInfo:
-    environment = _json_object(row["environment"])
+def _process(pid: int, hostname: object, command: object, environment_json: object) -> ProcessInfo:
+    environment = _json_object(environment_json)
     ranks = [int(rank) for name in _RANK_VARIABLES if (rank := str(environment.get(name))).isdecimal()]
-    program = (str(row["command"] or "").split() or [""])[0]
-    return ProcessInfo(row["pid"], str(row["hostname"] or ""), PurePosixPath(program).name, [*ranks, -1][0])
+    program = (str(command or "").split() or [""])[0]
+    return ProcessInfo(pid, str(hostname or ""), PurePosixPath(program).name, [*ranks, -1][0])
+
+
+def _message(extdata: str) -> str | None:
+    message = _json_object(extdata).get("message")
+    return None if message is None else str(message).encode(errors="replace").decode()
+
+
+def _regions(cells: Cells) -> Iterator[ParsedBatch]:
+    domains, functions = cells.text("Domain"), cells.text("Function")
+    names = pc.coalesce(per_value(cells.text("extdata"), _message, pa.string()), functions)
+    domains = pc.if_else(pc.equal(names, domains), "", domains)  # AMD keeps no name for a sample.
+    styles = per_value(functions, range_style, pa.string())
+    return rows.calls_and_ranges(cells, domains, names, styles, args="args")
 
 
 def _read_process(source: InputFile, database: sqlite3.Connection, suffix: str) -> Iterator[Parsed]:
     def query(sql: str) -> sqlite3.Cursor:
         return database.execute(sql.replace("@", suffix.replace('"', '""')))
 
-    def region(row: InputRow) -> Record:
-        message = _json_object(row.text("extdata")).get("message")
-        named = arguments.take(row.integer("event_id"))
-        if row.text("Function") == row.text("Domain") and message is None:  # AMD keeps no name for a sample.
-            return rows.call(row, "", row.text("Domain"))
-        record = rows.call(row, row.text("Domain"), row.text("Function") if message is None else str(message))
-        if isinstance(record, CallRecord):
-            record.args = ", ".join(f"{name}={value}" for name, value in named) or None
-        return record
+    def table(label: str, sql: str) -> Iterator[Cells]:
+        present = column_names(database, f"rocpd_{label.replace(' ', '_')}{suffix}")
+        optional = "".join(f"x.{name}, " for name in _OPTIONAL if name in present)
+        return cells_of(source, label, query(sql.format(optional=optional)))
 
-    def dispatch(row: InputRow) -> Record:
-        record = rows.dispatch(row, gpus)
-        record.counters = {
-            name: counter_value(value) for name, value in counters.take(row.integer("event_id"))
-        }
-        return record
-
-    processes = 'SELECT * FROM "rocpd_info_process@" p LEFT JOIN "rocpd_info_node@" n ON n.id = p.nid'
-    yield from map(_process, query(processes))
+    processes = """SELECT p.pid, n.hostname, p.command, p.environment
+        FROM "rocpd_info_process@" p LEFT JOIN "rocpd_info_node@" n ON n.id = p.nid"""
+    yield from (_process(*row) for row in query(processes).fetchall())
     agents = query('SELECT id, type, type_index FROM "rocpd_info_agent@"')
     gpus = {agent: (index or 0) if kind == "GPU" else HOST for agent, kind, index in agents}
-    arguments, counters = _ByEvent(query(_ARGUMENTS)), _ByEvent(query(_COUNTERS))
-    tables: list[tuple[str, str, Callable[[InputRow], Record]]] = [
-        ("region", _REGIONS, region),
-        ("kernel dispatch", _DISPATCHES, dispatch),
-        ("memory copy", _COPIES, lambda row: rows.copy(row, gpus)),
-        ("memory allocation", _ALLOCATIONS, lambda row: rows.memory_operation(row, gpus)),
-    ]
-    for label, sql, parse in tables:
-        for values in query(sql):
-            try:
-                record = parse(InputRow.of(dict(values)))
-                record.check_times()
-                yield record
-            except BadRecord as error:
-                source.fault(f"{label} {values['id']}", error)
+    for cells in table("region", _REGIONS):
+        yield from _regions(cells)
+    yield from (rows.dispatches(cells, gpus) for cells in table("kernel dispatch", _DISPATCHES))
+    for cells in table("kernel dispatch", _COUNTERS):
+        ids = {
+            "dispatch_id": "dispatch_id",
+            "queue_id": "queue_id",
+            "agent_id": rows.agents(cells, "agent_id", gpus),
+        }
+        yield cells.batch(CounterRecord, **rows.COMMON, **ids, **cells.reals("value"), name="name")
+    yield from (rows.copies(cells, gpus) for cells in table("memory copy", _COPIES))
+    yield from (rows.memory_operations(cells, gpus) for cells in table("memory allocation", _ALLOCATIONS))
 
 
 def _read(source: InputFile) -> Iterator[Parsed]:
-    with open_database(source.path) as database:
+    with open_database(source) as database:
         for suffix in _suffixes(table_names(database)):
             yield from _read_process(source, database, suffix)
 

@@ -1,85 +1,79 @@
 """rocprof's results.db, and its results.json, whose events carry the same columns."""
 
-import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ctf_plugin.converting.parsing import rows
-from ctf_plugin.converting.parsing.cells import InputRow
-from ctf_plugin.converting.parsing.database import open_database, table_names
-from ctf_plugin.converting.parsing.input_file import BadRecord, InputFile
+from ctf_plugin.converting.parsing.arrays import is_one_of
+from ctf_plugin.converting.parsing.cells import Cells
+from ctf_plugin.converting.parsing.database import cells_of, column_names, open_database, table_names
+from ctf_plugin.converting.parsing.input_file import InputFile
 from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
 from ctf_plugin.converting.parsing.json_stream import walk
-from ctf_plugin.converting.parsing.records import (
-    CallRecord,
-    CopyRecord,
-    Dispatch,
-    HipOperation,
-    Parsed,
-    RangeRecord,
-    Record,
-)
-from ctf_plugin.converting.parsing.vocabulary import api_of
+from ctf_plugin.converting.parsing.records import CopyRecord, HipOperation, Parsed, ParsedBatch, RangeRecord
 
 _TABLES = ("HIP", "HSA", "KFD", "OPS", "COPY", "KERN", "rocTX")
+_INDEXED = rows.COMMON | {"correlation_id": "Index"}
 
 
-def _records(source: InputFile, place: str, values: dict[str, object]) -> Iterator[Record]:
-    """One, or none if it is bad."""
-    row = InputRow.of(values)
-    if row.text("Name") == "hsa_dispatch":  # No call: rocprof adds it for an arrow to start from.
+def _batches(cells: Cells, columns: list[str]) -> Iterator[ParsedBatch]:
+    if "KernelName" in cells:
+        kernels = rows.dispatches(cells, {}, name=pc.utf8_trim(cells.text("KernelName"), '"'))
+        yield from rows.with_counters(
+            cells, kernels, [(name, name) for name in rows.counter_columns(columns)]
+        )
+    elif "dev-id" in cells:
+        yield cells.batch(HipOperation, **_INDEXED, name="Name", agent_id="dev-id", queue_id="queue-id")
+    else:
+        copies = cells.where(is_one_of(cells.text("Name"), "async-copy"))
+        yield copies.batch(CopyRecord, **_INDEXED, name=pa.repeat("Other", len(copies)))
+        # hsa_dispatch is no call: rocprof adds it for an arrow to start from.
+        yield from _on_host(cells.where(~is_one_of(cells.text("Name"), "async-copy", "hsa_dispatch")))
+
+
+def _on_host(cells: Cells) -> Iterator[ParsedBatch]:
+    if "args" in cells:
+        args = pc.if_else(pc.equal(cells.text("args"), ""), None, cells.text("args"))
+        domains = pa.repeat("hip", len(cells))
+        yield from rows.calls_and_ranges(
+            cells, domains, cells.text("Name"), correlation_id="Index", args=args
+        )
         return
-    complain = functools.partial(source.fault, place)
-    try:
-        record = rows.dispatch(row, {}) if "KernelName" in row else _traced_record(row)
-        record.check_times()
-    except BadRecord as error:
-        complain(error)
-        return
-    if isinstance(record, Dispatch):
-        record.name = record.name.strip('"')
-        record.counters = rows.counters(row, rows.counter_columns(values), complain)
-    yield record
-
-
-def _traced_record(row: InputRow) -> Record:
-    name, index = row.text("Name"), row.integer("Index")
-    common = (*rows.times(row), name, row.integer("pid", 31), row.integer("tid", 32))
-    if "dev-id" in row:
-        return HipOperation(*common, index, row.integer("dev-id", 31), row.integer("queue-id"))
-    if name == "async-copy":
-        return CopyRecord(*common[:2], "Other", *common[3:], index)
-    if "args" not in row:
-        # rocprof makes a mark 1 ns long, so that viewers draw it.
-        return RangeRecord(common[0], common[1] - (common[1] == common[0] + 1), *common[2:])
-    call = rows.call(row, api_of(name) or "hip", name)
-    if isinstance(call, CallRecord):
-        call.correlation_id, call.args = index, row.text("args") or None
-    return call
+    # rocprof makes a mark 1 ns long, so that viewers draw it.
+    begins, ends = cells.integers("BeginNs", 62), cells.integers("EndNs", 62)
+    ends = pc.if_else(pc.equal(pc.subtract(ends, begins), 1).fill_null(False), begins, ends)
+    yield cells.batch(RangeRecord, **rows.COMMON | {"end": ends}, name=cells.text("Name"))
 
 
 def _read_database(source: InputFile) -> Iterator[Parsed]:
-    with open_database(source.path) as database:
+    with open_database(source) as database:
         for table in filter(table_names(database).__contains__, _TABLES):
-            for number, values in enumerate(database.execute(f'SELECT * FROM "{table}"'), 1):
-                yield from _records(source, f"{table} row {number}", dict(values))
+            for cells in cells_of(
+                source, f"{table} row", database.execute(f'SELECT rowid, * FROM "{table}"')
+            ):
+                yield from _batches(cells, column_names(database, table))
 
 
 def _read_json(source: InputFile) -> Iterator[Parsed]:
     dispatches: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
     with walk(source) as cursor:
-        for key in cursor.keys():  # noqa: SIM118
-            if key != "traceEvents":
-                cursor.skip()
-                continue
-            for number in cursor.items():
-                event = cursor.value()
-                values = event.get("args") if isinstance(event, dict) else None
-                if isinstance(values, dict) and "BeginNs" in values:
-                    if "KernelName" in values:  # They are in the order of their index, which is left out.
-                        values["Index"] = next(dispatches[str(values.get("pid"))])
-                    yield from _records(source, f"event {number}", values)
+        for _ in cursor.at_key("traceEvents"):
+            for events in cursor.objects("event", msgspec.json.decode):
+                tables: defaultdict[tuple[str, ...], dict[int, Any]] = defaultdict(dict)
+                for number, event in events:
+                    values = event.get("args") if isinstance(event, dict) else None
+                    if isinstance(values, dict) and "BeginNs" in values:
+                        if "KernelName" in values:  # They are in the order of their index, which is left out.
+                            values["Index"] = next(dispatches[str(values.get("pid"))])
+                        tables[tuple(values)][number] = values
+                for columns, table in tables.items():
+                    yield from _batches(Cells.of_mappings(source, "event", table), list(columns))
 
 
 def claim(candidate: Candidate, inputs: Inputs) -> bool:

@@ -5,19 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ctf_plugin.converting.parsing import rows
-from ctf_plugin.converting.parsing.cells import InputRow
+from ctf_plugin.converting.parsing.batching import in_batches
+from ctf_plugin.converting.parsing.cells import BATCH_ROWS, Cells
 from ctf_plugin.converting.parsing.input_file import BadRecord, InputFile
 from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
 from ctf_plugin.converting.parsing.records import (
     CallRecord,
     CopyRecord,
-    Dispatch,
     HipOperation,
     Parsed,
     RangeRecord,
     Record,
 )
-from ctf_plugin.converting.parsing.vocabulary import api_of, host_record
+from ctf_plugin.converting.parsing.vocabulary import stream_of_call
 
 # A line that starts like a record and is none was damaged. Any other line is the program's own.
 _RECORD_START = re.compile(
@@ -51,10 +51,9 @@ class _Ranges:
         self._open: defaultdict[tuple[int, str], list[RangeRecord]] = defaultdict(list)
         self._starts: Counter[int] = Counter()
 
-    def add(self, match: re.Match[str]) -> RangeRecord | None:
+    def add(self, number: int, match: re.Match[str]) -> RangeRecord | None:
         time, pid, thread_id, action, range_id = map(int, match.groups()[:5])
-        record = RangeRecord(time, time, match[6], pid, thread_id)
-        record.check_times()
+        record = RangeRecord(number, time, time, match[6], pid, thread_id)
         if action == _MARK:
             return record
         if action == _START:
@@ -78,16 +77,18 @@ class _Ranges:
         return (record for stack in self._open.values() for record in stack)
 
 
-def _call(match: re.Match[str]) -> Record:
+def _call(number: int, match: re.Match[str]) -> Record:
     begin, end, pid, thread_id = map(int, match.groups()[:4])
     name, serial = match[5], match[7] or "0"
     tail = _CALL_TAIL.fullmatch(match[6])
     if tail is None and name != "unknown":
         raise BadRecord("the call is cut short")
-    api = api_of(name) or "hip"
+    api = stream_of_call(name, "hip") or ""
     # Some releases print a few ids in hexadecimal, with no sign of it.
-    record = host_record(api, name, begin, end, pid, thread_id, int(serial) if serial.isdecimal() else 0)
-    if isinstance(record, CallRecord) and tail:
+    record = CallRecord(
+        number, begin, end, name, pid, thread_id, int(serial) if serial.isdecimal() else 0, api
+    )
+    if tail:
         record.args, record.kernel_name = tail[1] or None, tail[2] or ""
         # Other HSA functions return a signal's value or a queue's index.
         is_status = not re.search(r"signal_(?!create|destroy|group|async)|_index_|signal_wait", name)
@@ -95,59 +96,73 @@ def _call(match: re.Match[str]) -> Record:
     return record
 
 
-def _dispatch(match: re.Match[str]) -> Dispatch:
+def _dispatch(match: re.Match[str]) -> dict[str, str]:
     values = dict(re.findall(r"([\w-]+)\((\w+)\)", match[2])) | {"Index": match[1], "KernelName": match[3]}
     if match[4]:
         values |= {"DispatchNs": match[4], "BeginNs": match[5], "EndNs": match[6]}
-    return rows.dispatch(InputRow.of(values), {})
+    return values
 
 
-def _record(line: str, ranges: _Ranges, last_pid: int) -> Record | None:
+def _record(number: int, line: str, ranges: _Ranges, last_pid: int) -> Record | None:
     if match := _OPERATION.fullmatch(line):
         begin, end, agent_id, queue_id = map(int, match.groups()[:4])
-        return HipOperation(begin, end, match[5], int(match[7]), 0, int(match[6]), agent_id, queue_id)
+        return HipOperation(number, begin, end, match[5], int(match[7]), 0, int(match[6]), agent_id, queue_id)
     if match := _CALL.fullmatch(line):
-        return _call(match)
+        return _call(number, match)
     if match := _ROCTX.fullmatch(line):
-        return ranges.add(match)
+        return ranges.add(number, match)
     if match := _ASYNC_COPY.fullmatch(line):
-        return CopyRecord(int(match[1]), int(match[2]), "Other", int(match[4]), 0, int(match[3]))
-    if match := _DISPATCH.fullmatch(line):
-        return _dispatch(match)
+        return CopyRecord(number, int(match[1]), int(match[2]), "Other", int(match[4]), 0, int(match[3]))
     if match := _SAMPLE_OPERATION.fullmatch(line):
         serial, begin, end, agent_id, queue_id = map(int, match.groups()[1:6])
         size = int(match[7] or "0", 16)
-        return HipOperation(begin, end, match[1], last_pid, 0, serial, agent_id, queue_id, size)
+        return HipOperation(number, begin, end, match[1], last_pid, 0, serial, agent_id, queue_id, size)
     raise BadRecord("it is cut short or damaged")
 
 
-def _read(source: InputFile) -> Iterator[Parsed]:
+class _Dispatches:
+    """Each one's counters follow it, one to a line."""
+
+    def __init__(self, source: InputFile) -> None:
+        self._source = source
+        self.rows: dict[int, dict[str, str]] = {}
+        self.counters: dict[str, None] = {}
+
+    def drain(self) -> Iterator[Parsed]:
+        if self.rows:
+            cells = Cells.of_mappings(self._source, "line", self.rows)
+            self.rows = {}
+            yield from rows.with_counters(cells, rows.dispatches(cells, {}), [(n, n) for n in self.counters])
+
+
+def _records(source: InputFile, dispatches: _Dispatches) -> Iterator[Record | Parsed]:
     ranges = _Ranges()
     last_pid = 0
-    dispatch = None  # Its counters follow it, one to a line.
+    dispatch = None
     with source.text() as file:
         for number, line in enumerate(map(str.strip, file), 1):
+            if not _RECORD_START.match(line):
+                if dispatch and (counter := _COUNTER.fullmatch(line)):
+                    dispatch[counter[1]], dispatches.counters[counter[1]] = counter[2], None
+                elif named := _SAMPLE_PID.search(line):
+                    last_pid = int(named[1])
+                continue
+            dispatch = None
+            if len(dispatches.rows) >= BATCH_ROWS:
+                yield from dispatches.drain()
             try:
-                if not _RECORD_START.match(line):
-                    if dispatch and (counter := _COUNTER.fullmatch(line)):
-                        dispatch.counters[counter[1]] = InputRow.of({"value": counter[2]}).number("value")
-                    elif named := _SAMPLE_PID.search(line):
-                        last_pid = int(named[1])
-                    continue
-                if dispatch:
-                    yield dispatch
-                    dispatch = None
-                if record := _record(line, ranges, last_pid):
-                    record.check_times()
-                    if isinstance(record, Dispatch):
-                        dispatch = record
-                    else:
-                        yield record
+                if match := _DISPATCH.fullmatch(line):
+                    dispatch = dispatches.rows[number] = _dispatch(match)
+                elif record := _record(number, line, ranges, last_pid):
+                    yield record
             except BadRecord as error:
                 source.fault(f"line {number}", error)
-    if dispatch:
-        yield dispatch
+    yield from dispatches.drain()
     yield from ranges.unfinished()
+
+
+def _read(source: InputFile) -> Iterator[Parsed]:
+    return in_batches(source, "line", _records(source, _Dispatches(source)))
 
 
 def _recognises(head: str) -> bool:

@@ -1,39 +1,43 @@
 """rocprofv3's JSON, as its generateJSON.cpp writes it."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
-from ctf_plugin.converting.parsing.cells import counter_value
+import msgspec
+
+from ctf_plugin.converting.parsing.batching import Batcher
+from ctf_plugin.converting.parsing.cells import whole_value
 from ctf_plugin.converting.parsing.input_file import BadFile, BadRecord, InputFile
 from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
 from ctf_plugin.converting.parsing.json_stream import Cursor, walk
 from ctf_plugin.converting.parsing.records import (
     HOST,
     CallRecord,
+    CopyRecord,
+    CounterRecord,
     Dispatch,
     MemoryOperation,
     Parsed,
     ProcessInfo,
+    RangeRecord,
     Record,
 )
-from ctf_plugin.converting.parsing.vocabulary import directed_copy, host_record
+from ctf_plugin.converting.parsing.vocabulary import copy_kind, range_style, stream_of_call
 
 _ROOT_KEY = "rocprofiler-sdk-tool"
 _TABLES = {"metadata", "agents", "counters", "strings", "kernel_symbols"}
+_CONVERTED = ("kernel_dispatch", "counter_collection", "memory_copy", "memory_allocation", "scratch_memory")
 _GPU = 2
 _DAMAGE = (LookupError, TypeError, ValueError, AttributeError)
 
 Json = dict[str, Any]
 
 
-def _integer(value: Any, bits: int = 63) -> int:
+def _handle(value: Any) -> Any:
     """A number, or the number in a handle."""
-    number: Any = value.get("handle", value.get("value")) if isinstance(value, dict) else value
-    if int(number) != number or not 0 <= number < 1 << bits:
-        raise BadRecord(f"{number} is not a whole number in range")
-    return int(number)
+    return value.get("handle", value.get("value")) if isinstance(value, dict) else value
 
 
 class _Run:
@@ -42,93 +46,89 @@ class _Run:
     def __init__(self, tables: Json) -> None:
         metadata, strings = tables["metadata"], tables["strings"]
         self.process = ProcessInfo(
-            _integer(metadata["pid"], 31),
+            int(metadata["pid"]) % 2**31,
             str(metadata.get("node", {}).get("hostname") or ""),
             PurePosixPath((metadata.get("command") or [""])[0]).name,
         )
         agents = sorted(tables.get("agents", []), key=lambda agent: agent["node_id"])
-        gpus = [_integer(agent["id"]) for agent in agents if agent["type"] == _GPU]
-        self._agents = {_integer(agent["id"]): HOST for agent in agents} | {h: i for i, h in enumerate(gpus)}
+        gpus = [_handle(agent["id"]) for agent in agents if agent["type"] == _GPU]
+        self._agents = {_handle(agent["id"]): HOST for agent in agents} | {h: i for i, h in enumerate(gpus)}
         self._kinds = strings["buffer_records"]
         self._messages = {entry["key"]: str(entry["value"]) for entry in strings.get("marker_api", [])}
-        self._counters = {_integer(entry["id"]): str(entry["name"]) for entry in tables.get("counters", [])}
+        self._counters = {_handle(entry["id"]): str(entry["name"]) for entry in tables.get("counters", [])}
         self._symbols = {symbol["kernel_id"]: symbol for symbol in tables.get("kernel_symbols", [])}
 
-    def record(self, array: str, entry: Json) -> Record:
+    def records(self, array: str, number: int, entry: Json) -> list[Record]:
+        data = entry.get("dispatch_data", entry)
+        times = data.get("start_timestamp"), data.get("end_timestamp")
+        ids = self.process.pid, entry.get("thread_id"), data["correlation_id"]["internal"]
+        if array == "kernel_dispatch":
+            return [self._dispatch(Dispatch(number, *times, "", *ids), entry)]
         if array == "counter_collection":
-            record: Record = self._counted_dispatch(entry)
-        elif array == "kernel_dispatch":
-            record = self._dispatch(entry)
-        else:
-            record = self._operation(array, entry)
-        record.pid, record.thread_id = self.process.pid, _integer(entry.get("thread_id", 0), 32)
-        record.correlation_id = _integer(entry.get("dispatch_data", entry)["correlation_id"]["internal"])
-        record.check_times()
-        return record
-
-    def _operation(self, array: str, entry: Json) -> Record:
-        kind = self._kinds[_integer(entry["kind"])]
-        name = str(kind["operations"][_integer(entry["operation"])])
-        times = _integer(entry["start_timestamp"]), _integer(entry["end_timestamp"])
+            kernel = self._dispatch(Dispatch(number, *times, "", *ids, for_counters=True), data)
+            return [kernel, *self._counter_values(kernel, entry["records"])]
+        kind = self._kinds[entry["kind"]]
+        name = str(kind["operations"][entry["operation"]])
         if array == "memory_copy":
-            copy = directed_copy(
-                name, *times, self._agent(entry["src_agent_id"]), self._agent(entry["dst_agent_id"])
-            )
-            copy.bytes = _integer(entry.get("bytes", 0))
-            return copy
+            return [self._copy(CopyRecord(number, *times, copy_kind(name), *ids), entry)]
         if array in ("memory_allocation", "scratch_memory"):
-            address = entry.get("address", 0)
-            return MemoryOperation(
-                *times,
-                name,
-                agent_id=self._agent(entry["agent_id"]),
-                bytes=_integer(entry.get("allocation_size", 0)),
-                address=int(address, 0) if isinstance(address, str) else _integer(address, 64),
-            )
-        if array == "marker_api":
-            name = self._messages.get(entry["correlation_id"]["internal"], name)
-        record = host_record(kind["kind"], name, *times, 0, 0, 0)
-        if isinstance(record, CallRecord):
-            record.args = (
-                ", ".join(f"{arg['name']}={arg['value']}" for arg in entry.get("args") or []) or None
-            )
+            size, address = entry.get("allocation_size"), _handle(entry.get("address"))
+            return [
+                MemoryOperation(number, *times, name, *ids, self._agent(entry["agent_id"]), size, address)
+            ]
+        if api := stream_of_call(name, kind["kind"]):
+            args = ", ".join([f"{arg['name']}={arg['value']}" for arg in entry.get("args") or []]) or None
             result = entry.get("retval", {}).get("uint64_t_retval")
-            record.result = result % 2**31 if isinstance(result, int) and _returns_status(name) else None
-        return record
+            result = result % 2**31 if isinstance(result, int) and _returns_status(name) else None
+            return [CallRecord(number, *times, name, *ids, api, args, result)]
+        message = self._messages.get(ids[2], name) if array == "marker_api" else name
+        return [RangeRecord(number, *times, message, *ids, range_style(name))]
 
     def _agent(self, handle: Json) -> int | None:
-        return self._agents.get(_integer(handle, 64))
+        return self._agents.get(_handle(handle))
 
-    def _dispatch(self, entry: Json) -> Dispatch:
+    def _copy(self, copy: CopyRecord, entry: Json) -> CopyRecord:
+        copy.src_agent_id = HOST if copy.name.startswith("CopyHost") else self._agent(entry["src_agent_id"])
+        copy.dst_agent_id = HOST if copy.name.endswith("ToHost") else self._agent(entry["dst_agent_id"])
+        copy.bytes, copy.stream_id = entry.get("bytes", 0), _handle(entry.get("stream_id"))
+        return copy
+
+    def _dispatch(self, kernel: Dispatch, entry: Json) -> Dispatch:
         info = entry["dispatch_info"]
         symbol = self._symbols.get(info["kernel_id"], {})
-        details = {
-            **{f"grid_{axis}": _integer(info["grid_size"][axis], 32) for axis in "xyz"},
-            **{f"workgroup_{axis}": _integer(info["workgroup_size"][axis], 16) for axis in "xyz"},
-            "lds_bytes": _integer(info["group_segment_size"], 32),
-            "scratch_bytes": _integer(info["private_segment_size"], 32),
-            "vgpr_count": _integer(symbol.get("arch_vgpr_count", 0), 16),
-            "sgpr_count": _integer(symbol.get("sgpr_count", 0), 16),
-            "kernel_object": _integer(symbol.get("kernel_object", 0), 64),
-        }
-        return Dispatch(
-            _integer(entry["start_timestamp"]),
-            _integer(entry["end_timestamp"]),
-            str(symbol.get("formatted_kernel_name") or symbol.get("kernel_name", "")),
-            dispatch_id=_integer(info["dispatch_id"]),
-            agent_id=self._agent(info["agent_id"]),
-            queue_id=_integer(info["queue_id"]),
-            details=details,
+        kernel.name = symbol.get("formatted_kernel_name") or symbol.get("kernel_name", "")
+        kernel.dispatch_id, kernel.agent_id = info["dispatch_id"], self._agent(info["agent_id"])
+        kernel.queue_id, kernel.stream_id = _handle(info["queue_id"]), _handle(entry.get("stream_id"))
+        kernel.graph_id = _handle(entry.get("graph_exec_id"))
+        kernel.graph_node_id = _handle(entry.get("graph_node_id"))
+        kernel.grid_x, kernel.grid_y, kernel.grid_z = map(info["grid_size"].get, "xyz")
+        kernel.workgroup_x, kernel.workgroup_y, kernel.workgroup_z = map(info["workgroup_size"].get, "xyz")
+        kernel.lds_bytes, kernel.scratch_bytes = (
+            info.get("group_segment_size"),
+            info.get("private_segment_size"),
         )
+        kernel.vgpr_count, kernel.sgpr_count = symbol.get("arch_vgpr_count"), symbol.get("sgpr_count")
+        kernel.kernel_object = symbol.get("kernel_object")
+        return kernel
 
-    def _counted_dispatch(self, entry: Json) -> Dispatch:
-        dispatch = self._dispatch({"start_timestamp": 0, "end_timestamp": 0} | entry["dispatch_data"])
+    def _counter_values(self, kernel: Dispatch, instances: list[Json]) -> Iterator[CounterRecord]:
         totals: defaultdict[str, float] = defaultdict(float)
-        for instance in entry["records"]:  # One for each copy of the hardware block.
+        for instance in instances:  # One for each copy of the hardware block.
             value = instance["value"] if "value" in instance else instance["record_counter"]["counter_value"]
-            totals[self._counters[_integer(instance["counter_id"])]] += float(value)
-        dispatch.counters = {name: counter_value(total) for name, total in totals.items()}
-        return dispatch
+            totals[self._counters[_handle(instance["counter_id"])]] += float(value)
+        for name, total in totals.items():
+            yield CounterRecord(
+                kernel.place,
+                kernel.begin,
+                kernel.end,
+                name,
+                kernel.pid,
+                dispatch_id=kernel.dispatch_id,
+                agent_id=kernel.agent_id,
+                queue_id=kernel.queue_id,
+                real=total,
+                whole=whole_value(total),
+            )
 
 
 def _returns_status(function: str) -> bool:
@@ -137,12 +137,9 @@ def _returns_status(function: str) -> bool:
     return not function.startswith((*others, "hipGetErrorName", "hipGetErrorString", "hipGetStreamDeviceId"))
 
 
-def _processes(cursor: Cursor) -> Iterator[int]:
-    for key in cursor.keys():  # noqa: SIM118
-        if key == _ROOT_KEY:
-            yield from cursor.items()
-        else:
-            cursor.skip()
+def _processes(cursor: Cursor) -> Iterator[None]:
+    for _ in cursor.at_key(_ROOT_KEY):
+        yield from cursor.items()
 
 
 def _runs(source: InputFile) -> Iterator[_Run]:
@@ -160,47 +157,42 @@ def _runs(source: InputFile) -> Iterator[_Run]:
                     break
             try:
                 run = _Run(tables)
-            except (*_DAMAGE, BadRecord) as error:
+            except _DAMAGE as error:
                 raise BadFile(f"its tables are not as rocprofv3 writes them ({error!r})") from error
             yield run
             for _key in keys:
                 cursor.skip()
 
 
-def _entries(cursor: Cursor) -> Iterator[tuple[str, int, Any]]:
-    for section in cursor.keys():  # noqa: SIM118
-        if section not in ("buffer_records", "callback_records"):
-            cursor.skip()
-            continue
-        for array in cursor.keys():  # noqa: SIM118
-            for number in cursor.items():
-                yield array, number, cursor.value()
+def _arrays(cursor: Cursor) -> Iterator[str]:
+    for _ in cursor.at_key("buffer_records", "callback_records"):
+        yield from cursor.keys()
+
+
+def _read_array(source: InputFile, cursor: Cursor, run: _Run, array: str) -> Iterator[Parsed]:
+    label = f"{array} record"
+    batcher = Batcher(source, label)
+    for entries in cursor.objects(label, msgspec.json.decode):
+        for number, entry in entries:
+            try:
+                for record in run.records(array, number, entry):
+                    batcher.add(record)
+            except BadRecord as error:
+                source.fault(f"{label} {number}", error)
+            except _DAMAGE as error:
+                source.fault(f"{label} {number}", f"it is not as rocprofv3 writes it ({error!r})")
+        yield from batcher.drain()
 
 
 def _read(source: InputFile) -> Iterator[Parsed]:
-    converted = (
-        "kernel_dispatch",
-        "counter_collection",
-        "memory_copy",
-        "memory_allocation",
-        "scratch_memory",
-    )
-    others: Counter[str] = Counter()
     with walk(source) as cursor:
         for _, run in zip(_processes(cursor), _runs(source), strict=False):
             yield run.process
-            for array, number, entry in _entries(cursor):
-                if array not in converted and not array.endswith("_api"):
-                    others[array] += 1
-                    continue
-                try:
-                    yield run.record(array, entry)
-                except BadRecord as error:
-                    source.fault(f"{array} record {number}", error)
-                except _DAMAGE as error:
-                    source.fault(f"{array} record {number}", f"it is not as rocprofv3 writes it ({error!r})")
-    for array, count in others.items():
-        source.note(f"{count:,} {array} records were left out: the trace format has no event for them")
+            for array in _arrays(cursor):
+                if array in _CONVERTED or array.endswith("_api"):
+                    yield from _read_array(source, cursor, run, array)
+                else:
+                    source.left_out[array] += sum(map(len, cursor.objects(array, msgspec.json.decode)))
 
 
 def claim(candidate: Candidate, inputs: Inputs) -> bool:

@@ -2,12 +2,15 @@
 
 import gzip
 import io
+import os
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
 from ctf_plugin.messages import say
+from ctf_plugin.text import counted, listed
 
 _LISTED_FAULTS = 10
 
@@ -34,13 +37,31 @@ class InputFile:
     path: Path
     gpus: dict[int, int] = field(default_factory=dict)  # From rocprofv3's agent numbers to ours.
     first_fault: str = ""
-    fault_count: int = 0
+    fault_count: int = 0  # Records that were left out.
+    timeless_count: int = 0  # Records with a damaged time, which may yet be kept.
+    sound_count: int = 0  # The others.
+    left_out: Counter[str] = field(default_factory=Counter)  # What a trace has no event for.
+    _oddity_count: int = 0
     _held: list[str] = field(default_factory=list)
+    _opened: list[BinaryIO] = field(default_factory=list)
+
+    @property
+    def lost_count(self) -> int:
+        return self.fault_count + self.timeless_count
+
+    @property
+    def is_zipped(self) -> bool:
+        with self.path.open("rb") as file:
+            return file.read(2) == b"\x1f\x8b"
 
     def binary(self) -> BinaryIO:
-        with self.path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-        return cast(BinaryIO, gzip.open(self.path)) if zipped else self.path.open("rb")
+        file = cast(BinaryIO, gzip.open(self.path)) if self.is_zipped else self.path.open("rb")  # noqa: SIM115
+        self._opened.append(file)
+        return file
+
+    def bytes_read(self) -> int:
+        """Of the file as it is on disk."""
+        return max((os.lseek(f.fileno(), 0, os.SEEK_CUR) for f in self._opened if not f.closed), default=0)
 
     def text(self, errors: str = "backslashreplace") -> TextIO:
         # Names come from the traced program, and need not be UTF-8.
@@ -49,14 +70,34 @@ class InputFile:
     def note(self, message: str) -> None:
         say(f"{self.path}: {message}")
 
-    def fault(self, place: str, reason: object) -> None:
-        self.fault_count += 1
+    def _hold(self, place: str, reason: object, outcome: str) -> None:
+        if len(self._held) < _LISTED_FAULTS:
+            self._held.append(f"{place}: {reason}; {outcome}")
+
+    def fault(self, place: str, reason: object, count: int = 1) -> None:
+        """Records are left out. `place` is that of the first."""
+        self.fault_count += count
         self.first_fault = self.first_fault or f"{place}: {reason}"
-        if self.fault_count <= _LISTED_FAULTS:
-            self._held.append(f"{place}: {reason}; left out")
+        self._hold(_and_others(place, count), reason, "left out")
+
+    def oddity(self, place: str, reason: object, count: int = 1, outcome: str = "kept without it") -> None:
+        """Records are kept, but lack a value."""
+        self._oddity_count += count
+        self._hold(_and_others(place, count), reason, outcome)
+
+    def damaged_time(self, place: str, reason: object, count: int) -> None:
+        self.oddity(place, reason, count)
+        self.first_fault = self.first_fault or f"{place}: {reason}"
 
     def report_faults(self) -> None:
         for message in self._held:
             self.note(message)
-        if self.fault_count > _LISTED_FAULTS:
-            self.note(f"{self.fault_count - _LISTED_FAULTS:,} more bad records were left out")
+        if len(self._held) == _LISTED_FAULTS:
+            records, values = counted(self.fault_count, "record"), counted(self._oddity_count, "value")
+            self.note(f"in all, {records} and {values} could not be used")
+        if parts := [f"{count:,} {name}" for name, count in self.left_out.most_common() if count]:
+            self.note(f"a trace has no event for these, so it omits them: {listed(parts)}")
+
+
+def _and_others(place: str, count: int) -> str:
+    return place if count == 1 else f"{place} and {count - 1:,} more"

@@ -13,18 +13,21 @@ from ctf_plugin.converting.parsing.records import Parsed
 from ctf_plugin.writing import TraceWriter
 
 _HEAD_CHARACTERS = 1 << 20
+_START_BYTES = 512
 
 # What rocprofv3 puts after the prefix that a process's files share.
 _ENDING = re.compile(
     r"_?(agent_info|counter_collection|results|(kernel|memory_[a-z]+|scratch_memory|[a-z]+_api|rccl)_trace)?"
     r"(\.[a-z]+)*$"
 )
+# What rocprofv2 puts before it.
+_BEGINNING = re.compile(r"^((hip_api|hsa_api|hcc_ops|async_copy|roctx)_trace|results)_")
 
 Family = tuple[Path, str]
 
 
 def family_of(path: Path) -> Family:
-    return path.resolve().parent, _ENDING.sub("", path.name.lower(), count=1)
+    return path.resolve().parent, _BEGINNING.sub("", _ENDING.sub("", path.name.lower(), count=1))
 
 
 @dataclass
@@ -34,6 +37,7 @@ class TraceFile:
     source: InputFile
     read: Callable[[InputFile], Iterator[Parsed]]
     priority: int  # Where files disagree on a record's detail, the lowest is believed.
+    is_distinct: bool = False  # It never repeats a record, so two that look alike are two.
 
 
 class WrittenTrace(NamedTuple):
@@ -76,11 +80,19 @@ class Candidate:
         return "" if self.is_database else self._head
 
     @functools.cached_property
+    def start(self) -> bytes:
+        """Its first bytes, unzipped."""
+        if self.is_folder:
+            return b""
+        with self.file.binary() as file:
+            return file.read(_START_BYTES)
+
+    @functools.cached_property
     def tables(self) -> list[str]:
         """Empty unless it is an SQLite database."""
         if not self.is_database:
             return []
-        with database.open_database(self.path) as opened:
+        with database.open_database(self.file) as opened:
             return database.table_names(opened)
 
 

@@ -1,122 +1,159 @@
 """Records from named columns, which CSV files, databases and rocprof's text all have."""
 
+import functools
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from ctf_plugin.converting.parsing.cells import InputRow, column_key
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctf_plugin.converting.parsing.arrays import is_one_of, per_value
+from ctf_plugin.converting.parsing.cells import Cells
+from ctf_plugin.converting.parsing.column_names import column_key
 from ctf_plugin.converting.parsing.input_file import BadRecord
 from ctf_plugin.converting.parsing.records import (
     HOST,
     CallRecord,
     CopyRecord,
+    CounterRecord,
     Dispatch,
     MemoryOperation,
+    ParsedBatch,
     RangeRecord,
 )
-from ctf_plugin.converting.parsing.vocabulary import directed_copy, host_record
+from ctf_plugin.converting.parsing.vocabulary import api_of, copy_kind, stream_of_call
 
-# Fields of kernel_event_begin, with their column and width.
-_DETAILS = {
-    **{f"grid_{axis}": (f"Grid_Size_{axis.upper()}", 32) for axis in "xyz"},
-    **{f"workgroup_{axis}": (f"Workgroup_Size_{axis.upper()}", 16) for axis in "xyz"},
-    "lds_bytes": ("LDS_Block_Size", 32),
-    "scratch_bytes": ("Scratch_Size", 32),
-    "vgpr_count": ("VGPR_Count", 16),
-    "sgpr_count": ("SGPR_Count", 16),
-    "kernel_object": ("Kernel_Object", 64),
-    "queue_index": ("Queue_Index", 64),
-    "submit_time": ("DispatchNs", 63),
+# Fields, with their columns.
+COMMON = {
+    "begin": "Start_Timestamp",
+    "end": "End_Timestamp",
+    "pid": "Process_Id",
+    "thread_id": "Thread_Id",
+    "correlation_id": "Correlation_Id",
 }
+_OF_DISPATCH = {
+    **{f"grid_{axis}": f"Grid_Size_{axis.upper()}" for axis in "xyz"},
+    **{f"workgroup_{axis}": f"Workgroup_Size_{axis.upper()}" for axis in "xyz"},
+    "dispatch_id": "Dispatch_Id",
+    "queue_id": "Queue_Id",
+    "stream_id": "Stream_Id",
+    "graph_id": "Graph_Exec_Id",
+    "graph_node_id": "Graph_Node_Id",
+    "lds_bytes": "LDS_Block_Size",
+    "scratch_bytes": "Scratch_Size",
+    "vgpr_count": "VGPR_Count",
+    "sgpr_count": "SGPR_Count",
+    "kernel_object": "Kernel_Object",
+    "queue_index": "Queue_Index",
+    "submit_time": "DispatchNs",
+}
+_SHARED_WITH_COUNTERS = ("place", "begin", "end", "pid", "thread_id", "dispatch_id", "agent_id", "queue_id")
 
 # In rocprof's tables every other column is a counter.
-_NOT_COUNTERS = {column_key(column) for column, _ in _DETAILS.values()} | {
+_NOT_COUNTERS = {
     column_key(column)
     for column in (
-        *("Dispatch_Id", "Kernel_Name", "Kernel_Id", "Agent_Id", "Queue_Id", "Stream_Id", "Correlation_Id"),
-        *("pid", "tid", "Accum_VGPR", "Wave_Size", "sig", "fbar", "XCC_Index", "Guid", "Kind", "Node", ""),
-        *("BeginNs", "EndNs", "CompleteNs", "DurationNs", "Duration", "Unnamed", "Signal"),
+        *COMMON.values(),
+        *_OF_DISPATCH.values(),
+        *("Kernel_Name", "Kernel_Id", "Agent_Id", "Accum_VGPR", "Wave_Size", "sig", "fbar", "XCC_Index"),
+        *("Guid", "Kind", "Node", "", "CompleteNs", "DurationNs", "Duration", "Unnamed", "Signal"),
     )
 }
 
 
-def counter_columns(columns: Iterable[str]) -> dict[str, str]:
-    """Each counter's column, in a table that has one for each."""
+def counter_columns(columns: Iterable[str]) -> list[str]:
+    """Those that are counters, in a table that has a column for each."""
     # Where rocprofiler-compute joins passes, it repeats their other columns with a number.
-    return {name: name for name in columns if column_key(re.sub(r"[_ ]\d+$", "", name)) not in _NOT_COUNTERS}
+    return [name for name in columns if column_key(re.sub(r"[_ ]\d+$", "", name)) not in _NOT_COUNTERS]
 
 
-def counters(
-    row: InputRow, columns: Mapping[str, str], complain: Callable[[BadRecord], None]
-) -> dict[str, int | float]:
-    """A bad value costs only itself, and not its kernel."""
-    values = {}
-    for name, column in columns.items():
-        try:
-            # A counter's own column is blank where its pass missed the kernel.
-            if name != column or row.text(column) not in ("", "None"):
-                values[name] = row.number(column)
-        except BadRecord as error:
-            complain(error)
-    return values
-
-
-def times(row: InputRow) -> tuple[int, int]:
-    for column in ("Start_Timestamp", "End_Timestamp"):
-        if not row.text(column):
-            raise BadRecord(f"{column} is empty")
-    return row.integer("Start_Timestamp"), row.integer("End_Timestamp")
-
-
-def agent(row: InputRow, column: str, gpus: Mapping[int, int]) -> int | None:
+def _agent(column: str, gpus: Mapping[int, int], text: str) -> int:
     """rocprofv3 writes 4, "Agent 4" or "GPU 0". Only the last is a GPU's index."""
-    match = re.fullmatch(r"(?:(agent|gpu|cpu) *)?(\d{1,19})(?:[.,]0*)?", row.text(column).lower())
+    match = re.fullmatch(r"(?:(agent|gpu|cpu) *)?(\d{1,18})(?:[.,]0*)?", text.lower())
     if match is None:
-        if row.text(column):
-            raise BadRecord(f"{column} is {row.text(column)[:40]!r}, which is not an agent")
-        return None
+        raise BadRecord(f"{column} is {text[:40]!r}, which is not an agent")
     number = int(match[2])
     return HOST if match[1] == "cpu" else number if match[1] == "gpu" else gpus.get(number, number)
 
 
-def call(row: InputRow, domain: str, name: str) -> CallRecord | RangeRecord:
-    ids = row.integer("Process_Id", 31), row.integer("Thread_Id", 32), row.integer("Correlation_Id")
-    return host_record(domain, name, *times(row), *ids)
+def agents(cells: Cells, column: str, gpus: Mapping[int, int]) -> pa.Array:
+    meanings, indices = cells.parsed(cells.text(column), functools.partial(_agent, column, gpus))
+    return pa.array(meanings, pa.int64()).take(indices)
 
 
-def dispatch(row: InputRow, gpus: Mapping[int, int]) -> Dispatch:
-    begin, end = times(row) if "Start_Timestamp" in row or "End_Timestamp" in row else (0, 0)
-    details = {name: row.integer(column, bits) for name, (column, bits) in _DETAILS.items() if column in row}
-    return Dispatch(
-        begin,
-        end,
-        row.text("Kernel_Name"),
-        row.integer("Process_Id", 31),
-        row.integer("Thread_Id", 32),
-        row.integer("Correlation_Id"),
-        row.integer("Dispatch_Id"),
-        agent(row, "Agent_Id", gpus),
-        row.integer("Queue_Id"),
-        details,
+def calls_and_ranges(
+    cells: Cells, domains: pa.Array, names: pa.Array, style: Any = "Style", **of_calls: Any
+) -> Iterator[ParsedBatch]:
+    apis = per_value(domains, lambda domain: api_of("", domain) or "", pa.string())
+    for api in pc.unique(apis).to_pylist():
+        chosen = is_one_of(apis, api)
+        part, part_names = cells.where(chosen), names.filter(chosen)
+        if not api:
+            part_style = style if isinstance(style, str) else style.filter(chosen)
+            yield part.batch(RangeRecord, **COMMON, name=part_names, style=part_style)
+            continue
+        functions = pc.if_else(pc.equal(part_names, ""), " ", part_names)  # No name is a bad one.
+        streams, indices = part.parsed(
+            functions, functools.partial(stream_of_call, domain=api), cells.source.fault
+        )
+        stream = pa.array(streams, pa.string()).take(indices)
+        given = {name: v if isinstance(v, str) else v.filter(chosen) for name, v in of_calls.items()}
+        batch = part.batch(CallRecord, **COMMON | given, name=part_names, api=stream)
+        yield batch.where(stream.is_valid())
+
+
+def dispatches(cells: Cells, gpus: Mapping[int, int], **given: Any) -> ParsedBatch:
+    known = {"name": cells.text("Kernel_Name"), "agent_id": agents(cells, "Agent_Id", gpus)}
+    return cells.batch(Dispatch, **COMMON | _OF_DISPATCH | known | given)
+
+
+def with_counters(
+    cells: Cells, kernels: ParsedBatch, counters: Iterable[tuple[str | pa.Array, str]]
+) -> Iterator[ParsedBatch]:
+    """`counters` has names with their columns. A bad value costs only itself, and not its kernel."""
+    shared = {
+        name: kernels.columns[name] for name in _SHARED_WITH_COUNTERS if name in kernels.columns.schema.names
+    }
+    if "XCC_Index" in cells:
+        shared["instance"] = cells.integers("XCC_Index", 16)
+    batches = [
+        pa.RecordBatch.from_pydict(
+            shared | cells.reals(column) | {"name": pa.repeat(n, len(cells)) if isinstance(n, str) else n}
+        )
+        for n, column in counters
+    ]
+    yield kernels._replace(
+        columns=kernels.columns.append_column("for_counters", pa.repeat(bool(batches), len(cells)))
+    )
+    for values in pa.Table.from_batches(batches).combine_chunks().to_batches() if batches else ():
+        # A counter's column is blank where its pass missed the kernel.
+        yield ParsedBatch(CounterRecord, values.filter(values["real"].is_valid()), cells.label)
+
+
+def copies(cells: Cells, gpus: Mapping[int, int]) -> ParsedBatch:
+    kinds = per_value(cells.text("Direction"), copy_kind, pa.string())
+    return cells.batch(
+        CopyRecord,
+        **COMMON,
+        name=kinds,
+        src_agent_id=pc.if_else(
+            pc.starts_with(kinds, "CopyHost"), HOST, agents(cells, "Source_Agent_Id", gpus)
+        ),
+        dst_agent_id=pc.if_else(
+            pc.ends_with(kinds, "ToHost"), HOST, agents(cells, "Destination_Agent_Id", gpus)
+        ),
+        bytes="Bytes" if "Bytes" in cells else "Size",
+        stream_id="Stream_Id",
     )
 
 
-def copy(row: InputRow, gpus: Mapping[int, int]) -> CopyRecord:
-    ends = agent(row, "Source_Agent_Id", gpus), agent(row, "Destination_Agent_Id", gpus)
-    record = directed_copy(row.text("Direction"), *times(row), *ends)
-    record.pid, record.thread_id = row.integer("Process_Id", 31), row.integer("Thread_Id", 32)
-    record.correlation_id = row.integer("Correlation_Id")
-    record.bytes = row.integer("Bytes") or row.integer("Size")
-    return record
-
-
-def memory_operation(row: InputRow, gpus: Mapping[int, int]) -> MemoryOperation:
-    return MemoryOperation(
-        *times(row),
-        row.text("Operation").upper(),
-        row.integer("Process_Id", 31),
-        row.integer("Thread_Id", 32),
-        row.integer("Correlation_Id"),
-        agent(row, "Agent_Id", gpus),
-        row.integer("Allocation_Size"),
-        row.integer("Address", 64),
+def memory_operations(cells: Cells, gpus: Mapping[int, int]) -> ParsedBatch:
+    return cells.batch(
+        MemoryOperation,
+        **COMMON,
+        name=pc.utf8_upper(cells.text("Operation")),
+        agent_id=agents(cells, "Agent_Id", gpus),
+        bytes="Allocation_Size",
+        address="Address",
     )

@@ -1,11 +1,18 @@
-"""From AMD's names for domains and directions to our records."""
+"""From AMD's names for domains, commands and directions to ours."""
 
+import functools
 import re
 
 from ctf_plugin.converting.parsing.input_file import BadRecord
-from ctf_plugin.converting.parsing.records import HOST, CallRecord, CopyRecord, RangeRecord
 
 _FUNCTION = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
+_RANGE_STYLES = {
+    "roctxRangePushA": "push",
+    "roctxThreadRangeA": "push",
+    "roctxRangeStartA": "start",
+    "roctxProcessRangeA": "start",
+}
+KERNEL_COMMAND = "KernelExecution"
 
 
 def api_of(function: str, domain: str = "") -> str | None:
@@ -18,16 +25,18 @@ def api_of(function: str, domain: str = "") -> str | None:
     return None
 
 
-def host_record(
-    domain: str, name: str, begin: int, end: int, pid: int, thread_id: int, correlation_id: int
-) -> CallRecord | RangeRecord:
-    """A call, or else a range: a marker, or a call of a library that has no stream, such as RCCL."""
-    api = api_of(name, domain) if api_of("", domain) else None
-    if api is None:
-        return RangeRecord(begin, end, name, pid, thread_id, correlation_id)
-    if not _FUNCTION.fullmatch(name):
-        raise BadRecord(f"{name[:40]!r} is not the name of a function")
-    return CallRecord(begin, end, name, pid, thread_id, correlation_id, api)
+@functools.lru_cache(maxsize=4096)
+def stream_of_call(function: str, domain: str) -> str | None:
+    """None for what becomes a range: a marker, or a call of a library that has no stream."""
+    if api_of("", domain) is None:
+        return None
+    if not _FUNCTION.fullmatch(function):
+        raise BadRecord(f"{function[:40]!r} is not the name of a function")
+    return api_of(function, domain)
+
+
+def range_style(function: str) -> str:
+    return _RANGE_STYLES.get(function, "")
 
 
 def copy_kind(name: str) -> str:
@@ -36,25 +45,22 @@ def copy_kind(name: str) -> str:
     return f"Copy{ends[1].title()}To{ends[2].title()}" if ends else "Other"
 
 
-def directed_copy(direction: str, begin: int, end: int, source: int | None, target: int | None) -> CopyRecord:
-    kind = copy_kind(direction)
-    return CopyRecord(
-        begin,
-        end,
-        kind,
-        src_agent_id=HOST if kind.startswith("CopyHost") else source,
-        dst_agent_id=HOST if kind.endswith("ToHost") else target,
-    )
-
-
-def hip_operation_fields(name: str) -> dict[str, str]:
-    """`op`, `kind` and `kernel_name` for one of HIP's command names, or for a kernel's name."""
+def operation_and_kind(name: str) -> tuple[str, str]:
+    """For one of HIP's command names. Any other name is a kernel's."""
     if re.fullmatch(
         r"Copy((Host|Device)To(Host|Device)(2D)?|Buffer\w*|Image\w*)|(Read|Write)Buffer\w*", name
     ):
-        return {"op": "copy", "kind": copy_kind(name)}
+        return "copy", copy_kind(name)
     if name == "FillBuffer":
-        return {"op": "copy", "kind": name}
+        return "copy", name
     if name in ("Marker", "InternalMarker", "Barrier", "StreamWait", "StreamWrite"):
-        return {"op": "barrier", "kind": "Marker"}
-    return {"op": "dispatch", "kind": "KernelExecution", "kernel_name": name}
+        return "barrier", "Marker"
+    return "dispatch", KERNEL_COMMAND
+
+
+def memcpy_kind_name(number: object) -> str:
+    """The label of a hipMemcpyKind."""
+    names = dict(
+        zip("01234", ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"), strict=True)
+    )
+    return f"hipMemcpy{names[str(number)]}" if str(number) in names else str(number)

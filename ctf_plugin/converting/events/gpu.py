@@ -1,0 +1,109 @@
+"""The events of kernels, copies, counters and allocations."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctf_plugin.converting.events.numbering import FreshIds, SmallNumbers
+from ctf_plugin.converting.parsing.arrays import encoded, is_one_of, mask, numbers, per_value
+from ctf_plugin.converting.parsing.records import HOST
+from ctf_plugin.converting.parsing.times import is_credible
+from ctf_plugin.converting.parsing.vocabulary import KERNEL_COMMAND, operation_and_kind
+from ctf_plugin.writing import ProcessWriter
+from ctf_plugin.writing.columns import EventColumns, RecordColumns, span_columns, write_records
+
+UNTIMED = "untimed"  # The key under which kernels with no times are counted too.
+
+
+def _columns(rows: pa.RecordBatch) -> dict[str, Any]:
+    return dict(zip(rows.schema.names, rows.columns, strict=True))
+
+
+class GpuEvents:
+    """Trace Compass draws queues from HIP operations alone, so work gets one if the source has none."""
+
+    def __init__(
+        self,
+        process: ProcessWriter,
+        counts: Counter[str],
+        fractional: Collection[str],
+        *,
+        has_hip_operations: bool,
+    ) -> None:
+        self._process = process
+        self._counts = counts
+        self._fractional = fractional
+        self._has_hip_operations = has_hip_operations
+        self._ids = FreshIds()
+        self._agents, self._queues = SmallNumbers(1024), SmallNumbers(2**31)
+
+    def _spans(self, prefix: str, rows: pa.RecordBatch, where: Any = True, **fields: Any) -> None:
+        fields = _columns(rows) | {"op_id": self._ids.take(len(rows))} | fields
+        write_records(self._process, span_columns(prefix, rows["begin"], rows["end"], where, **fields))
+
+    def _place(self, rows: pa.RecordBatch) -> dict[str, Any]:
+        return {
+            "agent_id": np.maximum(self._agents(rows["agent_id"]), 0),
+            "queue_id": self._queues(rows["queue_id"]),
+        }
+
+    def dispatches(self, rows: pa.RecordBatch) -> None:
+        place = self._place(rows)
+        self._spans("kernel_event", rows, **place, kernel_name=rows["name"])
+        node = EventColumns("graph_node", rows["begin"], _columns(rows))
+        write_records(self._process, RecordColumns(node, where=numbers(rows["graph_id"]) > 0))
+        begins, ends = numbers(rows["begin"]), numbers(rows["end"])
+        self._counts[UNTIMED] += np.count_nonzero((begins == 0) & (ends == 0))
+        if not self._has_hip_operations:
+            self._counts["kernel"] += len(rows)
+            place["queue_id"] = self._queues(pc.coalesce(rows["stream_id"], rows["queue_id"]))
+            named = {"op": "dispatch", "kind": KERNEL_COMMAND, "kernel_name": rows["name"]}
+            self._spans("hip_op", rows, is_credible(begins, ends), **place, **named)
+
+    def counters(self, rows: pa.RecordBatch) -> None:
+        self._counts["counter value"] += len(rows)
+        fields, is_real = _columns(rows) | self._place(rows), is_one_of(rows["name"], *self._fractional)
+        write_records(
+            self._process,
+            RecordColumns(
+                EventColumns("counter", rows["begin"], fields | {"value": rows["whole"]}), where=~is_real
+            ),
+            RecordColumns(
+                EventColumns("counter_float", rows["begin"], fields | {"value": rows["real"]}), where=is_real
+            ),
+        )
+
+    def copies(self, rows: pa.RecordBatch) -> None:
+        source, target = (self._agents(rows[name], HOST) for name in ("src_agent_id", "dst_agent_id"))
+        self._spans("hsa_op", rows, kind=rows["name"], src_agent_id=source, dst_agent_id=target)
+        if not self._has_hip_operations:
+            self._counts["copy"] += len(rows)
+            has_gpu = mask(rows["src_agent_id"].is_valid())  # rocprof's copies name none to draw them on.
+            place = {
+                "agent_id": np.where(source != HOST, source, np.maximum(target, 0)),
+                "queue_id": self._queues(rows["stream_id"]),
+            }
+            self._spans("hip_op", rows, has_gpu, **place, op="copy", kind=rows["name"])
+
+    def hip_operations(self, rows: pa.RecordBatch) -> None:
+        names, commands = (rows[name].dictionary_decode() for name in ("name", "command"))
+        commands = encoded(pc.if_else(pc.equal(commands, ""), names, commands))
+        operations, kinds = (
+            encoded(per_value(commands, lambda name, at=at: operation_and_kind(name)[at], pa.string()))  # type: ignore[misc]
+            for at in (0, 1)
+        )
+        for operation, noun in ("dispatch", "kernel"), ("copy", "copy"), ("barrier", "barrier"):
+            self._counts[noun] += np.count_nonzero(is_one_of(operations, operation))
+        kernel_names = pc.if_else(is_one_of(operations, "dispatch"), names, "")
+        self._spans(
+            "hip_op", rows, **self._place(rows), op=operations, kind=kinds, kernel_name=encoded(kernel_names)
+        )
+
+    def memory_operations(self, rows: pa.RecordBatch) -> None:
+        self._counts["memory operation"] += len(rows)
+        agents = self._agents(rows["agent_id"], HOST)
+        self._spans("memory_op", rows, agent_id=agents, operation=rows["name"], location=rows["address"])

@@ -1,0 +1,94 @@
+"""The JSON of PyTorch's profiler, which its Kineto library writes: one rank's, or several merged."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ctf_plugin.converting.formats.kineto.events import RankReader
+from ctf_plugin.converting.formats.kineto.layout import TraceEvent, decode_events
+from ctf_plugin.converting.parsing.cells import BATCH_ROWS
+from ctf_plugin.converting.parsing.input_file import READ_ERRORS, BadFile, BadRecord, InputFile
+from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
+from ctf_plugin.converting.parsing.json_stream import Cursor, walk
+from ctf_plugin.converting.parsing.records import Parsed
+
+_SIGNS = re.compile(
+    r'"deviceProperties"|"External id"|"cat"\s*:\s*"(cpu_op|python_function|cuda_runtime|kernel|gpu_memcpy)"'
+)
+_OF_NVIDIA = re.compile(r'"(cupti_version|cuda_runtime_version)"|"name"\s*:\s*"(NVIDIA |cudaLaunchKernel")')
+_FACTS = ("baseTimeNanoseconds", "distributedInfo", "host_name")
+
+
+def _below(limit: int, value: Any, default: int) -> int:
+    return value if isinstance(value, int) and 0 <= value < limit else default
+
+
+class _KinetoFile:
+    def __init__(self, source: InputFile) -> None:
+        self._source = source
+        self._ranks: dict[int, RankReader] = {}
+        self._facts: dict[str, Any] = {}  # They may come before the events or after them.
+
+    def _take(self, number: int, event: TraceEvent) -> None:
+        rank = _below(2**31, event.args and event.args.rank, -1)
+        if rank not in self._ranks:
+            self._ranks[rank] = RankReader(self._source, rank)
+        try:
+            self._ranks[rank].take(number, event)
+        except BadRecord as error:
+            self._source.fault(f"event {number}", error)
+
+    def _drain(self, least: int = 1) -> Iterator[Parsed]:
+        if sum(rank.batcher.count for rank in self._ranks.values()) >= least:
+            for rank in self._ranks.values():
+                yield from rank.batcher.drain()
+
+    def _events(self, cursor: Cursor) -> Iterator[Parsed]:
+        for events in cursor.objects("event", decode_events):
+            for number, event in events:
+                self._take(number, event)
+            yield from self._drain(BATCH_ROWS)
+
+    def _walk(self, cursor: Cursor) -> Iterator[Parsed]:
+        if cursor.peek() == b"[":
+            yield from self._events(cursor)
+            return
+        for key in cursor.keys():  # noqa: SIM118
+            if key == "traceEvents":
+                yield from self._events(cursor)
+            elif key in _FACTS:
+                self._facts[key] = cursor.value()
+            else:
+                cursor.skip()
+
+    def _finish(self) -> Iterator[Parsed]:
+        distributed = self._facts.get("distributedInfo")
+        for process in (rank.process for rank in self._ranks.values()):
+            process.clock_offset_ns = _below(2**62, self._facts.get("baseTimeNanoseconds"), 0)
+            if process.rank < 0:
+                process.hostname = str(self._facts.get("host_name") or "")
+                process.rank = (
+                    _below(2**31, distributed.get("rank"), -1) if isinstance(distributed, dict) else -1
+                )
+        return self._drain()
+
+    def read(self) -> Iterator[Parsed]:
+        try:
+            with walk(self._source) as cursor:
+                yield from self._walk(cursor)
+        except READ_ERRORS:
+            yield from self._finish()
+            raise
+        yield from self._finish()
+
+
+def claim(candidate: Candidate, inputs: Inputs) -> bool:
+    text = candidate.text
+    if not (text.lstrip().startswith(("{", "[")) and '"ph"' in text and _SIGNS.search(text)):
+        return False
+    if _OF_NVIDIA.search(text):
+        raise BadFile("it is PyTorch's trace of an NVIDIA GPU; only ROCm's convert, so open it in Perfetto")
+    inputs.trace_files.append(
+        TraceFile(candidate.file, lambda file: _KinetoFile(file).read(), 0, is_distinct=True)
+    )
+    return True

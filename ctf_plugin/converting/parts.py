@@ -1,0 +1,45 @@
+"""What one file holds of one process."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ctf_plugin.converting.parsing.arrays import numbers
+from ctf_plugin.converting.parsing.inputs import Family, TraceFile
+from ctf_plugin.converting.parsing.records import CounterRecord, ProcessInfo, Record
+from ctf_plugin.converting.parsing.times import is_credible
+
+
+@dataclass(eq=False)
+class Part:
+    number: int
+    file: TraceFile
+    family: Family
+    info: ProcessInfo
+    first: int = 2**63  # Greater than `last` if nothing in it has a time.
+    last: int = -1
+    thread_ids: set[int] = field(default_factory=set)
+    counts: Counter[type[Record]] = field(default_factory=Counter)
+    apis: set[str] = field(default_factory=set)
+    counters: set[str] = field(default_factory=set)
+    fractional_counters: set[str] = field(default_factory=set)
+    has_untimed: bool = False
+
+    def include(self, kind: type[Record], columns: pa.RecordBatch) -> None:
+        self.counts[kind] += len(columns)
+        for name, values in ("thread_id", self.thread_ids), ("api", self.apis):
+            if name in columns.schema.names:
+                values.update(filter(None, pc.unique(columns[name]).to_pylist()))
+        if kind is CounterRecord:
+            self.counters.update(pc.unique(columns["name"]).to_pylist())
+            self.fractional_counters.update(
+                pc.unique(columns["name"].filter(columns["whole"].is_null())).to_pylist()
+            )
+        begins, ends = numbers(columns["begin"]), numbers(columns["end"])
+        credible = is_credible(begins, ends)
+        self.has_untimed |= not credible.all()
+        if credible.any():
+            self.first = min(self.first, int(begins[credible].min()), int(ends[credible].min()))
+            self.last = max(self.last, int(ends[credible].max()))
