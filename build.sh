@@ -14,9 +14,9 @@ END
 }
 
 # Debian's packages. Those of ROCm are left out where the machine has a ROCm of its own.
-BUILD_PACKAGES=(g++ python3-venv babeltrace2 libbabeltrace2-dev python3-bt2)
+BUILD_PACKAGES=(g++ llvm python3-venv babeltrace2 libbabeltrace2-dev python3-bt2)
 BUILD_ROCM_PACKAGES=(libamdhip64-dev libhsa-runtime-dev)
-TEST_PACKAGES=(llvm nodejs git gdb openssh-server openmpi-bin liblttng-ust-dev lttng-tools)
+TEST_PACKAGES=(nodejs git gdb openssh-server openmpi-bin liblttng-ust-dev lttng-tools)
 TEST_ROCM_PACKAGES=(hipcc librocrand-dev)
 
 rocm=${ROCM_PATH:-${HIP_PATH:-}}
