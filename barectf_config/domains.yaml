@@ -161,12 +161,17 @@ domains:
 
   rccl:
     title: RCCL
+    flag: {name: --rccl-trace, help: "RCCL calls, and its collectives with their communicators"}
+    by_default: true
+    in_sys_trace: true
+    job_keys: [[rccl_trace]]
     streams:
       rccl_api:
         number: 18
         spans: [call]
         loss_unit: calls
         backends: [runtime]
+        preloaded_shim: rccl
         calls: ["%sBegin", "%sEnd"]
         context: *call_context
       collectives:
@@ -174,6 +179,7 @@ domains:
         spans: [collective]
         loss_unit: operations
         backends: [runtime]
+        preloaded_shim: rccl
         context: {thread_id: u32}
         events:
           collective_begin:
@@ -195,12 +201,15 @@ domains:
 
   torch:
     title: PyTorch
+    flag: {name: --torch-ops, help: "also PyTorch's operators and record_function, as ranges"}
+    keeps_default: true
     streams:
       torch_ops:
         number: 20
         spans: [range]
         loss_unit: annotations
         backends: [runtime]
+        preloaded_shim: torch
         context: {thread_id: u32}
         events:
           operator_begin: {range_id: u64, message: string, shapes: string}

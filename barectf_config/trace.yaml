@@ -67,6 +67,7 @@ streams:
     number: 21
     events:
       communicator_joined: {communicator: u64, member: i32, members: u32}
+      communicator_ready: {communicator: u64, member: i32}
 
   queues:
     number: 22

@@ -30,6 +30,7 @@ def pytest_addoption(parser):
     )
     parser.addoption("--backend", default=os.environ.get("CTF_TEST_BACKEND"), help="passed on to `record`")
     parser.addoption("--applications", help="the Python environment with CuPy; adds tests/applications")
+    parser.addoption("--pytorch", help="the Python environment with PyTorch; adds tests/pytorch")
 
 
 def pytest_configure(config):
@@ -48,7 +49,8 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path, config):
-    return (collection_path == CHECKOUT / "tests/applications" and not config.option.applications) or None
+    absent = [name for name in ("applications", "pytorch") if not config.getoption(name)]
+    return collection_path in [CHECKOUT / "tests" / name for name in absent] or None
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m selects

@@ -46,6 +46,7 @@ definitions:
           help: {type: string}
           adds: {description: Other domains that the flag turns on., $ref: "#/definitions/names"}
       by_default: {description: It is traced if no domain is named., type: boolean}
+      keeps_default: {description: Naming it does not turn the default domains off., type: boolean}
       in_sys_trace: {type: boolean}
       job_keys:
         description: >

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ctf_plugin.building.core import generator_inputs
 from ctf_plugin.format.schema import read_yaml
-from ctf_plugin.generator import hip, hsa, kfd, roctracer, sdk
+from ctf_plugin.generator import hip, hsa, kfd, rccl, roctracer, sdk
 from ctf_plugin.generator.render import render, render_calls
 from ctf_plugin.sources import BARECTF_CONFIG
 from ctf_plugin.toolchain.cache import cached_folder
@@ -50,6 +50,15 @@ def sdk_hip_calls(headers: Headers) -> dict[str, str]:
 
 def kfd_calls(headers: Headers) -> dict[str, str]:
     return {"kfd_calls.c": render_calls("kfd_api", "kfd_api", kfd.model_kfd(headers))}
+
+
+def rccl_calls(_: Headers) -> dict[str, str]:
+    model = {"signatures": rccl.SIGNATURES, "members": rccl.MEMBERS}
+    return {
+        "rccl_calls.c": render_calls("rccl_api", "rccl_api", rccl.model_rccl()),
+        "rccl_entries.c": render("templates/rccl_entries.c.j2", **model),
+        "rccl_model.h": render("templates/rccl_model.h.j2", **model),
+    }
 
 
 def generated_folder(generate: Generate, headers: Headers) -> Path:

@@ -38,6 +38,8 @@ class Shim:
 RUNTIME = Shim("runtime", ("hip_calls", "hsa_calls", "hsa_wrappers"))
 PRELOAD = Shim("preload")
 KFD = Shim("kfd", ("kfd_calls",), needs=(KFD_HEADER,))
+RCCL = Shim("rccl", ("rccl_calls",))
+TORCH = Shim("torch")
 ROCTRACER = Shim("roctracer", ("late_hip_calls", "late_hsa_calls"), (ROCTRACER_HEADER,), is_optional=True)
 SDK = Shim(
     "sdk",
@@ -47,7 +49,7 @@ SDK = Shim(
     optional_sources=("counters.c", "thread_trace.c"),
     library="rocprofiler",
 )
-SHIMS = (RUNTIME, PRELOAD, KFD, ROCTRACER, SDK)
+SHIMS = (RUNTIME, PRELOAD, KFD, RCCL, TORCH, ROCTRACER, SDK)
 
 
 def failure_log(folder: Path, part: str) -> Path:

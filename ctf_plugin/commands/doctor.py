@@ -128,6 +128,8 @@ def _sections(null_gpu: bool) -> Iterator[tuple[str, list[Finding]]]:
             ("Kernels and copies", partial(_through, shims.RUNTIME)),
             ("rocTX", partial(_through, shims.PRELOAD)),
             ("KFD calls", partial(_through, shims.KFD)),
+            ("RCCL", partial(_through, shims.RCCL)),
+            ("PyTorch's operators", partial(_through, shims.TORCH)),
             ("--backend roctracer", _roctracer),
             ("--backend sdk", partial(_sdk, null_gpu)),
             ("Counters", partial(_sdk, null_gpu, "counters.c")),

@@ -88,9 +88,13 @@ class Timeline:
             details.update((name, getattr(operation, name)) for name in _KERNEL_DETAILS)
         if operation.ranges:
             details["ranges"] = " > ".join(operation.ranges[-_INNERMOST_RANGES:])
+        if operation.operators:
+            details["operators"] = " > ".join(operation.operators[-_INNERMOST_RANGES:])
         queue = queue_name(operation.domain, operation.agent_id, operation.queue_id, operation.stream_id)
         drawn = self._slice(self._row(operation.process, "GPU", queue, _QUEUES), operation, details)
         drawn.name = drawn.name or "unnamed kernel"
+        if isinstance(operation, Kernel) and operation.collective:
+            drawn.name, details["kernel"] = operation.collective, operation.name
         if operation.call_id and not isinstance(operation, Barrier):
             drawn.arrow_in = self._arrows.arriving(operation.call_id)
             drawn.arrow_in.target = drawn.track, drawn.begin
@@ -98,7 +102,7 @@ class Timeline:
 
     def _range(self, span: Range) -> Slice:
         if span.range_id is None:
-            return self._slice(self._thread(span), span, {})
+            return self._slice(self._thread(span), span, {"shapes": span.shapes} if span.shapes else {})
         # It may stop on another thread, and cross any other range.
         row = self._row(span.process, "rocTX", "rocTX ranges", _RANGES)
         return self._slice(row, span, {"range_id": span.range_id, "thread_id": span.thread_id})

@@ -22,6 +22,7 @@ class Domain(NamedTuple):
     help: str
     flag_adds: tuple[str, ...]
     by_default: bool
+    keeps_default: bool
     in_sys_trace: bool
     job_keys: tuple[tuple[str, ...], ...]
     filtered_stream: str  # Empty if it has no filters.
@@ -40,6 +41,7 @@ def _domain(key: str, table: dict[str, Any]) -> Domain:
         help=flag.get("help", ""),
         flag_adds=tuple(flag.get("adds", ())),
         by_default=entry.get("by_default", False),
+        keeps_default=entry.get("keeps_default", False),
         in_sys_trace=entry.get("in_sys_trace", False),
         job_keys=tuple(map(tuple, entry.get("job_keys", ()))),
         filtered_stream=calls[0] if "filters" in entry else "",

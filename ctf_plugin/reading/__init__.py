@@ -5,6 +5,7 @@ from ctf_plugin.reading.folders import DOMAINS, Folder, find_folders
 from ctf_plugin.reading.spans import (
     Barrier,
     Call,
+    Collective,
     Copy,
     Counter,
     Event,
@@ -22,6 +23,7 @@ __all__ = [
     "DOMAINS",
     "Barrier",
     "Call",
+    "Collective",
     "Copy",
     "Counter",
     "Event",

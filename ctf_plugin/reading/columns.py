@@ -8,7 +8,18 @@ import numpy as np
 
 from ctf_plugin.reading.folders import DOMAINS
 from ctf_plugin.reading.legend import Legend
-from ctf_plugin.reading.spans import Barrier, Call, Copy, Counter, Kernel, Mark, MemoryOp, Range, Span
+from ctf_plugin.reading.spans import (
+    Barrier,
+    Call,
+    Collective,
+    Copy,
+    Counter,
+    Kernel,
+    Mark,
+    MemoryOp,
+    Range,
+    Span,
+)
 from ctf_plugin.reading.tables import ABSENT, Column, Integers, Mask, Table, Timing, is_impossible
 
 SPAN_TYPES: dict[str, type[Span]] = {
@@ -20,6 +31,7 @@ SPAN_TYPES: dict[str, type[Span]] = {
     "marks": Mark,
     "counters": Counter,
     "memory_ops": MemoryOp,
+    "collectives": Collective,
 }
 
 _FEW_NUMBERS = 1 << 16
@@ -54,15 +66,15 @@ def _field(name: str, table: Table, legend: Legend) -> Column:
             return _looked_up(table[name], legend.processes.__getitem__)
         case "domain":
             return _looked_up(table[name], DOMAINS.__getitem__)
-        case "name" | "kernel_name" | "result_name":
+        case "name" | "kernel_name" | "result_name" | "collective" | "shapes" | "data_type" | "reduction":
             return _looked_up(table[name], legend.names.__getitem__)
-        case "ranges":
+        case "ranges" | "operators":
             return _looked_up(table[name], legend.ranges)
         case "finished":
             return np.asarray(table["timing"] != Timing.UNFINISHED)
         case "impossible":
             return is_impossible(table)
-        case "launch_time" | "result" | "stream_id":
+        case "launch_time" | "result" | "stream_id" | "kernel_begin" | "kernel_end":
             return _or_none(table[name], table[name] != ABSENT)
         case "range_id":
             return _or_none(table[name], table["is_started"])

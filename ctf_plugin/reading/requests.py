@@ -38,7 +38,8 @@ class ReadRequest:
                 decoded |= origins | set(streams_of("range"))
                 decoded |= launching if table not in ("ranges", "marks") else set()
                 decoded.update(streams_of("call") if table == "calls" else ())
-                decoded.update(streams_of("kernel") if table == "counters" else ())
+                decoded.update(streams_of("kernel") if table in ("counters", "collectives") else ())
+                decoded.update(streams_of("collective") if table == "kernels" else ())
         return decoded
 
     def native(self) -> NativeRequest:

@@ -13,6 +13,7 @@ from ctf_plugin.reading.tables import ABSENT, Table
 _ANSWERS = {
     "hip_api": (600, 704),  # hipErrorNotReady, hipErrorPeerAccessAlreadyEnabled
     "hsa_api": (1,),  # HSA_STATUS_INFO_BREAK
+    "rccl_api": (7,),  # ncclInProgress
 }
 # These return the error of an earlier call.
 _MESSENGERS = ("hipGetLastError", "hipPeekAtLastError", "hipExtGetLastError")

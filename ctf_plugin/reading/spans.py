@@ -58,6 +58,7 @@ class Operation(Span):
     call_id: int  # That of the launching call, or 0.
     stream_id: int | None  # The `queue_id` that hip_activity has for it, whatever its own domain.
     internal: bool  # The runtime's own, such as the kernel with which HIP fills a buffer.
+    operators: tuple[str, ...]  # PyTorch's operators around its launch; outermost first.
 
 
 @dataclass(slots=True)
@@ -75,6 +76,7 @@ class Kernel(Operation):
     scratch_bytes: int
     vgpr_count: int
     sgpr_count: int
+    collective: str  # What one of RCCL's kernels did, such as "AllReduce, 16 KiB", in any domain; or "".
 
 
 @dataclass(slots=True)
@@ -91,10 +93,12 @@ class Barrier(Operation):
 
 @dataclass(slots=True)
 class Range(Span):
-    """A rocTX range, named by its message."""
+    """A rocTX range, named by its message, or one of PyTorch's operators or annotations."""
 
     thread_id: int  # The thread that began it.
     range_id: int | None  # None for push and pop, which nest. Start and stop ranges may overlap.
+    is_operator: bool  # Then it is in the `operators` of the work that it launched, and not in its `ranges`.
+    shapes: str  # Of an operator's inputs, where a converted trace has them.
 
 
 @dataclass(slots=True)
@@ -123,6 +127,28 @@ class MemoryOp(Span):
     correlation_id: int
     bytes: int
     address: int
+
+
+@dataclass(slots=True)
+class Collective(Span):
+    """An operation of RCCL, such as "AllReduce", from its call until its kernel has been launched."""
+
+    thread_id: int
+    communicator: int  # The same on all of its ranks; 0 if unknown.
+    member: int  # This rank within the communicator, or -1.
+    members: int
+    sequence: int  # From 1 in each communicator. Send and Recv are counted apart, for each peer.
+    count: int
+    data_type: str
+    bytes: int
+    reduction: str
+    peer: int  # The root or the peer, or -1.
+    gpu_stream: int
+    agent_id: int  # -1 if unknown.
+    result: int | None
+    kernel_begin: int | None
+    kernel_end: int | None
+    shared_by: int  # How many collectives its kernel ran; 0 if the trace has no kernel for it.
 
 
 @dataclass(slots=True)

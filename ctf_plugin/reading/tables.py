@@ -29,6 +29,7 @@ SPAN_TABLES = {
     "mark": "marks",
     "counter": "counters",
     "memory": "memory_ops",
+    "collective": "collectives",
 }
 PERIOD_TABLES = ("busy", "gaps")
 

@@ -8,12 +8,14 @@ from ctf_plugin.core.trace import SharedTrace
 from ctf_plugin.format.domains import Domain
 from ctf_plugin.recording.backends import assign_streams
 from ctf_plugin.recording.collection import why_nothing_was_chosen
-from ctf_plugin.recording.request import HIP, HSA, KFD, ROCTX, Request
+from ctf_plugin.recording.request import HIP, HSA, KFD, RCCL, ROCTX, TORCH, Request
 from ctf_plugin.recording.summary import recorded_events
 from ctf_plugin.recording.survivors import survivors
 
 _SKIPPED_A_RANK = 1 << 8
 _NAMES_SHOWN = 3
+# Most programs use neither, and neither the default nor --sys-trace says that this one does.
+_OFTEN_UNUSED = (ROCTX, RCCL)
 
 
 def _traces_of_strays(trace: SharedTrace, shared_path: str) -> Iterator[str]:
@@ -41,7 +43,7 @@ def _where_else_to_look(trace: SharedTrace, shared_path: str) -> str | None:
 def _why_not_attached(
     domain: Domain, request: Request, trace: SharedTrace, environment: Mapping[str, str]
 ) -> str:
-    if domain is not ROCTX and "NULLGPU_TOPOLOGY" not in environment:
+    if domain not in (ROCTX, TORCH) and "NULLGPU_TOPOLOGY" not in environment:
         if not os.path.exists("/dev/kfd"):
             return "there is no AMD GPU here (no /dev/kfd); --null-gpu runs the program on a stand-in"
         if not os.access("/dev/kfd", os.R_OK | os.W_OK):
@@ -50,8 +52,10 @@ def _why_not_attached(
         return "no HSA headers were found; set HSA_INCLUDE"
     if elsewhere := _where_else_to_look(trace, environment["CTF_PLUGIN_RUN"]):
         return elsewhere
-    if domain is ROCTX:
-        return "the program made no rocTX call"
+    if domain in _OFTEN_UNUSED:
+        return f"the program made no {domain.name} call"
+    if domain is TORCH:
+        return "the program never imported torch, and is not linked to libtorch"
     if domain is KFD:
         return "the program never called the driver"
     what = "HIP" if domain is HIP else "HSA"
@@ -67,11 +71,10 @@ def absences(trace: SharedTrace, request: Request, environment: Mapping[str, str
     if trace.backends() == _SKIPPED_A_RANK:
         yield "no process was traced: --ranks names none of them"
         return
-    # Most programs have none, and neither the default nor --sys-trace says that this one does.
-    expects_annotations = ROCTX in request.domains and not {HIP, HSA} <= set(request.domains)
+    named = () if {HIP, HSA} <= set(request.domains) else request.domains
     reasons: dict[str, list[str]] = {}
     for domain in request.traced_domains:
-        if domain.streams[0] not in attached and (domain is not ROCTX or expects_annotations):
+        if domain.streams[0] not in attached and (domain not in _OFTEN_UNUSED or domain in named):
             reasons.setdefault(_why_not_attached(domain, request, trace, environment), []).append(domain.name)
     for reason, names in reasons.items():
         yield f"{', '.join(names)} never attached: {reason}"

@@ -12,8 +12,8 @@ from ctf_plugin.recording.counter_flag import CounterSet
 from ctf_plugin.text import listed
 
 # Those that the launcher has something of its own to say about.
-HIP, HSA, COPIES, KERNELS, KFD, ROCTX = (
-    domains()[key] for key in ("hip", "hsa", "copies", "kernels", "kfd", "roctx")
+HIP, HSA, COPIES, KERNELS, KFD, ROCTX, RCCL, TORCH = (
+    domains()[key] for key in ("hip", "hsa", "copies", "kernels", "kfd", "roctx", "rccl", "torch")
 )
 DEFAULT_DOMAINS = tuple(domain for domain in domains().values() if domain.by_default)
 BACKENDS = ("auto", "runtime", "roctracer", "sdk")
@@ -49,7 +49,8 @@ class Request:
 
     @property
     def traced_domains(self) -> tuple[Domain, ...]:
-        named = self.domains or DEFAULT_DOMAINS
+        keeps_default = all(domain.keeps_default for domain in self.domains)
+        named = (*DEFAULT_DOMAINS, *self.domains) if keeps_default else self.domains
         return (*named, KERNELS) if self.looks_inside_kernels and KERNELS not in named else named
 
     @property

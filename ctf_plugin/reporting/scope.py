@@ -35,6 +35,8 @@ class Scope:
         if self.range_pattern is None:
             return table
         kept = self._inside(table["ranges"])
+        if table.has("operators"):
+            kept |= self._inside(table["operators"])
         if name == "ranges":
             kept |= np.fromiter(map(self.matches, table["name"].tolist()), bool, len(table))
         elif name == "gaps":

@@ -88,7 +88,7 @@ class Tally:
             columns[0], columns[1], columns[2], columns[3] = first, second, values, sizes
             library().ctf_tally_add(self._handle, columns.ctypes.data, len(values))
 
-    def add_spans(self, first: Integers, second: Integers, spans: Table) -> None:
+    def add_spans(self, first: Integers | int, second: Integers, spans: Table) -> None:
         """Their durations and sizes. One whose time is impossible is only counted."""
         sizes = spans["bytes"] if spans.has("bytes") else 0
         impossible = is_impossible(spans)

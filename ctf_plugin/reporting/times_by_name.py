@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from ctf_plugin.reading import DOMAINS
+from ctf_plugin.reading.tables import Table
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Section, Summary
 from ctf_plugin.reporting.tally import Statistics, StatisticsByName, Tally, ranked
@@ -24,7 +25,10 @@ class TimesByName(Section):
         self._tally = Tally()
 
     def add(self, excerpt: Excerpt) -> None:
-        if len(spans := excerpt[self.tables[0]]):
+        self.add_spans(excerpt[self.tables[0]])
+
+    def add_spans(self, spans: Table) -> None:
+        if len(spans):
             owners = spans["process"] * (2 * len(DOMAINS)) + spans["domain"] * 2
             self._tally.add_spans(
                 owners + spans["internal"] if spans.has("internal") else owners, spans["name"], spans

@@ -32,6 +32,7 @@ def mixed(tmp_path_factory):
         app.hip_op("", 300, 301, op="barrier", kind="Marker")
         fields = {"op_id": 1, "operation": "ALLOCATE", "agent_id": -1, "bytes": 64, "location": 2**63}
         app.writer.span("memory_op_begin", "memory_op_end", 310, 320, **fields)
+        app.writer.span("collective_begin", "collective_end", 330, 340, operation="AllReduce")
     return directory
 
 
@@ -63,7 +64,9 @@ def test_arrow_takes_every_column_without_a_copy(mixed, tmp_path):
         tables[name].validate(full=True)
 
     assert tables["kernels"]["ranges"].to_pylist() == [["step"], []]
-    pyarrow.parquet.write_table(tables["kernels"].drop_columns(["ranges", "other_ranges"]), tmp_path / "k")
+    pyarrow.parquet.write_table(
+        tables["kernels"].drop_columns(["ranges", "other_ranges", "operators"]), tmp_path / "k"
+    )
     kernels = pyarrow.parquet.read_table(tmp_path / "k")
     assert kernels["launch_time"].cast(pa.int64()).to_pylist() == [20, None]
     assert kernels.select(["name", "domain", "timing", "grid_x"]).to_pylist() == [
@@ -174,4 +177,4 @@ with open_source([trace.folders[0].path]) as source:
 print(len(list(trace)))
 """
     done = subprocess.run([sys.executable, "-c", code, mixed], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["MemoryError", "9"], "")
+    assert (done.returncode, done.stdout.split(), done.stderr) == (0, ["MemoryError", "10"], "")

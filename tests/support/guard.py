@@ -51,6 +51,6 @@ class RealRuntimeGuard:
             return []
         faults = [] if self.outcomes["rocm", "passed"] else ["no test passed on AMD's runtime"]
         all_ran = self.outcomes["application", "passed"] and not self.outcomes["application", "skipped"]
-        if chosen.applications and not all_ran:
+        if (chosen.applications or chosen.pytorch) and not all_ran:
             faults.append("not every application was run")
         return faults

@@ -59,7 +59,11 @@ static void *look_up_hip_hook(void *library, const char *name, const void *calle
 
 /* The last call must compile to a jump, because the C library tells who asks by the return address. */
 BARE EXPORT OPTIMISED void *dlsym(void *restrict library, const char *restrict name) {
+    if (library != RTLD_NEXT && starts_with(name, "nccl") && ctf_rccl_stands_in_for && ctf_rccl_stands_in_for(name))
+        return ctf_rccl_stand_in_for(name, real_dlsym(library, name), __builtin_return_address(0));
     if (library != RTLD_DEFAULT && library != RTLD_NEXT) {
+        /* Python asks for this once PyTorch's libraries are loaded, and before any operator runs. */
+        if (starts_with(name, "PyInit__C") && ctf_look_for_torch) ctf_look_for_torch();
         if (starts_with(name, "roctx") || starts_with(name, "roctracer_st")) return look_up_roctx(library, name);
         if (starts_with(name, "hipRegister") || starts_with(name, "hipRemove") ||
             starts_with(name, "hipInitActivity") || starts_with(name, "hipEnableActivity"))

@@ -1,5 +1,6 @@
 /* Finds the functions that we stand in front of. */
 #pragma once
+#include <stdbool.h>
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
@@ -12,3 +13,10 @@ EXPORT _Atomic uint64_t *ctf_closed_libraries(void);
 
 /* Our function of this name if it is one of rocTX's, else null. It will pass calls on to `real`. */
 void *roctx_stand_in_for(const char *name, void *real);
+
+/* RCCL's shim has these, if it is loaded. The second takes what the C library found, which may be null or ours. */
+__attribute__((weak)) EXPORT bool ctf_rccl_stands_in_for(const char *name);
+__attribute__((weak)) EXPORT void *ctf_rccl_stand_in_for(const char *name, void *real, const void *caller);
+
+/* That of PyTorch's shim, if it is loaded. */
+__attribute__((weak)) EXPORT void ctf_look_for_torch(void);

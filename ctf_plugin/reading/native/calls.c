@@ -22,6 +22,7 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     call->begin = event->time;
     call->call_id = ++timeline->call_count;
     call->ranges = ranges_around(timeline, thread, NOW);
+    call->operators = thread->operators.path;
     call->depth = thread->open_calls;
     call->internal = is_internal(event, thread);
     call->kernel_name = event->type->effect == LAUNCHES_KERNEL ? event_kernel_name(event) : 0;

@@ -9,8 +9,7 @@ int32_t event_name(const struct event *event, const bt_field *field) {
     return length ? names_intern(event->names, text, length) : 0;
 }
 
-// A dash stands for no name.
-static int32_t kernel_name_in(const struct event *event, const bt_field *field) {
+int32_t event_optional_name(const struct event *event, const bt_field *field) {
     size_t length = 0;
     const char *text = field_text(field, &length);
     return !length || (length == 1 && *text == '-') ? 0 : names_intern(event->names, text, length);
@@ -19,13 +18,13 @@ static int32_t kernel_name_in(const struct event *event, const bt_field *field) 
 int32_t event_kernel_name(const struct event *event) {
     const bt_field *field = FIELD(event, kernel_name);
     if (!event->type->fields[FIELD_kernel_name].is_unsigned) {
-        return kernel_name_in(event, field);
+        return event_optional_name(event, field);
     }
     // The compact layout has an enumeration, all of whose labels libbabeltrace2 would search each time.
     const struct key key = {event->type - event->schema->types.items, bt_field_integer_unsigned_get_value(field)};
     size_t name = map_get(&event->schema->kernel_names, key);
     if (name == NOWHERE) {
-        name = (size_t)kernel_name_in(event, field);
+        name = (size_t)event_optional_name(event, field);
         map_put(&event->schema->kernel_names, key, name);
     }
     return (int32_t)name;

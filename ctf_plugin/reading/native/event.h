@@ -24,6 +24,8 @@ static inline uint32_t event_thread_id(const struct event *event) {
 }
 
 int32_t event_name(const struct event *event, const bt_field *field);
+// A dash stands for no name.
+int32_t event_optional_name(const struct event *event, const bt_field *field);
 int32_t event_kernel_name(const struct event *event);
 
 // Starts a row that begins and ends at the event.

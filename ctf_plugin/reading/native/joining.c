@@ -38,6 +38,7 @@ static void take_from_launch(struct timeline *timeline, struct record *work, str
     work->thread_id = launch->thread_id;
     work->ranges = launch->ranges;
     work->other_ranges = launch->other_ranges;
+    work->operators = launch->operators;
     work->stack_id = launch->stack_id;
     work->last_wait = launch->last_wait;
     work->is_pageable = launch->is_pageable;
@@ -61,6 +62,7 @@ void joining_join(struct timeline *timeline, struct record *work) {
         const struct thread *thread = processes_thread(&timeline->processes, process, work->thread_id);
         work->ranges = ranges_around(timeline, thread, work->launch_time);
         work->other_ranges = ranges_beside(timeline, thread, work->launch_time);
+        work->operators = operators_around(thread, work->launch_time);
     }
 }
 
@@ -156,6 +158,7 @@ void joining_begin_call(struct timeline *timeline, const struct event *event, st
         launch->thread_id = call->thread_id;
         launch->function = call->name;
         launch->ranges = call->ranges;
+        launch->operators = call->operators;
         launch->stack_id = call->stack_id;
         launch->other_ranges = ranges_beside(timeline, half->thread, NOW);
         launch->domain = call->domain;

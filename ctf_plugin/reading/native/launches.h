@@ -17,6 +17,7 @@ struct launch {
     int32_t work_name; // The kernel, or the direction of the copy, that the call asked for.
     int32_t ranges;
     int32_t other_ranges;
+    int32_t operators;
     uint8_t domain;
     uint8_t effect;
     bool internal : 1;

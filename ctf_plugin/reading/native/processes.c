@@ -45,6 +45,8 @@ struct thread *processes_thread(struct processes *processes, struct process *pro
 void processes_free(struct processes *processes) {
     for (size_t at = 0; at < processes->threads.count && processes->threads.items[at]; at++) {
         range_set_free(&processes->threads.items[at]->pushed);
+        range_set_free(&processes->threads.items[at]->operators);
+        free(processes->threads.items[at]->collectives.queue.items);
         free(processes->threads.items[at]);
     }
     for (size_t at = 0; at < processes->all.count && processes->all.items[at]; at++) {

@@ -1,6 +1,7 @@
 // The processes of the chosen ranks, and their threads.
 #pragma once
 
+#include "collectives.h"
 #include "host_tasks.h"
 #include "joining.h"
 #include "pinned.h"
@@ -39,6 +40,8 @@ struct thread {
     uint32_t outermost_stack_id;
     bool is_the_programs; // It has made a call that the runtime never makes.
     struct range_set pushed;
+    struct range_set operators;
+    struct collectives collectives;
 };
 
 struct processes {

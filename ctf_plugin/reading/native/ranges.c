@@ -48,6 +48,8 @@ int32_t ranges_around(struct timeline *timeline, const struct thread *thread, in
     return paths_join(&timeline->paths, path_at(&thread->process->started, time), path_at(&thread->pushed, time));
 }
 
+int32_t operators_around(const struct thread *thread, int64_t time) { return path_at(&thread->operators, time); }
+
 int32_t ranges_beside(struct timeline *timeline, const struct thread *thread, int64_t time) {
     struct thread *const *others = thread->process->annotators;
     int32_t path = 0;
@@ -87,6 +89,9 @@ static void emit_range(struct timeline *timeline, const struct process *process,
                                              .ranges = range->outer_ranges,
                                              .thread_id = range->thread_id,
                                              .range_id = range->id,
+                                             .operators = range->outer_operators,
+                                             .shapes = range->shapes,
+                                             .is_operator = range->is_operator,
                                              .is_started = set == &process->started});
 }
 
@@ -106,44 +111,71 @@ static size_t find_ended(const struct range_set *set, const struct event *event)
     return at;
 }
 
-static int32_t started_path(struct paths *paths, const struct range_set *set) {
+static int32_t path_of_oldest(struct paths *paths, const struct range_set *set, size_t most) {
     int32_t path = 0;
-    for (size_t at = 0; at < set->open.count && at < MOST_STARTED_IN_PATH; at++) {
+    for (size_t at = 0; at < set->open.count && at < most; at++) {
         path = paths_extend(paths, path, set->open.items[at].name);
     }
     return path;
 }
 
+static void open_range(struct timeline *timeline, const struct event *event, struct thread *thread,
+                       struct range_set *set, const struct record *record) {
+    *APPEND(set->open) = (struct open_range){.begin = event->time,
+                                             .id = INTEGER(event, range_id),
+                                             .thread_id = record->thread_id,
+                                             .name = record->name,
+                                             .outer_ranges = record->ranges,
+                                             .outer_operators = thread->operators.path,
+                                             .shapes = event_optional_name(event, FIELD(event, shapes)),
+                                             .domain = record->domain,
+                                             .is_operator = set == &thread->operators};
+    if (set == &thread->pushed && !set->path) {
+        add_annotator(event->process, thread);
+    }
+    struct paths *paths = &timeline->paths;
+    const bool is_started = set == &event->process->started;
+    set_path(set, event,
+             is_started ? path_of_oldest(paths, set, MOST_STARTED_IN_PATH)
+                        : paths_extend(paths, set->path, record->name));
+}
+
+// One of PyTorch's may end before those that began inside it.
+static void close_range(struct timeline *timeline, const struct event *event, struct range_set *set, size_t ended) {
+    struct paths *paths = &timeline->paths;
+    struct open_range *range = &set->open.items[ended];
+    emit_range(timeline, event->process, set, range, SOUND);
+    memmove(range, range + 1, (--set->open.count - ended) * sizeof *range);
+    if (set == &event->process->started) {
+        set_path(set, event, path_of_oldest(paths, set, MOST_STARTED_IN_PATH));
+    } else if (ended == set->open.count) {
+        set_path(set, event, paths->nodes.items[set->path - 1].parent);
+    } else {
+        set_path(set, event, path_of_oldest(paths, set, set->open.count));
+    }
+}
+
 void ranges_read(struct timeline *timeline, const struct event *event) {
     const enum subject subject = event->type->subject;
-    struct paths *paths = &timeline->paths;
     struct record record;
     event_start_record(event, subject == MARK ? MARKS : STRAY_ENDS, &record);
     record.thread_id = event_thread_id(event);
     record.name = NAME(event, message);
     struct thread *thread = processes_thread(&timeline->processes, event->process, record.thread_id);
     record.ranges = ranges_around(timeline, thread, NOW);
-    const bool is_pushed = subject == PUSHED_RANGE;
-    struct range_set *set = is_pushed ? &thread->pushed : &event->process->started;
+    struct range_set *of_thread = subject == OPERATOR ? &thread->operators : &thread->pushed;
+    struct range_set *set = subject == STARTED_RANGE ? &event->process->started : of_thread;
 
     if (subject != MARK && !event->type->is_end) {
-        *APPEND(set->open) = (struct open_range){
-            event->time, INTEGER(event, range_id), record.thread_id, record.name, record.ranges, record.domain};
-        if (is_pushed && !set->path) {
-            add_annotator(event->process, thread);
-        }
-        set_path(set, event, is_pushed ? paths_extend(paths, set->path, record.name) : started_path(paths, set));
+        open_range(timeline, event, thread, set, &record);
         return;
     }
     const size_t ended = subject == MARK ? NOWHERE : find_ended(set, event);
     if (ended == NOWHERE) {
         timeline_emit(timeline, &record);
-        return;
+    } else {
+        close_range(timeline, event, set, ended);
     }
-    struct open_range *range = &set->open.items[ended];
-    emit_range(timeline, event->process, set, range, SOUND);
-    memmove(range, range + 1, (--set->open.count - ended) * sizeof *range);
-    set_path(set, event, is_pushed ? paths->nodes.items[set->path - 1].parent : started_path(paths, set));
 }
 
 void range_set_free(struct range_set *set) {

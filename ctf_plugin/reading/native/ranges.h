@@ -15,7 +15,10 @@ struct open_range {
     uint32_t thread_id;
     int32_t name;
     int32_t outer_ranges;
+    int32_t outer_operators;
+    int32_t shapes;
     uint8_t domain;
+    bool is_operator;
 };
 
 struct range_change {
@@ -23,7 +26,7 @@ struct range_change {
     int32_t path;
 };
 
-// The pushed ranges of a thread, or the started ranges of a process.
+// The pushed ranges or the operators of a thread, or the started ranges of a process.
 struct range_set {
     ARRAY(struct open_range) open;
     ARRAY(struct range_change) history;
@@ -37,6 +40,9 @@ int32_t ranges_around(struct timeline *timeline, const struct thread *thread, in
 
 // The ranges pushed on the other threads of its process.
 int32_t ranges_beside(struct timeline *timeline, const struct thread *thread, int64_t time);
+
+// PyTorch's operators on the thread.
+int32_t operators_around(const struct thread *thread, int64_t time);
 
 void ranges_read(struct timeline *timeline, const struct event *event);
 void ranges_abandon(struct timeline *timeline, const struct process *process, const struct range_set *set);

@@ -19,6 +19,9 @@ static const struct {
     {MARK, "roctx_mark", NULL},
     {PUSHED_RANGE, "roctx_push", "roctx_pop"},
     {STARTED_RANGE, "roctx_start", "roctx_stop"},
+    {PUSHED_RANGE, "record_function_begin", "record_function_end"},
+    {OPERATOR, "operator_begin", "operator_end"},
+    {COLLECTIVE, "collective_begin", "collective_end"},
     {PROCESS_NAME, "process_name", NULL},
 };
 

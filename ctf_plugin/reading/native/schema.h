@@ -18,6 +18,8 @@ enum subject {
     MARK,
     PUSHED_RANGE,
     STARTED_RANGE,
+    OPERATOR,
+    COLLECTIVE,
     PROCESS_NAME
 };
 
@@ -41,7 +43,8 @@ enum effect {
     F(thread_id,) F(correlation_id,) F(agent_id,) F(queue_id,) F(op_id,) F(op,) F(kind,) F(bytes,) \
     F(src_agent_id,) F(dst_agent_id,) F(dispatch_id,) F(submit_time,) F(kernel_name,) F(result,) F(name,) \
     F(value,) F(message,) F(range_id,) F(sizeBytes,) F(args,) F(operation,) F(location,) \
-    F(stack_id,) F(ptr,) F(dev_ptr,) F(hostPtr,) F(size,) F(src,) F(dst,) KERNEL_SHAPE(F)
+    F(stack_id,) F(ptr,) F(dev_ptr,) F(hostPtr,) F(size,) F(src,) F(dst,) KERNEL_SHAPE(F) \
+    F(shapes,) F(data_type,) F(reduction,) COLLECTIVE_NUMBERS(F)
 
 enum known_field {
 #define DECLARE(name, type) FIELD_##name,

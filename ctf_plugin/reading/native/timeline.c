@@ -71,8 +71,10 @@ static void read_event(struct timeline *timeline, const struct stream *stream) {
     case CALL: calls_read(timeline, &event); break;
     case COUNTER: operations_read_counter(timeline, &event); break;
     case MARK:
+    case OPERATOR:
     case PUSHED_RANGE:
     case STARTED_RANGE: ranges_read(timeline, &event); break;
+    case COLLECTIVE: collectives_read(timeline, &event); break;
     case PROCESS_NAME:
         event.process->name = NAME(&event, name);
         emit_process(timeline, event.process, NEW_PROCESSES);
@@ -119,6 +121,7 @@ static void end_trace(struct timeline *timeline) {
     abandon_halves(timeline, NULL);
     for (size_t at = 0; at < processes->threads.count; at++) {
         ranges_abandon(timeline, processes->threads.items[at]->process, &processes->threads.items[at]->pushed);
+        ranges_abandon(timeline, processes->threads.items[at]->process, &processes->threads.items[at]->operators);
     }
     for (size_t at = 0; at < processes->all.count; at++) {
         struct process *process = processes->all.items[at];
@@ -126,6 +129,9 @@ static void end_trace(struct timeline *timeline) {
         joining_release_all(timeline, process);
         ranges_abandon(timeline, process, &process->started);
         emit_process(timeline, process, PROCESSES);
+    }
+    for (size_t at = 0; at < processes->threads.count; at++) {
+        collectives_release_all(timeline, processes->threads.items[at]);
     }
     joining_finish(timeline);
 }
@@ -250,5 +256,6 @@ EXPORT void ctf_timeline_destroy(struct timeline *timeline) {
     gpus_free(&timeline->gpus);
     tables_free(&timeline->tables);
     free(timeline->arguments.bytes);
+    free(timeline->label.bytes);
     free(timeline);
 }

@@ -30,6 +30,8 @@ struct timeline {
     struct launches dispatches; // By dispatch id, for the counters.
     struct gpus gpus;
     int64_t call_count;
+    bool has_collectives;
+    struct text label; // Of the latest kernel that ran collectives.
 
     struct tables tables;
     struct text arguments; // JSON: one object for each call of the batch.
@@ -37,5 +39,8 @@ struct timeline {
 
 // False if the row is not wanted.
 static inline bool timeline_emit(struct timeline *timeline, struct record *record) {
+    if (timeline->has_collectives && record->table == KERNELS) {
+        collectives_tie(timeline, record);
+    }
     return timeline->request->domains[record->domain].gives_rows && tables_add(&timeline->tables, record);
 }

@@ -6,6 +6,7 @@ from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.reporting.sections.calls import CallTimes
 from ctf_plugin.reporting.sections.caveats import Caveats
 from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.reporting.sections.collectives import CollectiveTimes
 from ctf_plugin.reporting.sections.copies import CopyTimes
 from ctf_plugin.reporting.sections.counters import CounterTotals
 from ctf_plugin.reporting.sections.failures import Failures
@@ -16,6 +17,7 @@ from ctf_plugin.reporting.sections.kernels import KernelTimes
 from ctf_plugin.reporting.sections.latency import Latency
 from ctf_plugin.reporting.sections.longest_gaps import LongestGaps
 from ctf_plugin.reporting.sections.memory_ops import MemoryOpTimes
+from ctf_plugin.reporting.sections.operators import OperatorTimes
 from ctf_plugin.reporting.sections.overview import Overview
 from ctf_plugin.reporting.sections.ranges import RangeTimes
 from ctf_plugin.reporting.sections.ranks import RankTotals
@@ -30,6 +32,8 @@ SECTIONS: tuple[type[Section], ...] = (
     StepTimes,
     AcrossRanks,
     KernelTimes,
+    OperatorTimes,
+    CollectiveTimes,
     GpuTime,
     LongestGaps,
     Latency,

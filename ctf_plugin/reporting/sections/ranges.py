@@ -23,7 +23,7 @@ class RangeTimes(TimesByName):
         self._meanwhile = {name: Tally() for name in _WORK}  # By the launch's own ranges, and the others.
 
     def add(self, excerpt: Excerpt) -> None:
-        super().add(excerpt)
+        self.add_spans(excerpt["ranges"].where(~excerpt["ranges"]["is_operator"]))
         for name in _WORK:
             work = excerpt[name].where(~excerpt[name]["internal"])
             self._inside[name].add_spans(work["ranges"], work["ranges"], work)

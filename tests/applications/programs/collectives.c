@@ -18,6 +18,18 @@ static ncclUniqueId share_id(int rank, const int channel[2]) {
     return id;
 }
 
+/* The new communicator numbers the ranks the other way round. */
+static void exchange_in_a_split(ncclComm_t ranks, int rank, void *sent, void *received, hipStream_t stream) {
+    ncclComm_t reversed;
+    CHECK(ncclCommSplit(ranks, 0, -rank, &reversed, NULL));
+    CHECK(ncclGroupStart());
+    CHECK(ncclSend(sent, 1024, ncclFloat, rank, reversed, stream));
+    CHECK(ncclRecv(received, 1024, ncclFloat, rank, reversed, stream));
+    CHECK(ncclGroupEnd());
+    CHECK(hipStreamSynchronize(stream));
+    CHECK(ncclCommDestroy(reversed));
+}
+
 static void run_rank(int rank, ncclUniqueId id) {
     ncclComm_t ranks;
     hipStream_t stream;
@@ -34,6 +46,7 @@ static void run_rank(int rank, ncclUniqueId id) {
         CHECK(ncclBroadcast(sent, received, 1024, ncclFloat, 0, ranks, stream));
         CHECK(hipStreamSynchronize(stream));
     }
+    exchange_in_a_split(ranks, rank, sent, received, stream);
     CHECK(ncclCommDestroy(ranks));
     printf("rank %d done\n", rank);
 }

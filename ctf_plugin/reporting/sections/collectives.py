@@ -1,0 +1,87 @@
+"""RCCL's collectives, and its kernels under the names of what they did."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ctf_plugin.reading.tables import ABSENT
+from ctf_plugin.reporting.layout import HEADERS, rows, sum_of, title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.tally import Statistics, StatisticsByName, Tally, ranked
+from ctf_plugin.text import counted, duration, size, table
+
+
+class CollectiveTimes(Section):
+    tables = ("collectives", "kernels")
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._calls, self._kernels = Tally(), Tally()
+
+    def add(self, excerpt: Excerpt) -> None:
+        calls = excerpt.selected("collectives")
+        is_timed = calls["kernel_begin"] != ABSENT
+        kernel_time = np.where(is_timed, calls["kernel_end"] - calls["kernel_begin"], 0)
+        own_time = kernel_time // np.maximum(calls["shared_by"], 1)
+        self._calls.add(calls["name"], calls["shared_by"] != 0, own_time, calls["bytes"].astype(np.int64))
+        kernels = excerpt["kernels"].where(excerpt["kernels"]["collective"] != 0)
+        self._kernels.add_spans(kernels["collective"], kernels["collective"], kernels)
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        names = self.legend.names
+        for name, has_kernel, statistics in self._calls:
+            yield ("tied" if has_kernel else "untied", names[name]), statistics
+        yield from ((("kernel", names[label]), statistics) for label, _, statistics in self._kernels)
+
+    @classmethod
+    def _by_name(cls, summary: Summary, *kinds: str) -> StatisticsByName:
+        return ranked((name, of) for (kind, name), of in summary.totals[cls].items() if kind in kinds)
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        untied = cls._by_name(summary, "untied")
+        return {
+            "collectives": [
+                {
+                    "name": name,
+                    "calls": of.calls,
+                    "bytes": of.bytes,
+                    "kernel_ns": of.total,
+                    "calls_without_kernel": untied.get(name, Statistics()).calls,
+                }
+                for name, of in cls._by_name(summary, "tied", "untied").items()
+            ],
+            "collective_kernels": [of.entry(label) for label, of in cls._by_name(summary, "kernel").items()],
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        calls = summary.report["collectives"]
+        shown = (
+            [
+                duration(of["kernel_ns"]) if of["calls"] > of["calls_without_kernel"] else "-",
+                *(f"{of['calls']:,}", size(of["bytes"]), of["name"]),
+            ]
+            for of in calls[:top]
+        )
+        heading = title("Collectives", len(calls), top) + ", added up over all ranks"
+        yield from table(heading, ["kernel time", "calls", "size", "operation"], shown)
+        if untied := sum_of(calls, "calls_without_kernel"):
+            yield f"  no kernel is known for {counted(untied, 'call')}, as when one is captured into a graph"
+
+        kernels = cls._by_name(summary, "kernel")
+        heading = (
+            title("RCCL's kernels", len(kernels), top)
+            + ", by what they did, with their waits for other ranks"
+        )
+        yield from table(heading, [*HEADERS, "collectives"], rows(kernels, top))
+
+    @classmethod
+    def csv_tables(cls) -> tuple[str, ...]:
+        return ("collectives",)
+
+    @classmethod
+    def csv_table(cls, summary: Summary, name: str) -> StatisticsByName:
+        return cls._by_name(summary, "kernel")

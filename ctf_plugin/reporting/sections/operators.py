@@ -1,0 +1,82 @@
+"""GPU time by the operator of PyTorch that launched the work."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.tally import Statistics, Tally
+from ctf_plugin.text import duration, share, table
+
+_WORK = ("kernels", "copies")
+_NONE = Statistics()
+
+
+class OperatorTimes(Section):
+    tables = ("ranges", *_WORK)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._on_host, self._work = Tally(), Tally()
+
+    def add(self, excerpt: Excerpt) -> None:
+        operators = excerpt["ranges"].where(excerpt["ranges"]["is_operator"])
+        self._on_host.add_spans(operators["name"], operators["name"], operators)
+        for number, name in enumerate(_WORK):
+            work = excerpt[name].where(~excerpt[name]["internal"])
+            self._work.add_spans(number, work["operators"], work)
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        names = self.legend.names
+        yield from ((("host", names[name]), statistics) for name, _, statistics in self._on_host)
+        for number, path, statistics in self._work:
+            around = [names[name] for name in self.legend.range_names(path)]
+            yield (_WORK[number], around[-1] if around else None), statistics
+            yield from ((("within", name), statistics) for name in set(around))
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        totals = summary.totals[cls]
+        names = dict.fromkeys(name for _, name in totals)
+        operators = [_entry(totals, name) for name in names] if any(names) else []
+        operators.sort(key=lambda of: (-_own_time(of), -of["total_gpu_ns"], -of["host_ns"], of["name"] or ""))
+        return {"operators": operators}
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        operators = summary.report["operators"]
+        whole = sum(map(_own_time, operators))
+        operators = [of for of in operators if of["total_gpu_ns"] or not whole]
+        shown = (
+            [
+                *(share(_own_time(of), whole), duration(_own_time(of)), f"{of['kernels']:,}"),
+                duration(of["total_gpu_ns"]) if of["name"] else "",
+                *((duration(of["host_ns"]), f"{of['calls']:,}") if of["name"] else ("", "")),
+                of["name"] or "[outside any operator]",
+            ]
+            for of in operators[:top]
+        )
+        heading = (
+            title("PyTorch's operators", len(operators), top) + ", by the GPU work that each launched itself"
+        )
+        headers = ["share", "GPU time", "kernels", "with nested", "host time", "calls", "operator"]
+        yield from table(heading, headers, shown)
+
+
+def _entry(totals: dict[Any, Statistics], name: str | None) -> Json:
+    host, kernels, copies, within = (totals.get((kind, name), _NONE) for kind in ("host", *_WORK, "within"))
+    return {
+        "name": name,
+        "calls": host.calls,
+        "host_ns": host.total,
+        "kernels": kernels.calls,
+        "kernel_ns": kernels.total,
+        "copies": copies.calls,
+        "copy_ns": copies.total,
+        "total_gpu_ns": within.total if name else kernels.total + copies.total,
+    }
+
+
+def _own_time(operator: Json) -> int:
+    return int(operator["kernel_ns"] + operator["copy_ns"])

@@ -1,0 +1,73 @@
+"""`--torch-ops` on the real PyTorch. `.ci/with-rocm 6.3` installs it."""
+
+import json
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+import ctf_plugin
+from ctf_plugin.reading import Kernel, Range
+from support.recording import CTF_PLUGIN
+
+pytestmark = pytest.mark.application
+
+
+@pytest.fixture
+def environment(pytestconfig):
+    return Path(pytestconfig.getoption("--pytorch"))
+
+
+@pytest.fixture
+def training(rocm, environment):
+    script = Path(__file__).with_name("programs") / "training.py"
+    return [environment / "bin/python", script, rocm.compile("workload", shared=True)]
+
+
+@pytest.mark.parametrize("flags", [(), ("--kernel-trace",)], ids=["default", "kernel-trace"])
+def test_kernels_belong_to_the_operators_that_launched_them(record, training, flags):
+    run = record("--torch-ops", *flags, program=training)
+    assert (run.returncode, run.stdout) == (0, "1\n"), "torch.profiler sees its own step"
+    trace = ctf_plugin.open(run.directory)
+    backward = ("autograd::engine::evaluate_function: ScaleBackward", "ScaleBackward")
+    assert Counter((k.operators, k.ranges) for k in trace.spans(Kernel) if not k.internal) == {
+        (("Scale", "demo::scale"), ("forward",)): 4,
+        (backward, ()): 6,
+        ((), ()): 1,
+    }
+
+    ranges = list(trace.spans(Range))
+    assert all(each.finished for each in ranges)
+    (trainer,) = {each.process for each in ranges if each.name == "aten::addmm"}
+    assert trainer not in {each.process for each in ranges if each.name == "aten::eye"} != set()
+    assert subprocess.run([CTF_PLUGIN, "check", run.directory]).returncode == 0
+
+    report = json.loads(subprocess.check_output([CTF_PLUGIN, "report", "--json", run.directory]))
+    with_work = {row["name"]: (row["calls"], row["kernels"]) for row in report["operators"] if row["kernels"]}
+    assert with_work == {"ScaleBackward": (2, 6), "demo::scale": (2, 4), None: (0, 1)}
+    assert {row["name"]: row["kernels"] for row in report["ranges"]}["forward"] == 4
+    assert "aten::addmm" not in {row["name"] for row in report["ranges"]}
+
+
+def test_an_unknown_release_gets_a_notice_and_the_rest_is_recorded(record, training, environment, tmp_path):
+    (installed,) = environment.glob("lib/python3*/site-packages/torch")
+    subprocess.run(["cp", "--recursive", "--symbolic-link", installed, tmp_path], check=True)
+    header = tmp_path / "torch/include/ATen/record_function.h"
+    changed = header.read_text().replace("bool needs_ids_ = false;", "bool needs_ids_ = false; int more_;")
+    header.unlink()
+    header.write_text(changed)
+    run = record("--torch-ops", program=training, env={"PYTHONPATH": tmp_path})
+    assert (run.returncode, run.stdout) == (0, "1\n")
+    assert "PyTorch's operators are not recorded" in run.stderr and "does not know" in run.stderr
+    assert not run.events("operator_begin")
+    assert len(run.events("hipLaunchKernelBegin")) == 11
+    shutil.rmtree(tmp_path / "torch")
+
+
+def test_a_program_without_pytorch_is_told_so(record):
+    assert (
+        "PyTorch never attached: the program never imported torch"
+        in record("--torch-ops", program=["true"]).stderr
+    )

@@ -1,0 +1,108 @@
+"""The numbering of collectives, and the ways to RCCL, on a double. tests/applications runs the real one."""
+
+import sys
+import textwrap
+
+import pytest
+
+PRELUDE = """
+import ctypes, os
+from ctypes import byref, c_size_t, c_void_p
+class UniqueId(ctypes.Structure): _fields_ = [("bytes", ctypes.c_char * 128)]
+def join(job, member):
+    made = c_void_p()
+    assert rccl.ncclCommInitRank(byref(made), 2, UniqueId(job.ljust(128, b"z")), member) == 0
+    return made
+def all_reduce(communicator, count):
+    return rccl.ncclAllReduce(None, None, c_size_t(count), 7, 0, communicator, None)
+"""
+
+
+@pytest.fixture
+def double(rocm):
+    return lambda result=0: rocm.compile("rccl_double", f"-DRESULT={result}", shared=True)
+
+
+@pytest.fixture
+def run_script(record):
+    def run(text, *flags):
+        done = record(*flags, program=[sys.executable, "-Ic", PRELUDE + textwrap.dedent(text)])
+        assert done.returncode == 0
+        return done
+
+    return run
+
+
+def test_ranks_number_alike_through_pauses_refusals_and_late_splits(run_script, double):
+    run = run_script(f"""
+        rccl, tracer = ctypes.CDLL({str(double())!r}), ctypes.CDLL(None)
+        member = int(os.fork() == 0)
+        first, same_id, other = join(b"a", member), join(b"a", member), join(b"b", member)
+        split = c_void_p()
+        assert rccl.ncclCommSplit(first, 5, 1 - member, byref(split), None) == 7
+        rccl.finish_split()
+
+        if member: assert all_reduce(first, 0) == 4
+        if member: tracer.roctxProfilerPause(0)
+        all_reduce(first, 1)
+        tracer.roctxProfilerResume(0)
+        for communicator in first, same_id, split: all_reduce(communicator, 2)
+        counts = (c_size_t * 2)(3, 4 + member)
+        assert rccl.ncclAllToAllv(None, counts, None, None, None, None, 7, first, c_void_p(9)) == 0
+        all_reduce(other, 10 + member)
+        all_reduce(other, 2)
+        if not member: os.wait()
+    """)
+    begins = [e for e in run.events("collective_begin") if e["count"] > 1]
+    parent, child = ([e for e in begins if e["pid"] == pid] for pid in sorted({e["pid"] for e in begins}))
+    assert [e["sequence"] for e in parent] == [e["sequence"] for e in child] == [2, 1, 1, 3, 1, 2]
+    communicators = [e["communicator"] for e in parent]
+    assert communicators == [e["communicator"] for e in child]
+    assert len({0, *communicators}) == 5
+    # Once they have asked for different counts, their histories stay apart.
+    assert [a["history"] == b["history"] for a, b in zip(parent, child, strict=True)] == [True] * 4 + [
+        False
+    ] * 2
+    assert sorted([e["member"] for e in rank[:3]] for rank in (parent, child)) == [[0, 0, 1], [1, 1, 0]]
+    assert sorted((e["count"], e["bytes"]) for e in (parent[3], child[3])) == [(7, 28), (8, 32)]
+    assert not run.events("ncclSendBegin")
+    assert [e["result"] for e in run.events("ncclCommSplitEnd")] == ["ncclInProgress"] * 2
+    joined = {(e["communicator"], e["member"]) for e in run.events("communicator_joined")}
+    assert joined == {(communicator, member) for communicator in communicators for member in (0, 1)}
+
+
+def test_a_groups_collectives_end_with_the_outermost_group(run_script, double):
+    run = run_script(
+        f"""
+        rccl = ctypes.CDLL({str(double())!r})
+        ranks = join(b"a", 0)
+        rccl.ncclGroupStart(); rccl.ncclGroupStart()
+        for peer in [0, 1] * 20: rccl.ncclSend(None, c_size_t(1), 0, peer, ranks, None)
+        rccl.ncclGroupEnd(); rccl.ncclGroupEnd()
+        assert all_reduce(None, 1) == 4
+        """,
+        "--rccl-trace",
+    )
+    events = run.events("collective_begin", "collective_end", "ncclGroupEndBegin")
+    names = ["collective_begin"] * 40 + ["ncclGroupEndBegin"] * 2 + ["collective_end"] * 40
+    assert [e.name for e in events] == [*names, "collective_begin", "collective_end"]
+    assert [e["sequence"] for e in events[:40]] == [1 + send // 2 for send in range(40)]
+    assert (events[-2]["communicator"], events[-2]["sequence"], events[-1]["result"]) == (0, 0, 4)
+
+
+def test_each_caller_reaches_its_own_copy_of_rccl(rocm, run_script, double):
+    user = rocm.compile("rccl_user", "-Wl,--no-as-needed", double(3), shared=True)
+    run = run_script(f"""
+        one, two = ctypes.CDLL({str(double(1))!r}), ctypes.CDLL({str(double(2))!r})
+        user = ctypes.CDLL({str(user)!r})
+        sends = [one.ncclSend, two.ncclSend]
+        print(*(send(None, c_size_t(1), 0, 0, None, None) for send in sends), user.send_through_own_copy())
+        print(hasattr(ctypes.CDLL(None), "ncclSend"), hasattr(one, "ncclRecv"))
+    """)
+    assert run.stdout == "1 2 103\nFalse False\n"
+    assert [e["result"] for e in run.events("collective_end")] == [1, 2, 3]
+
+
+def test_its_absence_is_told_only_to_those_who_asked_for_it(run_script):
+    assert "RCCL never attached: the program made no RCCL call" in run_script("", "--rccl-trace").stderr
+    assert "RCCL" not in run_script("").stderr
