@@ -29,6 +29,7 @@ class Shim:
     is_optional: bool = False
     optional_sources: tuple[str, ...] = ()
     library: str = ""
+    link_flags: tuple[str, ...] = ()
 
     @property
     def file_name(self) -> str:
@@ -37,6 +38,8 @@ class Shim:
 
 RUNTIME = Shim("runtime", ("hip_calls", "hsa_calls", "hsa_wrappers"))
 PRELOAD = Shim("preload")
+# With an unwinder of its own, it neither shares locks with the program's nor stands in for it.
+STACKS = Shim("stacks", link_flags=("-static-libgcc",))
 KFD = Shim("kfd", ("kfd_calls",), needs=(KFD_HEADER,))
 RCCL = Shim("rccl", ("rccl_calls",))
 TORCH = Shim("torch")
@@ -49,7 +52,7 @@ SDK = Shim(
     optional_sources=("counters.c", "thread_trace.c"),
     library="rocprofiler",
 )
-SHIMS = (RUNTIME, PRELOAD, KFD, RCCL, TORCH, ROCTRACER, SDK)
+SHIMS = (RUNTIME, PRELOAD, STACKS, KFD, RCCL, TORCH, ROCTRACER, SDK)
 
 
 def failure_log(folder: Path, part: str) -> Path:
@@ -99,7 +102,9 @@ def _build(shim: Shim, generated: list[Path], folder: Path, headers: Headers) ->
     for name in shim.optional_sources:
         with _logging_failure(folder, name):
             own += compile_own([TOOL_SHIMS / shim.name / name])
-    link_library(folder / shim.file_name, *own, *objects, folder / CORE_LIBRARY, "-Wl,-z,defs")
+    link_library(
+        folder / shim.file_name, *own, *objects, folder / CORE_LIBRARY, "-Wl,-z,defs", *shim.link_flags
+    )
 
 
 def _fill(folder: Path, headers: Headers, wanted: Sequence[Shim]) -> None:

@@ -9,6 +9,7 @@ SUMMARIES = {
     "diff": "say what changed between two runs",
     "export": "write a trace as Chrome JSON, Perfetto or PNG",
     "cut": "copy a window of a trace into a small trace of its own",
+    "symbols": "store the functions and lines of a trace's native frames in it",
     "convert": "turn the output of AMD's profilers into a trace",
     "capture": "pick one kernel and collect its thread trace or counters",
     "memory-trace": "map the matrix elements that one workgroup touches",

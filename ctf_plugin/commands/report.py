@@ -34,6 +34,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats.add_argument("--json", action="store_true", help="print every table in full, with whole names")
     formats.add_argument("--csv", action="store_true", help="print one table in rocprof's statistics columns")
     parser.add_argument("--table", choices=CSV_TABLES, help="the table for --csv (default kernels)")
+    parser.add_argument(
+        "--own",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="with --stacks: code whose path holds this text is yours too, such as `vllm`",
+    )
     add_selection_arguments(parser).add_argument(
         "--range", metavar="NAME", help="what ran or was launched inside this rocTX range; * matches any text"
     )
@@ -45,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
     trace = open_selection(args)
+    trace.own_code = args.own
     if args.json:
         json.dump(report_as_json(trace, args.range), sys.stdout, indent=1)
         print(flush=True)

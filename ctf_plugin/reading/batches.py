@@ -54,6 +54,7 @@ class Reading:
         self.legend = Legend(folders, known)
         self.window: TimeWindow = ALL_TIME
         self.raises_on_damage = False
+        self.own_code: Sequence[str] = ()  # As its trace has it.
         self._source, self._request, self._show_progress = source, request, show_progress
         self._native_request = request.native()
         self._handle = library().ctf_timeline_create(source.handle, self._native_request)

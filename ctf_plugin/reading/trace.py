@@ -50,6 +50,7 @@ class Trace:
         self.since, self.until, self.arguments = since, until, arguments
         self.folders = find_folders(self.directory)
         self.timeline_folders = [folder for folder in self.folders if folder.is_timeline]
+        self.own_code: Sequence[str] = ()  # Parts of paths whose frames count as the user's own too.
         self._known: KnownProcesses = {}
         self._kept_processes: list[Process] | None = None
         self._from_start: tuple[int | None, int | None] = (None, None)
@@ -181,4 +182,5 @@ class Trace:
             source.raise_if_damaged()
             with contextlib.closing(Reading(source, folders, request, self._known, show_progress)) as reading:
                 reading.raises_on_damage = True
+                reading.own_code = self.own_code
                 yield reading

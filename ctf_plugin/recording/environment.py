@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ctf_plugin.building.shims import PRELOAD, SHIMS, Shim, why_missing
+from ctf_plugin.building.shims import PRELOAD, SHIMS, STACKS, Shim, why_missing
 from ctf_plugin.format.schema import streams
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.program import inherited_environment
@@ -66,7 +66,9 @@ def tracing_environment(request: Request, shims: Path) -> dict[str, str]:
     environment |= {f"CTF_PLUGIN_{name}": str(value) for name, value in _options(request).items() if value}
     by_name = {shim.name: shim for shim in SHIMS}
     names = filter(None, (streams()[name].preloaded_shim for name in request.streams))
-    preloaded = dict.fromkeys([PRELOAD, *(by_name[name] for name in names)])
+    preloaded = dict.fromkeys(
+        [PRELOAD, *(by_name[name] for name in names), *([STACKS] if request.stacks else [])]
+    )
     prepend(environment, "LD_PRELOAD", [shim_path(shims, shim) for shim in preloaded], ":")
     # HSA otherwise skips its tools when it sees a rocprofiler-sdk tool, and PyTorch holds one.
     environment["HSA_TOOLS_ROCPROFILER_V1_TOOLS"] = "1"

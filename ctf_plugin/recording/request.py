@@ -32,6 +32,7 @@ class Request:
     period: quantities.Period | None = None
     flush_interval: int | None = None
     basenames: bool = False
+    stacks: bool = False
     max_size: int = 0
     compact: bool = False
     keep: quantities.Kept = field(default_factory=quantities.Kept)
@@ -128,6 +129,11 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     what = parser.add_argument_group(f"what to trace ({_listed(DEFAULT_DOMAINS)} if none is named)")
     _add_domain_flags(what)
     what.add_argument(
+        "--stacks",
+        action="store_true",
+        help="the Python and native stack of each launch, copy, allocation and wait",
+    )
+    what.add_argument(
         "--args",
         choices=("typed", "text", "none"),
         default="typed",
@@ -207,6 +213,7 @@ def request_from(args: argparse.Namespace) -> Request:
         ranks=args.ranks,
         null_gpu=args.null_gpu,
         stats=args.stats,
+        stacks=args.stacks,
         backend=args.backend,
     )
 

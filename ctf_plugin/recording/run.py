@@ -59,6 +59,9 @@ def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank
         with _sparing_the_program("no summary"):
             warn((absence, True) for absence in absences(trace, request, environment))
             say(closing_line(trace, "NULLGPU_TOPOLOGY" in environment, still_recording))
+    has_stacks = request.stacks and any(trace.path.glob("*_stacks_*"))
+    if has_stacks and (failure := why_it_failed("symbols", "--quiet", "--", str(trace.path))):
+        say(f"the trace lacks the names of native frames: `ctf-plugin symbols` {failure}")
     # Short of memory, a library of the report's may end the process that it is in.
     if request.stats and trace.exists() and (failure := why_it_failed("report", "--", str(trace.path))):
         say(f"no report: `ctf-plugin report` {failure}")

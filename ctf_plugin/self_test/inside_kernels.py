@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 from ctf_plugin.converting.parsing.input_file import BadFile
-from ctf_plugin.converting.thread_trace.decoder import Decoder, rocm_folders
+from ctf_plugin.converting.thread_trace.decoder import Decoder
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading import Counter, Kernel
 from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library
@@ -16,6 +16,7 @@ from ctf_plugin.self_test.rows import CannotRun, Mismatch
 from ctf_plugin.self_test.trials import Bench, Trial
 from ctf_plugin.self_test.workload import WORKGROUP
 from ctf_plugin.text import counted
+from ctf_plugin.toolchain.llvm import rocm_folders
 
 _COUNTER = "SQ_WAVES"  # Every GPU has it.
 

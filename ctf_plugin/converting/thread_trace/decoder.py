@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ctf_plugin.converting.parsing.input_file import BadFile
+from ctf_plugin.toolchain.llvm import rocm_folders
 
 LIBRARY = "librocprof-trace-decoder.so"
 _SUCCESS, _ERROR, _OUT_OF_RESOURCES, _INVALID_ARGUMENT = range(4)
@@ -56,11 +57,6 @@ _IsaCallback = CFUNCTYPE(c_int, c_void_p, POINTER(c_uint64), POINTER(c_uint64), 
 
 def array(layout: struct.Struct, address: int | None, count: int) -> Iterator[tuple[int, ...]]:
     return layout.iter_unpack(ctypes.string_at(address, count * layout.size) if address else b"")
-
-
-def rocm_folders() -> list[Path]:
-    chosen = [Path(os.environ["ROCM_PATH"])] if os.environ.get("ROCM_PATH") else []
-    return [*chosen, Path("/opt/rocm"), *sorted(Path("/opt/rocm").glob("core-*"), reverse=True)]
 
 
 def _load(chosen: Path | None) -> ctypes.CDLL:

@@ -1,15 +1,13 @@
 """The instructions and source lines of code objects, from llvm-objdump, one function at a time."""
 
-import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
 from ctf_plugin.converting.parsing.input_file import BadFile
-from ctf_plugin.converting.thread_trace.decoder import rocm_folders
 from ctf_plugin.converting.thread_trace.model import CodeLine
 from ctf_plugin.messages import say
+from ctf_plugin.toolchain.llvm import llvm_tool
 
 _FUNCTION = re.compile(r"^([0-9a-f]{16}) .{6}F \.text\s+([0-9a-f]{16}) (?:\.\w+ )?(.+)$", re.MULTILINE)
 _SOURCE = re.compile(r"; (.+:\d+)")
@@ -17,9 +15,7 @@ _INSTRUCTION = re.compile(r"\s+(\S.*?)\s*// ([0-9A-F]+):((?: [0-9A-F]{8})+)")
 
 
 def _objdump(path: Path, *options: str) -> str:
-    folders = [str(root / folder) for root in rocm_folders() for folder in ("llvm/bin", "lib/llvm/bin")]
-    search = os.pathsep.join([*folders, os.environ.get("PATH", "")])
-    program = os.environ.get("LLVM_OBJDUMP") or shutil.which("llvm-objdump", path=search) or "llvm-objdump"
+    program = llvm_tool("llvm-objdump")
     try:
         command = [program, *options, str(path.absolute())]
         done = subprocess.run(command, capture_output=True, text=True, errors="backslashreplace", check=False)

@@ -21,6 +21,7 @@ from ctf_plugin.reporting.sections.operators import OperatorTimes
 from ctf_plugin.reporting.sections.overview import Overview
 from ctf_plugin.reporting.sections.ranges import RangeTimes
 from ctf_plugin.reporting.sections.ranks import RankTotals
+from ctf_plugin.reporting.sections.sources import SourceTimes
 from ctf_plugin.reporting.sections.steps import StepTimes
 
 SECTIONS: tuple[type[Section], ...] = (
@@ -32,6 +33,7 @@ SECTIONS: tuple[type[Section], ...] = (
     StepTimes,
     AcrossRanks,
     KernelTimes,
+    SourceTimes,
     OperatorTimes,
     CollectiveTimes,
     GpuTime,

@@ -11,16 +11,18 @@ from typing import Any
 
 import numpy as np
 
+from ctf_plugin.reading.stacks import stack_lines
 from ctf_plugin.reading.tables import ABSENT, Table
 from ctf_plugin.reporting.layout import gpu_name
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.reporting.tally import Tally
-from ctf_plugin.text import duration, line_width, shorten
+from ctf_plugin.text import clipped, duration, line_width, shorten
 
 _GAPS_KEPT = 10
 _GAPS_SHOWN = 3
 _CALLS_NAMED = 3
+_FRAMES_SHOWN = 3
 _TIMES = ("at_ns", "next_launched_at_ns", "next_launch_returned_at_ns")
 
 
@@ -78,6 +80,10 @@ class LongestGaps(Section):
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
         yield "gaps", [self._entry(watched) for watched in self._longest]
 
+    def _stack_of(self, gap: dict[str, Any]) -> list[Json]:
+        """That of the launch which ended it."""
+        return self.scope.stacks.as_json(self.legend.processes[gap["process"]].pid, gap["stack_id"])
+
     def _entry(self, watched: _WatchedTime) -> Json:
         """Its times still count from the epoch."""
         gap, names = watched.gap, self.legend.names
@@ -101,6 +107,7 @@ class LongestGaps(Section):
             "next_launch_returned_at_ns": returned,
             "thread_id": gap["thread_id"] or None,
             "ranges": list(self.legend.ranges(gap["ranges"])),
+            "stack": self._stack_of(gap),
             "in_calls_ns": in_calls.total(),
             "calls": [
                 {"name": names[name], "total_ns": ns} for name, ns in in_calls.most_common(_CALLS_NAMED)
@@ -139,6 +146,8 @@ class LongestGaps(Section):
             opening = f"  {duration(gap['duration_ns'])} at {gap['at_ns'] / 1e9:.6f} s {where}, before "
             yield opening + shorten(gap["next"], max(line_width() - len(opening), 30))
             yield "     " + _host_activity(gap, traced_calls=bool(report["api"] or gap["calls"]))
+            if lines := stack_lines(gap["stack"], _FRAMES_SHOWN):
+                yield clipped("     the launch is " + ", ".join(lines), line_width())
 
 
 def _host_activity(gap: Json, traced_calls: bool) -> str:

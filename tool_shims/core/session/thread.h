@@ -13,6 +13,7 @@ struct ctf_thread {
     volatile uintptr_t writing_frame; /* on the stack of whoever is in the middle of an event, or 0 */
     struct ctf_thread *understudy;    /* takes the events of a signal handler that interrupts one */
     void *hip_call, *hip_frames;      /* the HIP front end's; the frames pass to the next thread */
+    void *stacks;                     /* of whoever records them; it passes on too */
     struct ctf_stream streams[CTF_STREAM_TYPES];
     struct ctf_thread *next, *next_idle;
 };
@@ -23,6 +24,9 @@ extern CTF_THREAD_LOCAL struct ctf_thread *ctf_current_thread;
 extern const struct ctf_stack_source {
     bool (*is_wanted)(enum ctf_stream_type type, const char *function);
     uint32_t (*capture)(struct ctf_thread *thread, const struct ctf_call *call); /* returns the stack's id */
+    /* For graphs. Each returns the id that it gives its event. */
+    uint32_t (*add_captured_launch)(struct ctf_captured_launch launch, const char *kernel_name);
+    uint32_t (*add_replay)(struct ctf_graph_replay replay);
 } *ctf_stacks;
 
 struct ctf_thread *ctf_adopt_thread(void);

@@ -1,6 +1,7 @@
 /* A HIP call from its begin to its end, whichever protocol tells of it. */
 #pragma once
 #include "runtime/hip/functions.h"
+#include "runtime/hip/graph_stacks.h"
 #include "runtime/hip/kernel_names.h"
 #include "runtime/hip/results.h"
 
@@ -65,7 +66,7 @@ static inline struct hip_frame *hip_current_call(void) {
 }
 
 static inline bool hip_follows_call(uint32_t id) {
-    return hip.functions[id].role || (hip.probes[id].begin.write && ctf_recording());
+    return hip.functions[id].role || hip.functions[id].graph_step || (hip.probes[id].begin.write && ctf_recording());
 }
 
 /* What the functions below do rarely. */
@@ -118,16 +119,19 @@ static inline void hip_call_begin(struct hip_frame *frame, void *first_argument)
     struct ctf_thread *thread = ctf_current_thread;
     const struct hip_function *function = &hip.functions[frame->id];
     thread->hip_correlation_id = frame->call.correlation_id;
+    if (!CTF_LIKELY(!function->graph_step)) hip_graph_step_begins(frame);
     if (CTF_LIKELY(!frame->is_paused && frame->call.probe->begin.write)) {
         if (function->has_kernel_name) frame->call.kernel_name = hip_launched_kernel(frame->id, frame->call.arguments);
         frame->is_recorded = ctf_begin_call(thread, CTF_HIP_API, &frame->call);
     }
-    if ((!function->role || hip_play_role(frame, first_argument)) && frame->is_recorded) hip_watch_result(frame);
+    if ((!function->role || hip_play_role(frame, first_argument)) && (frame->is_recorded || function->graph_step))
+        hip_watch_result(frame);
 }
 
 static inline void hip_call_end(struct hip_frame *frame) {
     int32_t result = frame->watches_result ? hip_take_result(frame) : HIP_UNKNOWN_RESULT;
     if (frame->work) hip_let_go_of_work(frame);
+    if (!CTF_LIKELY(!hip.functions[frame->id].graph_step)) hip_graph_step_ends(frame, result);
     if (!frame->is_recorded) return;
     if (frame->call.result == HIP_UNKNOWN_RESULT) frame->call.result = result;
     frame->call.succeeded = frame->call.result == 0;

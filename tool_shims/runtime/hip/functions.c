@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 
 #include "hip_model.h"
+#include "runtime/hip/graph_stacks.h"
 #include "runtime/hip/kernel_names.h"
 #include "runtime/hip/protocols.h"
 #include "runtime/hip/results.h"
@@ -103,6 +104,7 @@ static void prepare(void) {
     ctf_enable_probes(&hip_api, hip.probes, HIP_MAX_IDS);
     for (size_t id = 0; id < HIP_MAX_IDS; id++)
         hip.functions[id].has_kernel_name = hip.probes[id].begin.write && ctf_has_kernel_name(&hip.probes[id]);
+    for (uint32_t id = 0; id < HIP_MAX_IDS; id++) hip.functions[id].graph_step = hip_graph_step_of(id);
     hip.is_prepared = true;
 }
 

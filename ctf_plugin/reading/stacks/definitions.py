@@ -1,0 +1,84 @@
+"""The `stacks` stream of one folder. An id means something only with its process's pid."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ctf_plugin.reading.folders import Folder, domain_of
+from ctf_plugin.reading.source import open_source
+from ctf_plugin.reading.spans import Event
+from ctf_plugin.reading.stacks.frames import Frame
+
+STREAM = "stacks"
+Key = tuple[int, int]  # A pid and an id.
+
+
+class Binary(NamedTuple):
+    path: str
+    build_id: str  # In hex. If it is empty, the next two tell this version of the file from others.
+    bytes: int
+    modified: int
+
+
+class Instruction(NamedTuple):
+    binary: Binary | None  # None for code that was made at run time.
+    address: int
+
+
+class CapturedLaunch(NamedTuple):
+    previous_id: int
+    stack_id: int
+    kernel_name: str  # Empty if it is unknown.
+    is_elsewhere: bool  # It was on another stream, so it may run in any order, or be no part of the graph.
+
+
+@dataclass
+class Definitions:
+    # A stack's innermost frame, which a replay's lacks, and the id of the rest.
+    stacks: dict[Key, tuple[Frame | Instruction | None, int]] = field(default_factory=dict)
+    replays: dict[Key, int] = field(default_factory=dict)  # The last launch that was captured.
+    launches: dict[Key, CapturedLaunch] = field(default_factory=dict)
+    texts: dict[Key, str] = field(default_factory=dict)
+    binaries: dict[Key, Binary] = field(default_factory=dict)
+
+    def add(self, event: Event) -> None:
+        pid, of = event.pid, event.fields
+        match event.name:
+            case "stack_text":
+                self.texts[pid, of["text_id"]] = of["text"]
+            case "stack_module":
+                binary = Binary(of["path"], of["build_id"].strip("-"), of["bytes"], of["modified"])
+                self.binaries[pid, of["module_id"]] = binary
+            case "native_frame":
+                instruction = Instruction(self.binaries.get((pid, of["module_id"])), of["address"])
+                self.stacks[pid, of["stack_id"]] = instruction, of["caller_id"]
+            case "python_frame":
+                file, function = (self.texts.get((pid, of[key])) for key in ("file_id", "function_id"))
+                self.stacks[pid, of["stack_id"]] = Frame(file, of["line"] or None, function), of["caller_id"]
+            case "graph_replay":
+                self.stacks[pid, of["stack_id"]] = None, of["caller_id"]
+                self.replays[pid, of["stack_id"]] = of["last_node_id"]
+            case "captured_launch":
+                name = self.texts.get((pid, of["name_id"]), "")
+                launch = CapturedLaunch(of["previous_id"], of["stack_id"], name, bool(of["is_elsewhere"]))
+                self.launches[pid, of["node_id"]] = launch
+
+    def addresses(self) -> dict[Binary, set[int]]:
+        found: dict[Binary, set[int]] = {}
+        for frame, _ in self.stacks.values():
+            if isinstance(frame, Instruction) and frame.binary:
+                found.setdefault(frame.binary, set()).add(frame.address)
+        return found
+
+
+def has_stacks(folder: Folder) -> bool:
+    return any(domain_of(file.name) == STREAM for file in folder.files())
+
+
+def read_definitions(folder: Folder) -> Definitions:
+    definitions = Definitions()
+    if has_stacks(folder):
+        with open_source([folder.path], lambda domain: domain == STREAM) as source:
+            for event in source.events(()):
+                definitions.add(event)
+            source.raise_if_damaged()
+    return definitions

@@ -1,0 +1,45 @@
+"""Which frames are the user's own, and not those of ROCm, Python, the system or an installed package."""
+
+import enum
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+
+from ctf_plugin.reading.stacks.frames import Frame
+
+_INSTALLED = r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^/opt/rocm[^/]*/"
+_OTHERS_FILE = re.compile(
+    rf"{_INSTALLED}|^<frozen |^/usr/(local/)?include/|^/usr/lib(64)?/"
+    r"|/include/(c\+\+|hip\w*|hsa|roc\w+|thrust)/|/lib/(clang|gcc)/"
+)
+# By name, because a distribution keeps its applications' libraries in the same folder as these.
+_OTHERS_BINARY = re.compile(
+    rf"{_INSTALLED}|/(ld-[^/]*|(lib)?python3[^/]*|linux-vdso[^/]*)$"
+    r"|/lib(amdhip64|amd_comgr|hsa-runtime64|hip(blas|fft|rand|rtc|solver|sparse|tensor)\w*|rccl|MIOpen"
+    r"|roc(alution|blas|fft|profiler|rand|shmem|solver|sparse|tracer|tx)[\w-]*"
+    r"|c|m|dl|pthread|stdc\+\+|c\+\+|gcc_s|ffi|[gi]?omp\d*|tbb|[at]san|mpi|ctf_core)(-[\d.a-f]+)?\.so[^/]*$"
+)
+# What compilers and headers put into the user's own binary. A kernel's stub has the kernel's line.
+_OTHERS_FUNCTION = re.compile(
+    r"^_start$|__device_stub__|^([\w:]+ )*(std|__gnu_cxx|thrust|rocprim|hipcub)::"
+    r"|^hipError_t hip\w+<|^void hipLaunchKernelGGL<"
+)
+
+
+class Ownership(enum.IntEnum):
+    OTHERS = 0
+    OBSCURE = enum.auto()  # The user's for all we know, but it names no place that they could look at.
+    OWN = enum.auto()
+
+
+def ownership(frame: Frame, patterns: Sequence[str]) -> Ownership:
+    """A path that holds one of the patterns is the user's too."""
+    paths = [path for path in (frame.file, frame.module) if path]
+    is_chosen = any(fnmatchcase(path, f"*{pattern}*") for path in paths for pattern in patterns)
+    is_others = _OTHERS_FILE.search(frame.file or "") or _OTHERS_BINARY.search(frame.module or "")
+    if not paths or (is_others and not is_chosen):
+        return Ownership.OTHERS
+    if frame.module and _OTHERS_FUNCTION.search(frame.function or ""):
+        return Ownership.OTHERS
+    is_generated = bool(frame.file and frame.file.startswith("<"))  # By exec, or from `python -c`.
+    return Ownership.OBSCURE if is_generated or not frame.function else Ownership.OWN

@@ -1,0 +1,103 @@
+"""GPU time by the line of the user's own code that launched it. It needs --stacks."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ctf_plugin.reading.stacks import Frame, source_json
+from ctf_plugin.reading.stacks.replays import Replays
+from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.tally import Tally
+from ctf_plugin.text import bare_name, clipped, duration, share, table
+
+_LONGEST_KERNEL = 32
+_WIDEN = "`--own PATH` counts more code as yours, such as an installed package."
+
+
+class SourceTimes(Section):
+    tables = ("kernels", "copies")
+    is_essential = True
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._tallies = {name: Tally() for name in self.tables}  # By process and stack, and by name.
+        stacks = scope.stacks
+        self._replays = Replays(stacks, self.legend, scope.reading.account) if stacks.were_recorded else None
+
+    def add(self, excerpt: Excerpt) -> None:
+        if not self._replays:
+            return
+        kernels, copies = excerpt["kernels"].where(~excerpt["kernels"]["internal"]), excerpt["copies"]
+        of_kernels = self._replays.stack_ids(excerpt.batch.whole["kernels"], kernels)
+        for name, work, stack_ids in ("kernels", kernels, of_kernels), ("copies", copies, copies["stack_id"]):
+            self._tallies[name].add_spans(
+                work["process"].astype(np.int64) << 32 | stack_ids, work["name"], work
+            )
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        for kind, tally in self._tallies.items():
+            for stack, name, statistics in tally:
+                source = self.scope.source_of(*divmod(stack, 1 << 32))
+                yield (source, kind, self.legend.names[name]), statistics
+        if self._replays:
+            yield "hints", self.scope.stacks.hints()
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        totals = dict(summary.totals[cls])
+        hints = list(dict.fromkeys(totals.pop("hints", [])))
+        sums: dict[Frame | None, Counter[str]] = {}
+        by_kernel: dict[Frame | None, Counter[str]] = {}
+        for (source, kind, name), of in totals.items():
+            counts = sums.setdefault(
+                source, Counter(kernels=0, kernel_ns=0, copies=0, copy_ns=0, copy_bytes=0)
+            )
+            if kind == "kernels":
+                counts.update(kernels=of.calls, kernel_ns=of.total)
+                by_kernel.setdefault(source, Counter())[name] += of.total
+            else:
+                counts.update(copies=of.calls, copy_ns=of.total, copy_bytes=of.bytes)
+        heaviest = {source: max(sorted(of), key=of.__getitem__) for source, of in by_kernel.items()}
+        ranked = sorted(
+            sums, key=lambda source: (-sums[source]["kernel_ns"], -sums[source]["copy_ns"], repr(source))
+        )
+        return {
+            "sources": [
+                source_json(each) | dict(sums[each]) | {"top_kernel": heaviest.get(each)} for each in ranked
+            ],
+            "source_hints": hints + ([_WIDEN] if None in by_kernel else []),
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        sources = sorted(summary.report["sources"], key=lambda source: -_gpu_time(source))
+        whole = sum(map(_gpu_time, sources))
+        rows = (
+            [
+                share(_gpu_time(source), whole),
+                duration(_gpu_time(source)),
+                f"{source['kernels']:,}",
+                f"{source['copies']:,}",
+                "-"
+                if source["top_kernel"] is None
+                else clipped(bare_name(source["top_kernel"]), _LONGEST_KERNEL),
+                _label(Frame.from_json(source)),
+            ]
+            for source in sources[:top]
+        )
+        heading = title("GPU time by source line", len(sources), top)
+        yield from table(heading, ["share", "total", "kernels", "copies", "top kernel", "source"], rows)
+        if sources:
+            yield from (f"  {hint}" for hint in summary.report["source_hints"])
+
+
+def _gpu_time(source: Json) -> int:
+    return int(source["kernel_ns"] + source["copy_ns"])
+
+
+def _label(source: Frame) -> str:
+    return "[no stack, or none of your code in it]" if source == Frame() else str(source)

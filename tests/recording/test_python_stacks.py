@@ -1,0 +1,62 @@
+"""Python's frames, against what the interpreter itself says.
+
+CTF_TEST_PYTHONS names other interpreters to test, with colons between them. .ci/with-pythons sets it.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from support.rocm import PROGRAMS
+from support.stacks import stacks_of_calls
+
+PYTHONS = [sys.executable, *filter(None, os.environ.get("CTF_TEST_PYTHONS", "").split(":"))]
+IS_READ = "import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 15) or 't' in sys.abiflags)"
+
+
+def python_frames(stack):
+    return [[frame.file, frame.line, frame.function] for frame in stack if not frame.module]
+
+
+@pytest.mark.parametrize("python", PYTHONS)
+def test_frames_are_those_that_python_gives(record, rocm, python):
+    program = [python, "-I", PROGRAMS / "python_stacks.py", rocm.compile("workload", shared=True)]
+    run = record("--stacks", program=program)
+    expected = list(map(json.loads, run.stdout.splitlines()))
+    stacks = stacks_of_calls(run.directory)
+    assert run.returncode == 0
+    assert len(stacks) == len(expected) > 300
+    assert all("synchronize" in [frame.function for frame in stack] for stack in stacks)
+    if subprocess.run([python, "-c", IS_READ]).returncode:
+        assert run.stderr.count("stacks have native frames only") == 1
+        assert not any(map(python_frames, stacks))
+        return
+    assert list(map(python_frames, stacks)) == expected
+
+    # A callback's frames lie between those of the native code that called it, and of the code that it calls.
+    callback = next(stack for stack in stacks if any(frame.function == "<lambda>" for frame in stack))
+    places = [frame.function if not frame.module else "native" for frame in callback]
+    runs = [place for place, inner in zip(places, [None, *places], strict=False) if place != inner]
+    assert runs == ["native", "wait", "<lambda>", "native", "<module>", "native"]
+
+
+def test_an_interpreter_that_is_not_what_it_says_gives_native_frames(record, rocm, tmp_path):
+    source = tmp_path / "impostor.c"
+    source.write_text("""
+        #include <string.h>
+        int hipDeviceSynchronize(void);
+        static char state[256];
+        const char *Py_GetVersion(void) { return "3.13.0 (an impostor)"; }
+        int Py_IsFinalizing(void) { return 0; }
+        void *PyGILState_GetThisThreadState(void) { return memset(state, 0x55, sizeof state); }
+        int main(void) { for (int i = 0; i < 3; i++) hipDeviceSynchronize(); }
+    """)
+    run = record("--stacks", program=[rocm.compile(source, "-rdynamic")])
+    assert run.returncode == 0
+    assert "this build of Python 3.13 does not keep its frames as the usual one does" in run.stderr
+    assert ["main" in [frame.function for frame in stack] for stack in stacks_of_calls(run.directory)] == [
+        True
+    ] * 3

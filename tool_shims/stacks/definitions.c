@@ -1,0 +1,112 @@
+#include "stacks/definitions.h"
+
+#include "stacks/mix.h"
+
+enum kind { TEXT = 1, MODULE, NATIVE_FRAME, PYTHON_FRAME, CAPTURED_LAUNCH, REPLAY };
+/* A ring keeps this stream for ever, so it has bounds of its own. */
+enum { MOST_BYTES = 16 << 20, SHARE_OF_A_RING = 4, EVENT_BYTES = 32 };
+
+CTF_MAP(ids, uint32_t); /* by the hash of what is defined */
+
+static struct {
+    pthread_mutex_t lock;
+    struct ctf_stream stream;
+    uint64_t bytes, time;
+    bool is_started, has_failed;
+} definitions;
+
+CTF_AFTER_FORK(forget_definitions) {
+    if (definitions.is_started) ctf_stream_disown(&definitions.stream, false);
+    memset(&definitions, 0, sizeof definitions);
+}
+
+bool stacks_open_definitions(void) {
+    const struct ctf_origin *origin = ctf_origin();
+    if (!ctf_lock_within(&definitions.lock, 2 * CTF_SECOND)) return false;
+    if (!definitions.is_started) ctf_stream_init(&definitions.stream, origin, CTF_STACKS);
+    definitions.is_started = true;
+    definitions.has_failed = false;
+    definitions.time = ctf_system_time();
+    return true;
+}
+
+bool stacks_close_definitions(void) {
+    bool is_whole = !definitions.has_failed;
+    pthread_mutex_unlock(&definitions.lock);
+    return is_whole;
+}
+
+static uint64_t key_of(enum kind kind, uint64_t first, uint64_t second) {
+    return stacks_mix(stacks_mix(first, kind), second) >> 1;
+}
+
+static uint64_t pair(uint32_t first, uint32_t second) { return (uint64_t)first << 32 | second; }
+
+static uint64_t most_bytes(const struct ctf_trace *trace) {
+    uint64_t share = trace->ring.size / SHARE_OF_A_RING;
+    return share && share < MOST_BYTES ? share : MOST_BYTES;
+}
+
+/* Sets `id`, and returns whether it is new. Ids are unique in a run, as a process may begin again by exec. */
+static bool needs_writing(uint64_t key, size_t text_bytes, uint32_t *id) {
+    *id = 0;
+    if (definitions.has_failed || ids_get(key, id)) return false;
+    struct ctf_trace *trace = definitions.stream.origin.trace;
+    if (definitions.bytes + EVENT_BYTES + text_bytes > most_bytes(trace)) {
+        ctf_remark("a process has filled its %llu kB for distinct stacks, so calls from new places have none",
+                   (unsigned long long)most_bytes(trace) / 1000);
+        definitions.has_failed = true;
+        return false;
+    }
+    definitions.bytes += EVENT_BYTES + text_bytes;
+    *id = ++trace->stack_definitions;
+    return true;
+}
+
+static uint32_t written(bool is_written, uint64_t key, uint32_t id) {
+    if (is_written) ids_put(key, id);
+    else definitions.has_failed = true;
+    return is_written ? id : 0;
+}
+
+#define DEFINE(name, event, id, key, text_bytes) \
+    (needs_writing(key, text_bytes, &(event).id) \
+         ? written(ctf_write_##name(&definitions.stream.writer, definitions.time, &(event)), key, (event).id) \
+         : (event).id)
+
+uint32_t stacks_define_text(const char *text) {
+    size_t length = strlen(text);
+    if (!length) return 0;
+    struct ctf_stack_text event = {.text = text};
+    uint64_t key = key_of(TEXT, ctf_hash(text, length), 0);
+    return DEFINE(stack_text, event, text_id, key, length);
+}
+
+uint32_t stacks_define_module(struct ctf_stack_module module) {
+    size_t path_length = strlen(module.path);
+    size_t id_length = strlen(module.build_id);
+    uint64_t key =
+        key_of(MODULE, ctf_hash(module.path, path_length), ctf_hash(module.build_id, id_length) ^ module.modified);
+    return DEFINE(stack_module, module, module_id, key, path_length + id_length);
+}
+
+uint32_t stacks_define_native_frame(struct ctf_native_frame frame) {
+    uint64_t key = key_of(NATIVE_FRAME, pair(frame.caller_id, frame.module_id), frame.address);
+    return DEFINE(native_frame, frame, stack_id, key, 0);
+}
+
+uint32_t stacks_define_python_frame(struct ctf_python_frame frame) {
+    uint64_t key = key_of(PYTHON_FRAME, pair(frame.caller_id, frame.line), pair(frame.file_id, frame.function_id));
+    return DEFINE(python_frame, frame, stack_id, key, 0);
+}
+
+uint32_t stacks_define_captured_launch(struct ctf_captured_launch launch) {
+    uint64_t key =
+        key_of(CAPTURED_LAUNCH, pair(launch.previous_id, launch.stack_id), pair(launch.name_id, launch.is_elsewhere));
+    return DEFINE(captured_launch, launch, node_id, key, 0);
+}
+
+uint32_t stacks_define_replay(struct ctf_graph_replay replay) {
+    uint64_t key = key_of(REPLAY, replay.caller_id, replay.last_node_id);
+    return DEFINE(graph_replay, replay, stack_id, key, 0);
+}

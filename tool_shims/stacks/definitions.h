@@ -1,0 +1,18 @@
+/* The stream that says what ids stand for. Equal things get one id, and are written once.
+ *
+ * A stack is its innermost frame and the id of its caller's stack, so stacks share their outer parts.
+ */
+#pragma once
+#include "core/ctf.h"
+
+/* Within ctf_aside. All else here is called between these two, and returns 0 on failure. */
+bool stacks_open_definitions(void);
+/* False if anything since the opening could not be written. */
+bool stacks_close_definitions(void);
+
+uint32_t stacks_define_text(const char *text);
+uint32_t stacks_define_module(struct ctf_stack_module module);
+uint32_t stacks_define_native_frame(struct ctf_native_frame frame);
+uint32_t stacks_define_python_frame(struct ctf_python_frame frame);
+uint32_t stacks_define_captured_launch(struct ctf_captured_launch launch);
+uint32_t stacks_define_replay(struct ctf_graph_replay replay);

@@ -1,0 +1,114 @@
+#include "stacks/modules.h"
+
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "stacks/definitions.h"
+#include "stacks/mix.h"
+
+enum { LONGEST_BUILD_ID = 64 };
+
+CTF_MAP(module_ids, uint32_t);
+
+static char program[PATH_MAX] = "-";
+
+/* Now, because the file may be replaced while it runs. */
+__attribute__((constructor)) static void find_program(void) {
+    ssize_t length = readlink("/proc/self/exe", program, sizeof program - 1);
+    if (length > 0) program[length] = '\0';
+}
+
+static size_t rounded_up(size_t size, size_t step) { return (size + step - 1) / step * step; }
+
+static void find_build_id(const struct dl_phdr_info *library, struct frame_module *module) {
+    for (const ElfW(Phdr) *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++) {
+        const uint8_t *notes = (const uint8_t *)(library->dlpi_addr + part->p_vaddr);
+        /* Tools that edit a binary can leave its notes unmapped. */
+        if (part->p_type != PT_NOTE || !ctf_probe((uintptr_t)notes, part->p_memsz)) continue;
+        size_t step = part->p_align == 8 ? 8 : 4;
+        for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= part->p_memsz;) {
+            ElfW(Nhdr) note = CTF_LOAD(ElfW(Nhdr), notes, at);
+            const uint8_t *name = notes + at + sizeof note;
+            size_t value = rounded_up(at + sizeof note + note.n_namesz, step);
+            if (value + note.n_descsz > part->p_memsz) break;
+            at = rounded_up(value + note.n_descsz, step);
+            if (note.n_type != NT_GNU_BUILD_ID || note.n_namesz != 4 || memcmp(name, "GNU", 4) != 0) continue;
+            module->build_id = notes + value;
+            module->build_id_size = note.n_descsz <= LONGEST_BUILD_ID ? note.n_descsz : 0;
+            return;
+        }
+    }
+}
+
+struct module_search {
+    const struct unwound_stack *stack;
+    struct frame_module *modules;
+    struct loader_state loader;
+};
+
+static int claim_frames(struct dl_phdr_info *library, size_t size, void *data) {
+    (void)size;
+    struct module_search *search = data;
+    search->loader = (struct loader_state){library->dlpi_adds, library->dlpi_subs};
+    struct frame_module module = {0};
+    for (const ElfW(Phdr) *part = library->dlpi_phdr; part < library->dlpi_phdr + library->dlpi_phnum; part++) {
+        if (part->p_type != PT_LOAD || !(part->p_flags & PF_X)) continue;
+        for (size_t i = 0; i < search->stack->count; i++) {
+            if (search->stack->frames[i].address - 1 - library->dlpi_addr - part->p_vaddr >= part->p_memsz) continue;
+            if (!module.path) {
+                module.path = *library->dlpi_name ? library->dlpi_name : program;
+                module.base = library->dlpi_addr;
+                find_build_id(library, &module);
+            }
+            search->modules[i] = module;
+        }
+    }
+    return 0;
+}
+
+struct loader_state stacks_find_modules(const struct unwound_stack *stack, struct frame_module *modules) {
+    struct module_search search = {.stack = stack, .modules = modules};
+    memset(modules, 0, stack->count * sizeof *modules);
+    dl_iterate_phdr(claim_frames, &search);
+    return search.loader;
+}
+
+static const char *file_name(const struct frame_module *module) {
+    const char *slash = module->path ? strrchr(module->path, '/') : NULL;
+    return slash ? slash + 1 : ctf_or_empty(module->path);
+}
+
+bool stacks_is_our_module(const struct frame_module *module) { return strstr(file_name(module), "_ctf_tool.so"); }
+
+bool stacks_is_python_module(const struct frame_module *module) {
+    const char *name = file_name(module);
+    return strncmp(name, "python3", strlen("python3")) == 0 || strncmp(name, "libpython3", strlen("libpython3")) == 0;
+}
+
+static uint32_t define_module(const struct frame_module *module) {
+    char build_id[2 * LONGEST_BUILD_ID + 1] = "-";
+    for (size_t i = 0; i < module->build_id_size; i++) (void)snprintf(build_id + 2 * i, 3, "%02x", module->build_id[i]);
+    char resolved[PATH_MAX];
+    struct ctf_stack_module event = {.path = realpath(module->path, resolved) ? resolved : module->path,
+                                     .build_id = build_id};
+    /* These stand in for a build id. */
+    struct stat file;
+    if (!module->build_id_size && stat(module->path == program ? "/proc/self/exe" : event.path, &file) == 0) {
+        event.bytes = (uint64_t)file.st_size;
+        event.modified = (uint64_t)file.st_mtim.tv_sec * CTF_SECOND + (uint64_t)file.st_mtim.tv_nsec;
+    }
+    return stacks_define_module(event);
+}
+
+uint32_t stacks_id_of_module(const struct frame_module *module, struct loader_state loader) {
+    if (!module->path) return 0;
+    /* Another binary may since have been loaded at the same address. */
+    uint64_t version = module->build_id_size ? ctf_hash(module->build_id, module->build_id_size) : loader.unloads;
+    uint64_t key = stacks_mix(ctf_hash(module->path, strlen(module->path)), version) >> 1;
+    uint32_t id = 0;
+    if (!module_ids_get(key, &id) && (id = define_module(module))) module_ids_put(key, id);
+    return id;
+}

@@ -1,0 +1,127 @@
+#include "stacks/python.h"
+
+#include <stdlib.h>
+
+#include "core/ctf.h"
+#include "stacks/mix.h"
+#include "stacks/python_code.h"
+
+enum { FRAME_BYTES = 72, C_FRAME_BYTES = 16 };
+/* 3.14 keeps flags in the low bits of a frame's references. */
+static const uintptr_t REFERENCE_TAGS = 3;
+
+static const uint8_t *pointer_at(const uint8_t *object, size_t offset) {
+    return CTF_LOAD(const uint8_t *, object, offset);
+}
+
+static const struct python_layout *layout_of(const char *version) {
+    if (strncmp(version, "3.", 2) != 0 || strstr(version, "free-threading") || sizeof(void *) != 8) return NULL;
+    char *rest = NULL;
+    unsigned long minor = strtoul(version + 2, &rest, 10);
+    rest += strspn(rest, ".0123456789");
+    if (*rest == 'a' || *rest == 'b') return NULL; /* Layouts change until the first release candidate. */
+    for (size_t i = 0; i < sizeof python_layouts / sizeof *python_layouts; i++)
+        if (python_layouts[i].minor == minor) return &python_layouts[i];
+    return NULL;
+}
+
+void python_find(struct interpreter *python) {
+    *python = (struct interpreter){0};
+    const char *(*get_version)(void) = ctf_find_loaded_function("Py_GetVersion", NULL);
+    if (!get_version) return;
+    python->thread_state = ctf_find_loaded_function("PyGILState_GetThisThreadState", NULL);
+    python->is_finalizing = ctf_find_loaded_function("Py_IsFinalizing", NULL);
+    if (!python->is_finalizing) python->is_finalizing = ctf_find_loaded_function("_Py_IsFinalizing", NULL);
+    const char *version = get_version();
+    if (python->thread_state && python->is_finalizing) python->layout = layout_of(version);
+    if (!python->layout)
+        ctf_remark("stacks have native frames only: the program runs Python %.*s%s, and --stacks reads CPython 3.10 to "
+                   "3.14 with a GIL",
+                   (int)strcspn(version, " "), version, strstr(version, "free-threading") ? " (free-threading)" : "");
+}
+
+/* An interpreter that is ending frees the frames of its other threads. */
+static inline const uint8_t *own_state(const struct interpreter *python) {
+    return python->layout && !python->is_finalizing() ? python->thread_state() : NULL;
+}
+
+static inline const uint8_t *innermost_frame(const struct python_layout *layout, const uint8_t *state) {
+    if (layout->thread.frame) return pointer_at(state, layout->thread.frame);
+    const uint8_t *c_frame = pointer_at(state, layout->thread.c_frame);
+    return c_frame ? pointer_at(c_frame, layout->c_frame.frame) : NULL;
+}
+
+static inline const uint8_t *code_of(const struct python_layout *layout, const uint8_t *frame) {
+    return (const uint8_t *)(CTF_LOAD(uintptr_t, frame, layout->frame.code) & ~REFERENCE_TAGS);
+}
+
+static inline bool is_internal(const struct python_layout *layout, const uint8_t *frame) {
+    return layout->frame.owner && frame[layout->frame.owner] >= PYTHON_FIRST_INTERNAL_OWNER;
+}
+
+bool python_hash_frames(const struct interpreter *python, uint64_t *hash) {
+    const struct python_layout *layout = python->layout;
+    const uint8_t *state = own_state(python);
+    const uint8_t *frame = state ? innermost_frame(layout, state) : NULL;
+    if (frame && !python->is_proven) return false;
+    uint64_t sum = 0;
+    for (int count = 0; frame && count < MAX_PYTHON_FRAMES;
+         frame = pointer_at(frame, layout->frame.previous), count++) {
+        if (is_internal(layout, frame)) continue;
+        const uint8_t *code = code_of(layout, frame);
+        /* The low half of a pointer, or all of 3.10's index. */
+        uint64_t instruction = CTF_LOAD(uint32_t, frame, layout->frame.instruction);
+        sum = stacks_mix(sum ^ (uintptr_t)code, instruction << 32 | python_code_generation(code));
+    }
+    *hash = sum;
+    return true;
+}
+
+/* False for a frame that has not begun to run its code, which Python's own tracebacks leave out too. */
+static bool find_instruction(const struct python_layout *layout, const uint8_t *frame, struct python_site *site) {
+    if (!layout->code.instructions) {
+        site->offset = 2 * CTF_LOAD(int32_t, frame, layout->frame.instruction);
+        return true;
+    }
+    site->offset = (int32_t)(pointer_at(frame, layout->frame.instruction) - site->code - layout->code.instructions);
+    return frame[layout->frame.owner] == PYTHON_OWNED_BY_GENERATOR ||
+           site->offset >= 2 * CTF_LOAD(int32_t, site->code, layout->code.first_traceable);
+}
+
+static bool is_readable(const uint8_t *object, size_t size) { return ctf_probe((uintptr_t)object, size); }
+
+static size_t give_up(struct interpreter *python) {
+    ctf_remark(
+        "stacks have native frames only: this build of Python 3.%d does not keep its frames as the usual one does",
+        python->layout->minor);
+    *python = (struct interpreter){0};
+    return 0;
+}
+
+size_t python_list_frames(struct interpreter *python, struct python_site sites[MAX_PYTHON_FRAMES]) {
+    const struct python_layout *layout = python->layout;
+    const uint8_t *state = own_state(python);
+    if (!state) return 0;
+    const uint8_t *c_frame = layout->thread.c_frame ? pointer_at(state, layout->thread.c_frame) : NULL;
+    if (c_frame && !is_readable(c_frame, C_FRAME_BYTES)) return give_up(python);
+    size_t count = 0;
+    size_t placed = 0;
+    const uint8_t *frame = innermost_frame(layout, state);
+    for (int seen = 0; frame && seen < MAX_PYTHON_FRAMES; frame = pointer_at(frame, layout->frame.previous), seen++) {
+        if (!is_readable(frame, FRAME_BYTES)) return give_up(python);
+        if (is_internal(layout, frame)) {
+            while (placed < count) sites[placed++].c_stack = (uintptr_t)frame;
+            continue;
+        }
+        sites[count] = (struct python_site){code_of(layout, frame), 0, UINTPTR_MAX};
+        if (!python_is_code(layout, sites[count].code)) return give_up(python);
+        python->is_proven = python_watch_code(sites[count].code);
+        count += find_instruction(layout, frame, &sites[count]);
+        /* Up to 3.11 each entry into the interpreter has a C frame instead. */
+        bool is_entry = !layout->frame.owner || (layout->frame.is_entry && frame[layout->frame.is_entry]);
+        if (!is_entry || !is_readable(c_frame, layout->c_frame.previous + sizeof(void *))) continue;
+        while (placed < count) sites[placed++].c_stack = (uintptr_t)c_frame;
+        c_frame = pointer_at(c_frame, layout->c_frame.previous);
+    }
+    return count;
+}
