@@ -71,6 +71,7 @@ streams:
 
   queues:
     number: 22
+    ages: true
     events:
       queue_state:
         agent_id: u32

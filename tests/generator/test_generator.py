@@ -108,6 +108,8 @@ class TestInstalledHeaders:
             "amd_memory_async_copy_on_engine",
             "amd_memory_async_batch_copy",
             "amd_queue_create",
+            "amd_vmem_map",
+            "amd_vmem_unmap",
             "amd_tool_query_signal_host_rmw",
         }
         assert all((slot.table, slot.index) == (f"HSA_{table}_TABLE", index) for slot, table, index in known)

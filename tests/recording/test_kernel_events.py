@@ -1,12 +1,10 @@
 """Kernel events at the limits of HSA's queues: the program goes on as it does untraced."""
 
 import re
-import signal
 import subprocess
 
 import pytest
 
-from ctf_plugin.sources import TOOL_SHIMS
 from support.recording import CTF_PLUGIN
 from support.traces import paired
 
@@ -76,16 +74,6 @@ def test_a_dispatch_in_clusters_has_its_grid_in_work_items(record, case):
     (kernel,) = kernels_of(record("--kernel-trace", program=case("clusters")))
     assert [kernel[f"grid_{axis}"] for axis in "xyz"] == [100_000 * 4 * 64, 3 * 2 * 2, 5]
     assert (kernel["workgroup_x"], kernel["lds_bytes"]) == (64, 512)
-
-
-def test_a_memory_fault_names_the_running_kernel_and_ends_as_it_does_untraced(record, rocm, tmp_path):
-    program = [rocm.compile("memory_fault", "-rdynamic", f"-I{TOOL_SHIMS}/null_gpu/include")]
-    env = {"NULLGPU_WORKGROUP_NS": 1000}
-    untraced = record.untraced(program, env=env, cwd=tmp_path)
-    run = record("--kernel-trace", program=program, env=env, cwd=tmp_path)
-    assert untraced.returncode == run.returncode in (-signal.SIGABRT, 7)
-    assert ("Memory access fault by GPU" in run.stderr) == ("Memory access fault by GPU" in untraced.stderr)
-    assert re.search(r"memory fault at 0xbad000 on GPU 0; in flight: guilty\(\) \([^)]*\)\n", run.stderr)
 
 
 @pytest.mark.parametrize("change", ["HSA_TOOLS_LIB=", "unset HSA_TOOLS_LIB;", "HSA_TOOLS_LIB=$1"])

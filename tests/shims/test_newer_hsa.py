@@ -1,6 +1,5 @@
 """What ROCm 10's HSA and rocprofiler-sdk do differently, from doubles that stand on the real HSA."""
 
-import re
 import sys
 from pathlib import Path
 
@@ -79,12 +78,6 @@ def test_each_request_of_a_batch_is_a_copy_and_the_program_gets_their_times(on_n
     ]
     assert run.stdout == f"{min(b.time for b, _ in copies)} {max(e.time for _, e in copies)}\n"
     assert "none lost" in run.stderr
-
-
-def test_a_queue_error_names_that_queues_kernel_and_reaches_the_program(on_newer_hsa):
-    run = on_newer_hsa("fail_a_queue", "--kernel-trace")
-    assert re.search(r"error 0x2a on GPU 0; in flight: [^,]* \(queue \d+, dispatch 2\)\n", run.stderr)
-    assert "the program heard of error 0x2a, with its data" in run.stdout
 
 
 def test_kernels_without_times_are_recorded_as_reported_and_share_one_file(on_newer_hsa):

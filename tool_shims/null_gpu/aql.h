@@ -21,7 +21,9 @@ union aql_packet {
     } any;
     struct {
         uint16_t header, setup, workgroup[3], reserved;
-        uint32_t grid[3];
+        uint32_t grid[3], scratch_bytes, lds_bytes;
+        uint64_t kernel_object;
+        const uint64_t *arguments;
     } dispatch;
     struct {
         uint64_t header;

@@ -54,21 +54,29 @@ static void complete(struct aql_signal *signal, uint64_t start, uint64_t end) {
     if (event) set_event(event);
 }
 
+static void release_place(union aql_packet *place, uint64_t *read) {
+    STORE(&place->any.header, AQL_INVALID);
+    STORE(read, *read + 1);
+}
+
 bool run_compute_packet(struct queue *queue) {
     union aql_packet *ring = (void *)queue->args.ring_base_address;
     uint64_t *read = (void *)queue->args.read_pointer_address;
-    union aql_packet *packet = &ring[*read % (queue->args.ring_size / sizeof *ring)];
-    enum aql_packet_type type = LOAD(&packet->any.header) & 0xff;
+    union aql_packet *place = &ring[*read % (queue->args.ring_size / sizeof *ring)];
+    enum aql_packet_type type = LOAD(&place->any.header) & 0xff;
     if (type == AQL_INVALID) return false;
 
     queue->idle_since = 0;
-    if (type == AQL_BARRIER_AND) wait_for_dependencies(queue, packet);
-    if (type == AQL_VENDOR) read_counters(queue, packet);
-    uint64_t start = now(), end = type == AQL_DISPATCH ? run_kernel(queue, packet, start) : start;
+    const union aql_packet packet = *place;
+    bool leaves_early = type == AQL_DISPATCH && queue->advances_at_launch;
+    if (leaves_early) release_place(place, read);
+    if (type == AQL_BARRIER_AND) wait_for_dependencies(queue, &packet);
+    if (type == AQL_VENDOR) read_counters(queue, &packet);
+    uint64_t start = now();
+    if (type == AQL_DISPATCH && !survives_mishaps(queue, &packet)) return true;
+    uint64_t end = type == AQL_DISPATCH ? run_kernel(queue, &packet, start) : start;
 
-    struct aql_signal *completion = packet->any.completion;
-    STORE(&packet->any.header, AQL_INVALID);
-    STORE(read, *read + 1);
-    if (completion) complete(completion, start, end);
+    if (!leaves_early) release_place(place, read);
+    if (packet.any.completion) complete(packet.any.completion, start, end);
     return true;
 }

@@ -51,6 +51,7 @@ int destroy_event(uint32_t id);
 int set_event(uint32_t id);
 int reset_event(uint32_t id);
 int wait_for_events(struct kfd_ioctl_wait_events_args *args);
+void raise_memory_fault(uint32_t gpu_id, uint64_t address);
 
 /* memory.c */
 int allocate_memory(struct kfd_ioctl_alloc_memory_of_gpu_args *args);

@@ -12,6 +12,8 @@ static struct event {
     uint64_t set_at; /* by `settings`; 0 once it is reset by hand */
 } events[MAX_EVENTS];
 static uint64_t settings;
+static uint32_t memory_event;
+static struct kfd_hsa_memory_exception_data memory_fault;
 static _Thread_local uint64_t settings_at_last_wait;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
@@ -21,6 +23,7 @@ int create_event(struct kfd_ioctl_create_event_args *args) {
     pthread_mutex_lock(&lock);
     while (id < MAX_EVENTS && events[id].used) id++;
     if (id < MAX_EVENTS) events[id] = (struct event){.used = true, .auto_reset = args->auto_reset};
+    if (id < MAX_EVENTS && args->event_type == KFD_IOC_EVENT_MEMORY) memory_event = id;
     pthread_mutex_unlock(&lock);
     if (id == MAX_EVENTS) return ENOMEM;
     args->event_id = args->event_slot_index = args->event_trigger_data = id;
@@ -45,6 +48,14 @@ int destroy_event(uint32_t id) { return change_event(id, false, false); }
 int set_event(uint32_t id) { return change_event(id, true, true); }
 int reset_event(uint32_t id) { return change_event(id, true, false); }
 
+void raise_memory_fault(uint32_t gpu_id, uint64_t address) {
+    pthread_mutex_lock(&lock);
+    memory_fault = (struct kfd_hsa_memory_exception_data){.failure.NotPresent = 1, .va = address, .gpu_id = gpu_id};
+    uint32_t id = memory_event;
+    pthread_mutex_unlock(&lock);
+    set_event(id);
+}
+
 /* A setting wakes every thread that waits, and not only the one that resets the event. HSA counts on that. */
 static bool wakes_this_thread(const struct event *event) { return event->set || event->set_at > settings_at_last_wait; }
 
@@ -65,7 +76,7 @@ static struct timespec deadline_after(uint32_t milliseconds) {
 }
 
 int wait_for_events(struct kfd_ioctl_wait_events_args *args) {
-    const struct kfd_event_data *wanted = (void *)args->events_ptr;
+    struct kfd_event_data *wanted = (void *)args->events_ptr;
     for (uint32_t i = 0; i < args->num_events; i++)
         if (wanted[i].event_id >= MAX_EVENTS) return EINVAL;
     struct timespec deadline = deadline_after(args->timeout);
@@ -74,6 +85,8 @@ int wait_for_events(struct kfd_ioctl_wait_events_args *args) {
     do done = consume_if_set(wanted, args->num_events, args->wait_for_all);
     while (!done && !pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline));
     settings_at_last_wait = settings;
+    for (uint32_t i = 0; done && memory_fault.gpu_id && i < args->num_events; i++)
+        if (wanted[i].event_id == memory_event) wanted[i].memory_exception_data = memory_fault;
     pthread_mutex_unlock(&lock);
     args->wait_result = done ? KFD_IOC_WAIT_RESULT_COMPLETE : KFD_IOC_WAIT_RESULT_TIMEOUT;
     return 0;
@@ -83,6 +96,7 @@ static void reset_in_child(void) {
     pthread_mutex_init(&lock, NULL);
     pthread_cond_init(&changed, NULL);
     memset(events, 0, sizeof events);
+    memory_fault.gpu_id = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, reset_in_child); }

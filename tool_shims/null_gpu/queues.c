@@ -44,7 +44,7 @@ static int start_thread(struct queue *queue) {
     return error;
 }
 
-static uint64_t setting(const char *name, uint64_t otherwise) {
+uint64_t setting(const char *name, uint64_t otherwise) {
     const char *text = getenv(name);
     return text && *text ? strtoull(text, NULL, 10) : otherwise;
 }
@@ -59,6 +59,8 @@ int create_queue(struct kfd_ioctl_create_queue_args *args) {
         args->doorbell_offset = (uint64_t)id * DOORBELL_BYTES;
         queues[id] = (struct queue){.args = *args,
                                     .running = true,
+                                    .advances_at_launch = setting("NULLGPU_EARLY_INDEX", 0),
+                                    .mishaps = read_mishaps(),
                                     .kernel_ns = setting("NULLGPU_KERNEL_NS", DEFAULT_KERNEL_NS),
                                     .workgroup_ns = setting("NULLGPU_WORKGROUP_NS", 0)};
         error = start_thread(&queues[id]);

@@ -3,12 +3,24 @@
 
 #include <pthread.h>
 
+#include "null_gpu/aql.h"
 #include "null_gpu/driver.h"
+
+/* A dispatch, by its place among the process's or by its grid. 0 chooses none. */
+struct choice {
+    uint64_t ordinal, grid_x;
+};
+
+struct mishaps {
+    struct choice hang, fault, queue_error;
+    uint64_t hang_ns; /* 0 for ever */
+};
 
 struct queue {
     struct kfd_ioctl_create_queue_args args;
     pthread_t thread;
-    bool used, running;
+    bool used, running, advances_at_launch;
+    struct mishaps mishaps;
     uint64_t idle_since; /* 0 while there is work */
     uint64_t kernel_ns, workgroup_ns;
     uint32_t last_grid_x;
@@ -16,6 +28,12 @@ struct queue {
 
 int create_queue(struct kfd_ioctl_create_queue_args *args);
 int destroy_queue(uint32_t id);
+
+uint64_t setting(const char *name, uint64_t otherwise);
+
+struct mishaps read_mishaps(void);
+/* Holds a chosen dispatch up. False if the queue was destroyed first. */
+bool survives_mishaps(struct queue *queue, const union aql_packet *packet);
 
 /* Lets time pass between two polls. False once the queue is being destroyed. */
 bool keep_waiting(struct queue *queue);

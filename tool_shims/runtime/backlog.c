@@ -2,6 +2,7 @@
 
 #include "core/ctf.h"
 #include "runtime/dispatches.h"
+#include "runtime/packets.h"
 
 enum { STAGING_PACKETS = 256 };
 static const uint64_t MIN_PAUSE = 20 * CTF_MICROSECOND, MAX_PAUSE = CTF_MILLISECOND, IDLE_PAUSE = CTF_SECOND;
@@ -64,7 +65,7 @@ static uint64_t change_write_index(struct traced_queue *queue, struct change cha
     return claim.first_index;
 }
 
-static uint64_t load_write_index(struct traced_queue *queue) {
+uint64_t backlog_write_index(struct traced_queue *queue) {
     pthread_mutex_lock(&queue->lock);
     uint64_t index = queue->proxy->write_index + queue->withheld;
     pthread_mutex_unlock(&queue->lock);
@@ -74,7 +75,7 @@ static uint64_t load_write_index(struct traced_queue *queue) {
 #define LOAD_HOOK(order) \
     static uint64_t load_##order(const struct hsa_queue *proxy) { \
         struct traced_queue *queue = traced_queue_of(proxy); \
-        return queue ? load_write_index(queue) : hsa.queue_load_write_index_##order(proxy); \
+        return queue ? backlog_write_index(queue) : hsa.queue_load_write_index_##order(proxy); \
     }
 #define STORE_HOOK(order) \
     static void store_##order(const struct hsa_queue *proxy, uint64_t index) { \
@@ -108,14 +109,11 @@ WRITE_INDEX_FUNCTIONS(DEFINE_HOOK)
 
 /* ---- our thread's side ---- */
 
-static struct hsa_packet *packet_at(const struct traced_queue *queue, uint64_t index) {
-    return &queue->proxy->ring[index & (queue->proxy->size - 1)];
-}
-
 static uint64_t count_recorded_kernels(const struct traced_queue *queue, uint64_t first, uint64_t end) {
     uint64_t count = 0;
     for (uint64_t index = first; index < end; index++)
-        count += packet_is_dispatch(packet_at(queue, index)) && traced_queue_find_claim(queue, index).is_recorded;
+        count +=
+            packet_is_dispatch(packet_at(queue->proxy, index)) && traced_queue_find_claim(queue, index).is_recorded;
     return count;
 }
 
@@ -125,7 +123,8 @@ static void expect_withheld_kernels(struct traced_queue *queue, uint64_t shown, 
     uint64_t handed_over = count_recorded_kernels(queue, shown, lower(shown + step, queue->expected_to));
     uint64_t end = lower(shown + queue->withheld, queue->proxy->read_index + queue->proxy->size);
     uint64_t first = queue->expected_to = higher(shown + step, queue->expected_to);
-    while (queue->expected_to < end && packet_is_written(packet_at(queue, queue->expected_to))) queue->expected_to++;
+    while (queue->expected_to < end && packet_is_written(packet_at(queue->proxy, queue->expected_to)))
+        queue->expected_to++;
     ctf_expect_work(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, count_recorded_kernels(queue, first, queue->expected_to));
     ctf_work_arrived(CTF_KERNEL_EVENTS, CTF_WORK_KERNEL, handed_over);
 }

@@ -12,6 +12,9 @@
 bool backlog_attach(void);
 void backlog_detach(void);
 
+/* As the program sees it. */
+uint64_t backlog_write_index(struct traced_queue *queue);
+
 void backlog_add_queue(struct traced_queue *queue);
 /* After this, our thread leaves the queue alone. */
 void backlog_remove_queue(const struct traced_queue *queue);

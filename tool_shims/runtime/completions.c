@@ -229,13 +229,14 @@ void completions_close_line(struct completion_line *line) {
     pthread_mutex_unlock(&lock);
 }
 
-void completions_visit_oldest(void (*visit)(const struct completion *completion, void *data), void *data) {
+void completions_visit(const struct completion_line *line, completion_visitor *visit, void *data) {
     completions_poll();
     pthread_mutex_lock(&lock);
-    for (const struct completion_line *line = busy_lines; line; line = line->next) {
-        const struct completion *completion = line->first;
-        do visit(completion, data);
-        while ((completion = completion->next) && !completion->waits_for_earlier);
+    bool has_started = true;
+    for (const struct completion *completion = line->first; completion; completion = completion->next) {
+        has_started &= completion == line->first || !completion->waits_for_earlier;
+        visit(completion, has_started, data);
+        has_started &= completion->packet == CTF_PACKET_KIND_DISPATCH;
     }
     pthread_mutex_unlock(&lock);
 }

@@ -11,6 +11,7 @@
 struct completion {
     hsa_handle signal, original, agent;
     uint64_t position;
+    enum ctf_packet_kind packet;
     bool waits_for_earlier; /* its packet has the barrier bit */
     /* It may be null. It runs before the program learns of the completion, so it must be quick. */
     struct hsa_times (*read_times)(const struct completion *completion);
@@ -39,5 +40,6 @@ void completion_discard(struct completion *completion);
 /* After a queue is destroyed. What has not ended by then never will. */
 void completions_close_line(struct completion_line *line);
 
-/* Visits the work of each queue that has not ended, as far as the first packet that must wait for it. */
-void completions_visit_oldest(void (*visit)(const struct completion *completion, void *data), void *data);
+/* Visits what has not ended, oldest first. `has_started` is false from the first packet that must wait for another. */
+typedef void completion_visitor(const struct completion *completion, bool has_started, void *data);
+void completions_visit(const struct completion_line *line, completion_visitor *visit, void *data);

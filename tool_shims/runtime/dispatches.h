@@ -7,6 +7,3 @@ enum { MILESTONES_PER_RING = 32 };
 
 /* Its data is a `struct traced_queue`. */
 hsa_interceptor dispatches_intercept;
-
-bool packet_is_written(const struct hsa_packet *packet);
-bool packet_is_dispatch(const struct hsa_packet *packet);

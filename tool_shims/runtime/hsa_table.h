@@ -109,6 +109,7 @@ struct hsa_signal_question;
     X(CORE, 39, int64_t, signal_load_relaxed, (hsa_handle)) \
     X(CORE, 42, void, signal_store_screlease, (hsa_handle, int64_t)) \
     X(CORE, 67, void, signal_subtract_screlease, (hsa_handle, int64_t)) \
+    X(CORE, 84, hsa_status, executable_destroy, (hsa_handle)) \
     X(CORE, 86, hsa_status, executable_freeze, (hsa_handle, const char *)) \
     X(CORE, 93, hsa_status, executable_symbol_get_info, (hsa_handle, uint32_t, void *)) \
     X(CORE, 94, hsa_status, executable_iterate_symbols, \
@@ -122,6 +123,8 @@ struct hsa_signal_question;
     X(AMD, 7, hsa_status, amd_signal_async_handler, \
       (hsa_handle, uint32_t, int64_t, bool (*)(int64_t, void *), void *)) \
     X(AMD, 10, hsa_status, amd_queue_cu_set_mask, (const struct hsa_queue *, uint32_t, const uint32_t *)) \
+    X(AMD, 13, hsa_status, amd_memory_pool_allocate, (hsa_handle, size_t, uint32_t, void **)) \
+    X(AMD, 14, hsa_status, amd_memory_pool_free, (void *)) \
     X(AMD, 15, hsa_status, amd_memory_async_copy, \
       (void *, hsa_handle, const void *, hsa_handle, size_t, uint32_t, const void *, hsa_handle)) \
     X(AMD, 16, hsa_status, amd_memory_async_copy_on_engine, \
@@ -137,6 +140,8 @@ struct hsa_signal_question;
     X(AMD, 40, hsa_status, amd_memory_async_copy_rect, \
       (const void *, const void *, const void *, const void *, const uint32_t *, hsa_handle, uint32_t, uint32_t, \
        const void *, hsa_handle)) \
+    X(AMD, 59, hsa_status, amd_vmem_map, (void *, size_t, size_t, hsa_handle, uint64_t)) \
+    X(AMD, 60, hsa_status, amd_vmem_unmap, (void *, size_t)) \
     X(AMD, 78, hsa_status, amd_memory_async_batch_copy, \
       (const struct hsa_copy_request *, uint32_t, uint32_t, const void *)) \
     X(AMD, 86, hsa_status, amd_queue_create, (hsa_handle, struct hsa_queue_request *, uint32_t)) \
@@ -157,6 +162,9 @@ extern struct hsa_function_slots {
 } hsa_slots;
 
 #define HSA_HOOK(name, replacement) (hsa_slots.name ? (void)(*hsa_slots.name = (replacement)) : (void)0)
+/* The same, and keeps what the slot held in `next`, a struct hsa_functions, for the replacement to call. */
+#define HSA_CHAIN(next, name, replacement) \
+    ((next).name = hsa_slots.name ? *hsa_slots.name : NULL, HSA_HOOK(name, replacement))
 
 /* False if the tables are of a kind that we do not know. Nothing below may then be used. */
 bool hsa_read_tables(struct hsa_table *root);

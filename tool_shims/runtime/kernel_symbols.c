@@ -24,14 +24,35 @@ struct loaded_kernel {
 CTF_MAP(kernels, struct loaded_kernel); /* by kernel object */
 static hsa_status (*query_host_address)(uint64_t device_address, const struct kernel_descriptor **host_address);
 
-static hsa_status add_symbol(hsa_handle executable, hsa_handle symbol, void *unused) {
-    (void)executable, (void)unused;
+/* Held while a symbol is read, so that it is not destroyed meanwhile. */
+static pthread_mutex_t symbols_lock = PTHREAD_MUTEX_INITIALIZER;
+
+CTF_AFTER_FORK(reset_symbols_lock) { pthread_mutex_init(&symbols_lock, NULL); }
+
+/* 0 for a symbol of another kind. */
+static uint64_t kernel_object_of(hsa_handle symbol) {
     uint32_t type = 0;
     uint64_t object = 0;
-    if (hsa.executable_symbol_get_info(symbol, SYMBOL_TYPE, &type) == HSA_OK && type == SYMBOL_IS_KERNEL &&
-        hsa.executable_symbol_get_info(symbol, SYMBOL_KERNEL_OBJECT, &object) == HSA_OK) {
-        kernels_put(object, (struct loaded_kernel){.symbol = symbol});
-    }
+    if (hsa.executable_symbol_get_info(symbol, SYMBOL_TYPE, &type) == HSA_OK && type == SYMBOL_IS_KERNEL)
+        hsa.executable_symbol_get_info(symbol, SYMBOL_KERNEL_OBJECT, &object);
+    return object;
+}
+
+static hsa_status add_symbol(hsa_handle executable, hsa_handle symbol, void *unused) {
+    (void)executable, (void)unused;
+    uint64_t object = kernel_object_of(symbol);
+    if (object) kernels_put(object, (struct loaded_kernel){.symbol = symbol});
+    return HSA_OK;
+}
+
+/* A name that has been read stays good, for a record that comes late. */
+static hsa_status remove_symbol(hsa_handle executable, hsa_handle symbol, void *unused) {
+    (void)executable, (void)unused;
+    uint64_t object = kernel_object_of(symbol);
+    struct loaded_kernel kernel = {0};
+    pthread_mutex_lock(&symbols_lock);
+    if (kernels_get(object, &kernel) && !kernel.name) kernels_take(object, NULL);
+    pthread_mutex_unlock(&symbols_lock);
     return HSA_OK;
 }
 
@@ -41,9 +62,15 @@ static hsa_status freeze(hsa_handle executable, const char *options) {
     return status;
 }
 
+static hsa_status destroy(hsa_handle executable) {
+    hsa.executable_iterate_symbols(executable, remove_symbol, NULL);
+    return hsa.executable_destroy(executable);
+}
+
 void kernel_symbols_attach(void) {
     hsa.system_get_major_extension_table(LOADER_EXTENSION, 1, sizeof query_host_address, &query_host_address);
     HSA_HOOK(executable_freeze, freeze);
+    HSA_HOOK(executable_destroy, destroy);
 }
 
 static const char *read_name(hsa_handle symbol) {
@@ -72,13 +99,21 @@ static uint32_t read_register_counts(uint64_t kernel_object, hsa_handle agent) {
     return vector << 16 | scalar;
 }
 
+static struct loaded_kernel read_kernel(uint64_t kernel_object, hsa_handle agent) {
+    struct loaded_kernel kernel = {0};
+    pthread_mutex_lock(&symbols_lock);
+    if (kernels_get(kernel_object, &kernel) && !kernel.name) {
+        kernel.register_counts = read_register_counts(kernel_object, agent);
+        kernel.name = read_name(kernel.symbol);
+        kernels_put(kernel_object, kernel);
+    }
+    pthread_mutex_unlock(&symbols_lock);
+    return kernel;
+}
+
 void kernel_symbols_describe(struct ctf_kernel_event_begin *event, hsa_handle agent) {
     struct loaded_kernel kernel = {0};
-    if (kernels_get(event->kernel_object, &kernel) && !kernel.name) {
-        kernel.register_counts = read_register_counts(event->kernel_object, agent);
-        kernel.name = read_name(kernel.symbol);
-        kernels_put(event->kernel_object, kernel);
-    }
+    if (kernels_get(event->kernel_object, &kernel) && !kernel.name) kernel = read_kernel(event->kernel_object, agent);
     event->kernel_name = kernel.name;
     event->vgpr_count = (uint16_t)(kernel.register_counts >> 16);
     event->sgpr_count = (uint16_t)kernel.register_counts;

@@ -7,7 +7,6 @@
 #include "runtime/agents.h"
 #include "runtime/backlog.h"
 #include "runtime/dispatches.h"
-#include "runtime/faults.h"
 #include "runtime/kernel_symbols.h"
 
 enum { COOPERATIVE_QUEUE = 2, COMPUTE_ENGINE = 0, NORMAL_PRIORITY = 1, REQUEST_VERSION = 1, CU_MASK_REDUCED = 44 };
@@ -30,7 +29,6 @@ static bool intercept(struct hsa_queue *proxy, hsa_handle agent) {
 
 static hsa_status create_intercepted(hsa_handle agent, uint32_t size, uint32_t type, hsa_error_handler *on_error,
                                      void *data, uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **proxy) {
-    faults_watch_queue(&on_error, &data);
     hsa_status status =
         hsa.amd_queue_intercept_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, proxy);
     if (status == HSA_OK) intercept(*proxy, agent);
@@ -57,12 +55,11 @@ static hsa_status destroy(struct hsa_queue *proxy) {
 static bool join_the_sdks_queue(hsa_handle agent, uint32_t size, uint32_t type, hsa_error_handler *on_error, void *data,
                                 uint32_t scratch_bytes, uint32_t lds_bytes, struct hsa_queue **proxy) {
     if (!strstr(ctf_library_path((void *)hsa.queue_create), "librocprofiler-sdk")) return false;
-    faults_watch_queue(&on_error, &data);
     if (hsa.queue_create(agent, size, type, on_error, data, scratch_bytes, lds_bytes, proxy) != HSA_OK) return false;
     if (intercept(*proxy, agent)) return true;
     hsa.queue_destroy(*proxy);
     if (strcmp(ctf_or_empty(getenv("ROCPROFILER_QUEUE_INTERPOSITION")), "0") != 0)
-        ctf_notify("the program has changed ROCPROFILER_QUEUE_INTERPOSITION from 0, so a profiler on rocprofiler-sdk, "
+        ctf_remark("the program has changed ROCPROFILER_QUEUE_INTERPOSITION from 0, so a profiler on rocprofiler-sdk, "
                    "such as PyTorch's, gets no kernels beside our kernel events");
     return false;
 }
@@ -120,7 +117,6 @@ void queues_attach(void) {
         return;
     }
     kernel_symbols_attach();
-    faults_attach();
     HSA_HOOK(queue_create, create);
     HSA_HOOK(amd_queue_intercept_create, create_intercepted);
     HSA_HOOK(amd_queue_create, create_several);

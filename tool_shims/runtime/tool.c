@@ -5,6 +5,7 @@
 #include "runtime/copies.h"
 #include "runtime/hip.h"
 #include "runtime/hsa_calls.h"
+#include "runtime/progress.h"
 #include "runtime/queues.h"
 
 #define EXPORT __attribute__((visibility("default")))
@@ -20,6 +21,7 @@ static void attach_to_hsa(void) {
     HSA_HOOK(init, init_again);
     if (ctf_attach(CTF_KERNEL_EVENTS, CTF_BACKEND_RUNTIME)) queues_attach();
     if (ctf_attach(CTF_HSA_ACTIVITY, CTF_BACKEND_RUNTIME)) copies_attach();
+    progress_attach();
     hip_attach_to_hsa();
     /* Last, so that the trace shows the program's calls and not what we make of them. */
     hsa_calls_attach();
@@ -34,6 +36,7 @@ EXPORT bool OnLoad(struct hsa_table *root, uint64_t version, uint64_t failed_cou
 }
 
 EXPORT void OnUnload(void) {
+    progress_detach();
     backlog_detach();
     completions_stop();
 }

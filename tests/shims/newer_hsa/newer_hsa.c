@@ -22,10 +22,6 @@ static struct table *new_table(uint32_t major, size_t slots) {
 /* ---- queues ---- */
 
 static queue_creator *create_plain_queue;
-static struct {
-    error_handler *callback;
-    void *data;
-} queue_error;
 
 static hsa_status_t set_priority(hsa_queue_t *queue, uint32_t priority) {
     return printf("priority %u\n", priority), priority > 2 ? HSA_STATUS_ERROR_INVALID_ARGUMENT : HSA_STATUS_SUCCESS;
@@ -38,13 +34,6 @@ static hsa_status_t set_mask(const hsa_queue_t *queue, uint32_t bits, const uint
 static hsa_status_t create_as_requested(hsa_agent_t agent, struct queue_request *request, uint32_t count) {
     return create_plain_queue(agent, request->bytes / PACKET_BYTES, request->compute.type, request->callback,
                               request->data, request->compute.scratch_bytes, UINT32_MAX, &request->queue);
-}
-
-static hsa_status_t create_intercepted(hsa_agent_t agent, uint32_t size, uint32_t type, error_handler *callback,
-                                       void *data, uint32_t scratch, uint32_t lds, hsa_queue_t **queue) {
-    queue_error.callback = callback;
-    queue_error.data = data;
-    return ((queue_creator *)real[INTERCEPT_CREATE])(agent, size, type, callback, data, scratch, lds, queue);
 }
 
 /* Where the GPU left no valid ticks, newer HSA gives 0 and 0. Here that is every tenth kernel, when asked. */
@@ -110,7 +99,6 @@ bool OnLoad(struct table *real_root) {
     memcpy(amd->slots, real, sizeof real);
     amd->slots[GET_DISPATCH_TIME] = get_dispatch_time;
     amd->slots[SET_CU_MASK] = set_mask;
-    amd->slots[INTERCEPT_CREATE] = create_intercepted;
     amd->slots[SET_PRIORITY] = set_priority;
     amd->slots[BATCH_COPY] = copy_batch;
     amd->slots[AMD_QUEUE_CREATE] = create_as_requested;
@@ -126,9 +114,7 @@ bool OnLoad(struct table *real_root) {
 
 __attribute__((constructor)) static void fail_on_deadlock(void) { alarm(60); }
 
-static void report_error(hsa_status_t status, hsa_queue_t *queue, void *data) {
-    printf("the program heard of error %#x, with %s\n", status, (char *)data);
-}
+static void ignore_error(hsa_status_t status, hsa_queue_t *queue, void *data) {}
 
 static struct queue_request request_in_device_memory(uint32_t priority) {
     static const uint32_t mask = 0xf0;
@@ -136,8 +122,7 @@ static struct queue_request request_in_device_memory(uint32_t priority) {
                                   .flags = 1,
                                   .bytes = 1024 * PACKET_BYTES,
                                   .priority = priority,
-                                  .callback = report_error,
-                                  .data = "its data",
+                                  .callback = ignore_error,
                                   .compute = {&mask, HSA_QUEUE_TYPE_MULTI, UINT32_MAX, 32}};
 }
 
@@ -171,18 +156,6 @@ void run_kernels_without_times(void) {
         synchronize(queue);
         usleep(3000); /* So that they fall into many flushes. */
     }
-}
-
-void fail_a_queue(void) {
-    hsa_queue_t *other = start_with_queue(), *queue = start_with_queue();
-    kernel(queue, NO_SIGNAL);
-    synchronize(queue);
-    hsa_signal_t gate = new_signal(1);
-    for (int i = 0; i < 2; i++) {
-        barrier(i ? other : queue, gate, NO_SIGNAL);
-        kernel(i ? other : queue, NO_SIGNAL);
-    }
-    queue_error.callback(HSA_STATUS_ERROR_ILLEGAL_INSTRUCTION, queue, queue_error.data);
 }
 
 void ask_about_signals(void) {

@@ -22,7 +22,7 @@ static const uint64_t QUIET_TIME = 3 * CTF_MILLISECOND, PATIENCE = 500 * CTF_MIL
 static const uint64_t MAX_GPU_WAIT = 3 * CTF_SECOND, MAX_FINISH_WAIT = 5 * CTF_SECOND;
 /* Once the main thread has left, the process lives this much longer than the program's last thread. */
 static const uint64_t LAST_THREAD_INTERVAL = 10 * CTF_MILLISECOND;
-enum { MAX_HOOKS = 4, CALLS_PER_TRY = 64 };
+enum { MAX_HOOKS = 8, CALLS_PER_TRY = 64 };
 
 typedef void (*_Atomic hooks[MAX_HOOKS])(void);
 
@@ -30,7 +30,7 @@ _Atomic bool ctf_housekeeping_is_started;
 
 /* What the hooks hold is the parent's, so a forked child has none. */
 static struct {
-    hooks collectors, finishers;
+    hooks collectors, finishers, watchers;
     _Atomic pid_t running_in;
     sem_t wake;
     _Atomic uint64_t requests, served, tries;
@@ -55,6 +55,7 @@ static void run_hooks(hooks list) {
 }
 
 void ctf_before_each_flush(void (*collect)(void)) { add_hook(house.collectors, collect); }
+void ctf_at_each_beat(void (*look)(void)) { add_hook(house.watchers, look); }
 void ctf_before_finishing(void (*wait)(void)) { add_hook(house.finishers, wait); }
 
 static void wait_for_gpu_records(void) {
@@ -101,6 +102,7 @@ static uint64_t do_what_is_due(uint64_t *next_flush) {
         house.served = request;
     }
     uint64_t now = ctf_system_time();
+    run_hooks(house.watchers);
     ctf_account_beat();
     ctf_ring_tidy(ctf_origin()->trace);
     if (now >= *next_flush) {

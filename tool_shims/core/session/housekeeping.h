@@ -17,6 +17,9 @@ static inline void ctf_start_housekeeping_if_safe(void) {
 /* `collect` is called before every flush, to hand over what a front end or its profiler still holds. */
 void ctf_before_each_flush(void (*collect)(void));
 
+/* `look` is called several times a second, whatever the flush interval. */
+void ctf_at_each_beat(void (*look)(void));
+
 /* `wait` is called before the flush at an exit or exec, for a profiler that cannot be made to hand over. */
 void ctf_before_finishing(void (*wait)(void));
 

@@ -1,0 +1,23 @@
+/* Reads the packets of HSA's queues. */
+#pragma once
+#include "ctf_schema.h"
+#include "runtime/hsa_table.h"
+
+static inline struct hsa_packet *packet_at(const struct hsa_queue *queue, uint64_t index) {
+    return &queue->ring[index & (queue->size - 1)];
+}
+
+bool packet_is_written(const struct hsa_packet *packet);
+bool packet_is_dispatch(const struct hsa_packet *packet);
+enum ctf_packet_kind packet_kind(const struct hsa_packet *packet);
+bool packet_waits_for_earlier(const struct hsa_packet *packet);
+/* Whether it is a barrier that names a signal to wait for. */
+bool packet_waits_for_signal(const struct hsa_packet *packet);
+/* Another tool's note to itself, which never reaches the GPU. */
+bool packet_is_marker(const struct hsa_packet *packet);
+
+/* Whoever takes a packet clears its header and leaves the rest. This gives it the header that the rest suggests. */
+void packet_guess_header(struct hsa_packet *packet);
+
+/* The grid, workgroup, sizes, name and registers of a dispatch. */
+struct ctf_kernel_event_begin packet_describe(const struct hsa_packet *packet, hsa_handle agent);
