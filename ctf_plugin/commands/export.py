@@ -1,11 +1,12 @@
 """`ctf-plugin export`."""
 
 import argparse
+import contextlib
 import gc
 from pathlib import Path
 
 from ctf_plugin.exporting import FORMATS, TRACE_COMPASS_XML
-from ctf_plugin.exporting.extract import ExportOptions, extracted
+from ctf_plugin.exporting.extract import ExportOptions, Extract, extracted
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.output import whole_file
 from ctf_plugin.reading.options import add_selection_arguments, open_selection
@@ -52,7 +53,9 @@ def run(args: argparse.Namespace) -> int:
     gc.set_threshold(100_000)  # Spans make no cycles, and looking for some took a third of the time.
     with (
         whole_file(args.output, replace=args.force) as partial,
-        extracted(trace, options, scratch=partial.parent) as extract,
+        contextlib.nullcontext(Extract(trace, None, options))
+        if chosen.reads_by_itself
+        else extracted(trace, options, scratch=partial.parent) as extract,
     ):
         chosen.exporter()(extract, partial)
     for warning in extract.warnings():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading.options import add_selection_arguments, open_selection
+from ctf_plugin.reading.workers import add_scheduler_argument
 from ctf_plugin.reporting import print_report, report_as_json
 from ctf_plugin.reporting.csv_table import write_csv
 from ctf_plugin.reporting.screen import DEFAULT_TOP
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="with --stacks: code whose path holds this text is yours too, such as `vllm`",
     )
+    add_scheduler_argument(parser)
     add_selection_arguments(parser).add_argument(
         "--range", metavar="NAME", help="what ran or was launched inside this rocTX range; * matches any text"
     )
@@ -53,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
     trace = open_selection(args)
     trace.own_code = args.own
+    trace.scheduler = args.scheduler
     if args.json:
         json.dump(report_as_json(trace, args.range), sys.stdout, indent=1)
         print(flush=True)

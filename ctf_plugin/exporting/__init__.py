@@ -17,6 +17,7 @@ TRACE_COMPASS_XML = Path(__file__).with_name("trace_compass.xml")
 class ExportFormat:
     module: str  # Imported only when it is chosen: its library may be slow to load.
     has_details: bool  # Whether it can hold labels, arguments and instructions.
+    reads_by_itself: bool = False  # It takes `extract.trace`, and no decoded timeline.
 
     def exporter(self) -> Callable[[Extract, Path], None]:
         export: Callable[[Extract, Path], None] = importlib.import_module(f"{__name__}.{self.module}").export
@@ -27,4 +28,5 @@ FORMATS = {
     ".json": ExportFormat("chrome", has_details=True),
     ".pftrace": ExportFormat("pftrace", has_details=True),
     ".png": ExportFormat("picture", has_details=False),
+    ".parquet": ExportFormat("parquet", has_details=False, reads_by_itself=True),
 }

@@ -30,7 +30,7 @@ class Extract:
 
     @property
     def origin(self) -> int | None:
-        return self.timeline.start if self.timeline else None
+        return self.trace.start if self.trace.timeline_folders else None
 
     @functools.cached_property
     def account(self) -> Account:

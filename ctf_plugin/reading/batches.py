@@ -55,6 +55,7 @@ class Reading:
         self.window: TimeWindow = ALL_TIME
         self.raises_on_damage = False
         self.own_code: Sequence[str] = ()  # As its trace has it.
+        self.is_partial = False  # It has only the packets around its window.
         self._source, self._request, self._show_progress = source, request, show_progress
         self._native_request = request.native()
         self._handle = library().ctf_timeline_create(source.handle, self._native_request)
@@ -80,7 +81,7 @@ class Reading:
 
     @functools.cached_property
     def _may_lack_calls(self) -> bool:
-        return any(
+        return self.is_partial or any(
             of.complete_after is not None
             or of.folder.rewritten
             or any(life.pauses for life in of.processes)

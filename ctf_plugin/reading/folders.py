@@ -58,6 +58,15 @@ class Folder:
             domain_of(file.name) in DOMAINS for file in self.files()
         )
 
+    @property
+    def size(self) -> int:
+        """Of its streams, in bytes."""
+        total = 0
+        for file in self.files():
+            with contextlib.suppress(FileNotFoundError):  # A ring has let it go.
+                total += file.stat().st_size
+        return total
+
     def files(self) -> list[Path]:
         return stream_files(self.path)
 

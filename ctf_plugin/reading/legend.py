@@ -1,6 +1,6 @@
 """What the numbers in the tables of one reading stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ctf_plugin.reading.folders import DOMAINS, Folder
@@ -43,9 +43,15 @@ class Legend:
 
     def dictionaries(self) -> dict[str, Sequence[Any]]:
         """The values that the numbers of each type of coded column index."""
+        return self._lists() | {"path": [self.ranges(path) for path in range(len(self._paths) // 2 + 1)]}
+
+    def meaning(self, dictionary: str) -> Callable[[int], Any]:
+        """Looks one number up, without making the whole dictionary."""
+        return self.ranges if dictionary == "path" else self._lists()[dictionary].__getitem__
+
+    def _lists(self) -> dict[str, Sequence[Any]]:
         return {
             "text": self.names,
-            "path": [self.ranges(path) for path in range(len(self._paths) // 2 + 1)],
             "process": self.processes,
             "domain": DOMAINS,
             "timing": [timing.name.lower() for timing in Timing],

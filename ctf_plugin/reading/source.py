@@ -39,6 +39,10 @@ class DamagedTraceError(UserError):
     def __init__(self, path: Path, reason: bytes | str) -> None:
         reason = plain_reason(reason) if isinstance(reason, bytes) else reason
         super().__init__(f"cannot read {path}: {reason}; run `ctf-plugin check` on the trace", 1)
+        self._made_from = path, reason
+
+    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
+        return DamagedTraceError, self._made_from  # So that another process can pass it on.
 
 
 @dataclass(frozen=True)

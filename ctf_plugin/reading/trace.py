@@ -1,6 +1,7 @@
 """A directory of traces, read as one timeline."""
 
 import contextlib
+import copy
 import functools
 import os
 import tempfile
@@ -14,10 +15,11 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.reading.account import Account, read_account
 from ctf_plugin.reading.batches import Reading, ShowProgress, progress_bar
 from ctf_plugin.reading.columns import flat_columns, spans_in, tables_of
-from ctf_plugin.reading.folders import DOMAINS, FIXED_STREAMS, Folder, domain_of, find_folders
+from ctf_plugin.reading.folders import DOMAINS, FIXED_STREAMS, Folder, domain_of, find_folders, stream_files
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.legend import KnownProcesses
 from ctf_plugin.reading.requests import ReadRequest
+from ctf_plugin.reading.seeking import around, is_worth_seeking
 from ctf_plugin.reading.source import open_source
 from ctf_plugin.reading.spans import Process, Span
 from ctf_plugin.reading.tables import Column, Table
@@ -51,6 +53,7 @@ class Trace:
         self.folders = find_folders(self.directory)
         self.timeline_folders = [folder for folder in self.folders if folder.is_timeline]
         self.own_code: Sequence[str] = ()  # Parts of paths whose frames count as the user's own too.
+        self.scheduler: str | None = None  # The Dask cluster on which a report reads the folders.
         self._known: KnownProcesses = {}
         self._kept_processes: list[Process] | None = None
         self._from_start: tuple[int | None, int | None] = (None, None)
@@ -116,10 +119,7 @@ class Trace:
         self, *tables: str, rule: SpanRule = SpanRule.OVERLAPS, progress: bool = False
     ) -> Iterator[Reading]:
         """One pass, which gives these tables in batches. Streams that they do not need are not decoded."""
-        with (
-            progress_bar(self._decoded_files(tables), progress) as show_progress,
-            self._open(self.timeline_folders, tables, show_progress) as reading,
-        ):
+        with self._open_for_window(tables, progress) as reading:
             vars(self).setdefault("start", reading.start or 0)
             reading.window = self._window(rule)
             yield reading
@@ -130,12 +130,26 @@ class Trace:
         self, *tables: str, rule: SpanRule = SpanRule.OVERLAPS, progress: bool = False
     ) -> Iterator[Reading]:
         """As `read`, but a folder at a time. Nothing is joined across folders, so the rows are the same."""
-        window = self._window(rule)
-        with progress_bar(self._decoded_files(tables), progress) as show_progress:
-            for folder in self.timeline_folders:
-                with self._open([folder], tables, show_progress) as reading:
-                    reading.window = window
-                    yield reading
+        for part in self.parts():
+            with part.read(*tables, rule=rule, progress=progress) as reading:
+                yield reading
+
+    def parts(self) -> list["Trace"]:
+        """A trace for each timeline folder, with the same filters. Each can be sent to another process."""
+        parts = []
+        window = {"since": self.since, "until": self.until}
+        for folder in self.timeline_folders:
+            parts.append(part := copy.copy(self))
+            vars(part).update(window, folders=[folder], timeline_folders=[folder], _kept_processes=None)
+            vars(part).pop("start", None)
+            part._known = {key: process for key, process in self._known.items() if key[0] is folder}
+        return parts
+
+    @property
+    def selection(self) -> tuple[object, ...]:
+        """All its filters, in a form whose `repr` is the same in every run."""
+        ranks = None if self.ranks is None else sorted(self.ranks)
+        return sorted(self.domains), ranks, self.since, self.until, self.arguments, list(self.own_code)
 
     @contextlib.contextmanager
     def keep(self, *, directory: Path | None = None, progress: bool = False) -> Iterator[KeptReading]:
@@ -165,10 +179,26 @@ class Trace:
     def _request(self, tables: Collection[str]) -> ReadRequest:
         return ReadRequest(tables, self.domains, self.ranks, self.arguments)
 
-    def _decoded_files(self, tables: Collection[str]) -> Iterator[Path]:
-        decoded = self._request(tables).decoded_domains()
-        for folder in self.timeline_folders:
-            yield from (file for file in folder.files() if domain_of(file.name) in decoded)
+    @contextlib.contextmanager
+    def _open_for_window(self, tables: Collection[str], progress: bool) -> Iterator[Reading]:
+        folders = self.timeline_folders
+        paths = [folder.path for folder in folders]
+        is_limited = any(
+            time is not None for time in (*self._from_start, *map(vars(self).get, ("since", "until")))
+        )
+        with contextlib.ExitStack() as stack:
+            for number, folder in enumerate(folders) if is_limited else ():
+                if is_worth_seeking(folder):
+                    paths[number] = stack.enter_context(around(folder, self._window(SpanRule.OVERLAPS)))
+            decoded = self._request(tables).decoded_domains()
+            files = (file for path in paths for file in stream_files(path) if domain_of(file.name) in decoded)
+            is_partial = paths != [folder.path for folder in folders]
+            start = self.start if is_partial else None
+            show_progress = stack.enter_context(progress_bar(files, progress))
+            reading = stack.enter_context(self._open(folders, tables, show_progress, paths))
+            if is_partial:
+                reading.start, reading.is_partial = start, True
+            yield reading
 
     @contextlib.contextmanager
     def _open(
@@ -176,8 +206,9 @@ class Trace:
         folders: Sequence[Folder],
         tables: Collection[str],
         show_progress: ShowProgress = lambda packets: None,
+        paths: Sequence[Path] = (),
     ) -> Iterator[Reading]:
-        request, paths = self._request(tables), [folder.path for folder in folders]
+        request, paths = self._request(tables), paths or [folder.path for folder in folders]
         with open_source(paths, lambda domain: domain in _OPENED) as source:
             source.raise_if_damaged()
             with contextlib.closing(Reading(source, folders, request, self._known, show_progress)) as reading:

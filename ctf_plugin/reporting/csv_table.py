@@ -4,15 +4,9 @@ import csv
 from typing import TextIO
 
 from ctf_plugin.reporting.tally import StatisticsByName
-from ctf_plugin.text import printable
+from ctf_plugin.text import as_cell
 
 _COLUMNS = ("Name", "Calls", "TotalDurationNs", "AverageNs", "Percentage", "MinNs", "MaxNs", "StdDev")
-
-
-def _as_text(name: str) -> str:
-    # Quotes do not stop a spreadsheet from running a cell as a formula. An apostrophe does.
-    name = printable(name)
-    return "'" + name if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
 def write_csv(table: StatisticsByName, stream: TextIO) -> None:
@@ -23,4 +17,4 @@ def write_csv(table: StatisticsByName, stream: TextIO) -> None:
         mean, deviation = round(of.mean, 6), round(of.deviation, 6)
         percentage = round(100 * of.total / whole, 6) if whole else 0.0
         least, most = (of.least, of.most) if of.count else (0, 0)
-        writer.writerow((_as_text(name), of.calls, of.total, mean, percentage, least, most, deviation))
+        writer.writerow((as_cell(name), of.calls, of.total, mean, percentage, least, most, deviation))

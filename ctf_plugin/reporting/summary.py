@@ -1,11 +1,14 @@
 """One pass over each folder, which gathers everything that a report says."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading import Trace
 from ctf_plugin.reading.batches import Reading
 from ctf_plugin.reading.windows import SpanRule
+from ctf_plugin.reading.workers import for_each_folder
+from ctf_plugin.reporting.saved import saved_or_made
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary, Totals
 from ctf_plugin.reporting.sections import SECTIONS
@@ -30,9 +33,17 @@ def summarise(trace: Trace, range_pattern: str | None = None, progress: bool = F
 
 def gather(trace: Trace, range_pattern: str | None = None, progress: bool = False) -> Iterator[Gathered]:
     """The totals of each folder."""
-    tables = {table for section in SECTIONS for table in section.tables}
-    for reading in trace.read_each_folder(*tables, rule=SpanRule.BEGINS_IN, progress=progress):
-        yield _gather_folder(reading, range_pattern)
+    task = functools.partial(_gather_part, range_pattern)
+    return for_each_folder(task, trace.parts(), progress, trace.scheduler)
+
+
+def _gather_part(range_pattern: str | None, part: Trace, progress: bool) -> Gathered:
+    def decode() -> Gathered:
+        tables = {table for section in SECTIONS for table in section.tables}
+        with part.read(*tables, rule=SpanRule.BEGINS_IN, progress=progress) as reading:
+            return _gather_folder(reading, range_pattern)
+
+    return saved_or_made(part, range_pattern, decode)
 
 
 def _gather_folder(reading: Reading, range_pattern: str | None) -> Gathered:

@@ -49,6 +49,12 @@ def shorten(name: str, width: int) -> str:
     return clipped(shorter, width)
 
 
+def as_cell(text: str) -> str:
+    """Quotes do not stop a spreadsheet from running a cell of CSV as a formula. An apostrophe does."""
+    text = printable(text)
+    return "'" + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def distinct_labels(names: list[str], width: int) -> list[str]:
     """Names that differ only in what was cut get a number, so that two rows never look like one."""
     labels = {name: shorten(name, width) for name in names}

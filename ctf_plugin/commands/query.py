@@ -1,0 +1,74 @@
+"""`ctf-plugin query`."""
+
+import argparse
+import io
+import itertools
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+
+from ctf_plugin.messages import UserError, say
+from ctf_plugin.output import unwinding_on_sigterm
+from ctf_plugin.querying import results
+from ctf_plugin.querying.database import open_database
+from ctf_plugin.reading import Trace
+from ctf_plugin.reading.account import sentences
+from ctf_plugin.reading.arrow import TABLES
+from ctf_plugin.reading.workers import add_scheduler_argument
+from ctf_plugin.text import counted, line_width, print_lines
+
+_ROWS_AT_ONCE = 10_000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    parser.add_argument(
+        "sql", nargs="?", metavar="SQL", help="in DuckDB's dialect; without it, list the tables"
+    )
+    formats = parser.add_mutually_exclusive_group()
+    for flag, write in (("--csv", results.write_csv), ("--json", results.write_json)):
+        formats.add_argument(flag, dest="write", action="store_const", const=write, help="print every row so")
+    add_scheduler_argument(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    trace = Trace(args.directory)
+    try:
+        with unwinding_on_sigterm(), open_database(trace, args.scheduler) as (database, start):
+            if args.sql is None and args.write is None:
+                print_lines(_overview(database))
+            else:
+                _answer(database, args.sql or _COLUMNS, args)
+    except duckdb.Error as error:
+        raise UserError(str(error).rstrip(), quotes_output=True) from error
+    if trace.simulated:
+        say("SIMULATED: the GPU was the stand-in driver, so GPU times say nothing about hardware")
+    for sentence in sentences(trace.account(), start):
+        say(sentence)
+    return 0
+
+
+_COLUMNS = """SELECT table_name, column_name, data_type FROM information_schema.columns
+              ORDER BY table_name, ordinal_position"""
+
+
+def _answer(database: duckdb.DuckDBPyConnection, sql: str, args: argparse.Namespace) -> None:
+    answer = database.execute(sql.encode(errors="backslashreplace").decode())
+    if answer is None or not answer.description:
+        raise UserError("that SQL holds no statement")
+    rows = itertools.chain.from_iterable(iter(lambda: answer.fetchmany(_ROWS_AT_ONCE), []))
+    (args.write or results.write_text)([column[0] for column in answer.description], rows, sys.stdout)
+    sys.stdout.flush()
+
+
+def _overview(database: duckdb.DuckDBPyConnection) -> Iterator[str]:
+    for table in TABLES:
+        [(rows,)] = database.execute(f"SELECT count(*) FROM {table}").fetchall()
+        yield f"{table}: {counted(rows, 'row')}"
+        columns = ", ".join(database.table(table).columns) if rows else ""
+        yield from textwrap.wrap(columns, line_width(), initial_indent="    ", subsequent_indent="    ")

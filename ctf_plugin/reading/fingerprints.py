@@ -1,0 +1,34 @@
+"""Tells whether what was once made from a folder is still true of it."""
+
+import functools
+import hashlib
+from pathlib import Path
+
+from ctf_plugin.reading.folders import Folder
+from ctf_plugin.reading.packets import layout_of, read_packets
+from ctf_plugin.sources import BARECTF_CONFIG
+from ctf_plugin.toolchain.cache import fingerprint
+
+
+@functools.cache
+def _our_code() -> str:
+    package = Path(__file__).parents[1]
+    return fingerprint([package / "reading", package / "reporting", package / "format", BARECTF_CONFIG])
+
+
+def fingerprint_of(folder: Folder, *settings: object) -> str:
+    """It changes with the folder's files, with the code that reads them, and with the `repr` of settings.
+
+    Packet headers count too: a file that is written through a mapping need not change its size or times.
+    """
+    digest, layout = hashlib.sha256(repr((_our_code(), settings)).encode()), layout_of(folder.path)
+    files = folder.files()
+    for file in (folder.path / "metadata", *files, *sorted(folder.path.glob("[!.]*/*"))):
+        try:
+            status = file.stat()
+        except FileNotFoundError:
+            continue
+        digest.update(repr((file.name, status.st_ino, status.st_size, status.st_ctime_ns)).encode())
+    for file in files:
+        digest.update(repr([(each.content, each.end) for each in read_packets(file, layout)]).encode())
+    return digest.hexdigest()[:24]
