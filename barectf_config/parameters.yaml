@@ -10,7 +10,7 @@ hip:
     "*": [name, kname, fname, pciBusId, symbol, path, option]
   outputs:
     "__hipPopCallConfiguration": ["*"]
-    "hip*Malloc*": [ptr, dev_ptr, devPtr, pitch, array, mipmappedArray]
+    "hip*Malloc*": [ptr, dev_ptr, devPtr, pitch, pitchedDevPtr, array, mipmappedArray]
     "hip*Alloc*": [ptr, dptr, pitch]
     "hip*Create*": [stream, event, pGraph, mem_pool, ctx, array, pHandle, handle, pTexObject, pSurfObject]
     "hipGraphAdd*Node*": [pGraphNode, phGraphNode]
@@ -33,6 +33,7 @@ hip:
     "hipDeviceTotalMem": [bytes]
     "hipDeviceGetStreamPriorityRange": [leastPriority, greatestPriority]
     "hipMemGetInfo": [free, total]
+    "hipMemRetainAllocationHandle": [handle]
     "hipMemAddressReserve": [ptr]
     "hipHostGetDevicePointer": [devPtr]
     "hipIpcOpenMemHandle": [devPtr]

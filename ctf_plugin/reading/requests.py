@@ -13,6 +13,7 @@ from ctf_plugin.reading.tables import PERIOD_TABLES, SPAN_TABLES, table_types
 _ORIGINS = {
     **{table: (kind,) for kind, table in SPAN_TABLES.items()},
     **dict.fromkeys((*PERIOD_TABLES, "lone_launches"), ("kernel", "copy")),
+    "memory_changes": ("call",),
     **dict.fromkeys(("stray_ends", "processes"), tuple(SPAN_TABLES)),
 }
 

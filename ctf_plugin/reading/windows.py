@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ctf_plugin.reading.tables import PERIOD_TABLES, Table
+from ctf_plugin.reading.tables import PERIOD_TABLES, Mask, Table
 
 _NEVER = 2**63 - 1
 
@@ -39,7 +39,18 @@ class TimeWindow:
             return cut.where((end > self.since) & (begin < self.until))
         if self.rule is SpanRule.BEGINS_IN:
             return table.where((begin >= self.since) & (begin < self.until))
+        if name == "memory_changes":
+            return table.where(
+                (end < self.until) & ((end >= self.since) | _is_last_before(table, self.since))
+            )
         return table.where((np.maximum(begin, end) >= self.since) & (np.minimum(begin, end) < self.until))
+
+
+def _is_last_before(changes: Table, time: int) -> Mask:
+    """Such a row tells what its process held, on devices or pinned, when the window began."""
+    earlier = np.flatnonzero((changes["end"] < time) & (changes["change"] != 0))[::-1]
+    _, firsts = np.unique(2 * changes["process"][earlier] + changes["is_pinned"][earlier], return_index=True)
+    return np.isin(np.arange(len(changes)), earlier[firsts])
 
 
 ALL_TIME = TimeWindow.between(None, None, SpanRule.OVERLAPS)

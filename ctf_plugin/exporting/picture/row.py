@@ -63,6 +63,10 @@ class Row:
         self._cover[colour] += np.maximum(_reached(lefts) - _reached(rights), 0)
         self._begun[colour] += np.bincount(np.minimum(lefts, COLUMNS - 1).astype(int), minlength=COLUMNS)
 
+    def add_levels(self, levels: Floats, colour: str) -> None:
+        """For a chart: how much of each column's height to fill."""
+        self._cover[colour] += levels
+
     @property
     def has_ticks(self) -> bool:
         return bool(self._begun) and not self.is_chart

@@ -5,6 +5,7 @@ import re
 
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.names import domain_title, process_names
+from ctf_plugin.exporting.picture.memory import add_memory_rows
 from ctf_plugin.exporting.picture.painter import Painter
 from ctf_plugin.exporting.picture.panel import Key, Panel
 from ctf_plugin.exporting.picture.places import ANY_THREAD, Place, placed_spans
@@ -42,6 +43,7 @@ def timeline_panels(extract: Extract) -> list[Panel]:
             painter.add(place, table, spans)
     for painter in painters:
         painter.finish()
+    add_memory_rows(panels, timeline, names)
     panels[-1].legend = survey.palette.legend()
     if any(row.unknown.any() for rows in panels[0].sections.values() for row in rows):
         panels[-1].legend.append(Key(STRIPE_COLOUR, "paused, or events lost", striped=True))

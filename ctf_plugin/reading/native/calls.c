@@ -115,6 +115,9 @@ void calls_read(struct timeline *timeline, const struct event *event) {
     if (event->type->pins_memory) {
         pinned_follow(&event->process->pinned, event, &half->record.bytes);
     }
+    if (event->type->memory_function && timeline->request->tables & BIT(MEMORY_CHANGES)) {
+        memory_follow(timeline, event, half, !is_first);
+    }
     if (timeline->request->with_arguments) {
         json_add_members(&half->arguments, event_scope(event->stream->event, PAYLOAD));
     }

@@ -3,6 +3,7 @@
 
 #include "containers.h"
 #include "host_tasks.h"
+#include "memory.h"
 #include "record.h"
 #include "schema.h"
 
@@ -20,6 +21,7 @@ struct half {
     struct gpu *gpu;             // That an operation keeps busy.
     enum host_task task;         // Of a call.
     bool began_in_hip_copy;
+    struct memory_request memory;
     struct text arguments;
 };
 

@@ -53,6 +53,7 @@ void processes_free(struct processes *processes) {
         struct process *process = processes->all.items[at];
         range_set_free(&process->started);
         twins_free(&process->twins);
+        memory_free(&process->memory);
         free(process->pinned.blocks.items);
         free(process->early_work.queue.items);
         free(process);

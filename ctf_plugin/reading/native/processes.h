@@ -4,6 +4,7 @@
 #include "collectives.h"
 #include "host_tasks.h"
 #include "joining.h"
+#include "memory.h"
 #include "pinned.h"
 #include "ranges.h"
 #include "source.h"
@@ -27,6 +28,7 @@ struct process {
     struct early_work early_work;
     struct twins twins;
     struct pinned pinned;
+    struct memory memory;
     struct host_tasks host_tasks;
 };
 
@@ -35,6 +37,7 @@ struct thread {
     uint32_t id;
     struct process *process;
     int32_t open_calls;
+    uint32_t device; // As it last told hipSetDevice.
     int64_t last_wait; // When it last returned from waiting for a GPU, or ABSENT.
     uint8_t outermost_domain;
     uint32_t outermost_stack_id;

@@ -70,6 +70,10 @@ enum activity { COMPUTE, COMMUNICATION, COPYING, ACTIVITY_COUNT };
 #define COUNTER_COLUMNS(C) \
     SPAN_COLUMNS(C) C(agent_id, i64) C(queue_id, u32) C(dispatch_id, u64) C(kernel_name, text) VALUE_COLUMNS(C)
 #define MEMORY_OP_COLUMNS(C) SPAN_COLUMNS(C) C(correlation_id, u64) C(agent_id, i64) C(bytes, u64) C(address, u64)
+#define HOLDING_COLUMNS(C) C(memory_kind, text) C(is_pinned, flag) C(change, i32) C(held_bytes, u64)
+#define MEMORY_CHANGE_COLUMNS(C) \
+    PERIOD_COLUMNS(C) C(domain, domain) C(name, text) C(stack_id, u32) C(address, u64) C(bytes, u64) \
+    C(result, optional) HOLDING_COLUMNS(C)
 #define BUSY_COLUMNS(C) PERIOD_COLUMNS(C) C(agent_id, i64) C(activity, activity)
 #define HOST_TASK_COLUMNS(C) C(allocating, i64) C(loading, i64) C(inspecting, i64) C(staging, i64)
 #define GAP_COLUMNS(C) \
@@ -86,6 +90,7 @@ enum activity { COMPUTE, COMMUNICATION, COPYING, ACTIVITY_COUNT };
     T(COUNTERS, counters, COUNTER_COLUMNS) \
     T(MEMORY_OPS, memory_ops, MEMORY_OP_COLUMNS) \
     T(COLLECTIVES, collectives, COLLECTIVE_COLUMNS) \
+    T(MEMORY_CHANGES, memory_changes, MEMORY_CHANGE_COLUMNS) \
     T(BUSY, busy, BUSY_COLUMNS) \
     T(GAPS, gaps, GAP_COLUMNS) \
     T(STRAY_ENDS, stray_ends, SPAN_COLUMNS) \
@@ -95,6 +100,7 @@ enum activity { COMPUTE, COMMUNICATION, COPYING, ACTIVITY_COUNT };
 
 // Every column, once.
 #define RECORD_FIELDS(C) \
+    HOLDING_COLUMNS(C) \
     KERNEL_COLUMNS(C) RESULT_COLUMNS(C) VALUE_COLUMNS(C) IDENTITY_COLUMNS(C) C(bytes, u64) C(address, u64) \
     C(is_started, flag) C(range_id, u64) C(earlier_ranges, path) C(is_pageable, flag) HOST_TASK_COLUMNS(C) \
     OPERATOR_DETAILS(C) COLLECTIVE_DETAILS(C)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fields.h"
+#include "memory.h"
 
 static const struct {
     enum subject subject;
@@ -80,6 +81,7 @@ static void classify_call(struct event_type *type, struct names *names, const ch
         type->is_end = is_end;
         type->function = names_intern(names, name, length);
         type->effect = effect_of(name);
+        type->memory_function = memory_function_named(names->strings.items[type->function]);
         const bool copies = type->effect == MOVES_DATA && strstr(name, "Memcpy");
         type->waits = type->effect == WAITS || (copies && !strstr(name, "Async"));
         // Managed memory is not pinned, but copies from it are not staged either.

@@ -61,6 +61,7 @@ struct event_type {
     bool waits;       // For the GPU, as a copy that is not asynchronous does too.
     bool pins_memory; // Or unpins it.
     int32_t function; // The name of a call.
+    const struct memory_function *memory_function;
     struct {
         bool known;
         int64_t value;

@@ -76,6 +76,7 @@ static void read_event(struct timeline *timeline, const struct stream *stream) {
     case STARTED_RANGE: ranges_read(timeline, &event); break;
     case COLLECTIVE: collectives_read(timeline, &event); break;
     case PROCESS_NAME:
+        memory_release_all(timeline, &event);
         event.process->name = NAME(&event, name);
         emit_process(timeline, event.process, NEW_PROCESSES);
         break;

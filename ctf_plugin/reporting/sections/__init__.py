@@ -16,6 +16,7 @@ from ctf_plugin.reporting.sections.headline import Headline
 from ctf_plugin.reporting.sections.kernels import KernelTimes
 from ctf_plugin.reporting.sections.latency import Latency
 from ctf_plugin.reporting.sections.longest_gaps import LongestGaps
+from ctf_plugin.reporting.sections.memory import MemoryHolders
 from ctf_plugin.reporting.sections.memory_ops import MemoryOpTimes
 from ctf_plugin.reporting.sections.operators import OperatorTimes
 from ctf_plugin.reporting.sections.overview import Overview
@@ -40,6 +41,7 @@ SECTIONS: tuple[type[Section], ...] = (
     LongestGaps,
     Latency,
     CopyTimes,
+    MemoryHolders,
     MemoryOpTimes,
     CallTimes,
     RangeTimes,

@@ -1,0 +1,137 @@
+"""Who holds device memory and pinned host memory: at the peak, and at the end."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ctf_plugin.reading.memory import TABLE, Holding, Holdings, by_source, holders_json
+from ctf_plugin.reading.stacks import Frame
+from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.text import counted, duration, listed, shorten, size, table
+
+_DEVICE, _PINNED = "Device memory", "Pinned host memory"
+
+
+class MemoryHolders(Section):
+    tables = (TABLE,)
+
+    def __init__(self, scope: Scope) -> None:
+        super().__init__(scope)
+        self._holdings = Holdings(scope.reading)
+
+    def add(self, excerpt: Excerpt) -> None:
+        self._holdings.add(excerpt[TABLE])
+
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
+        holdings, stacks = self._holdings, self.scope.stacks
+        for side, by_process in (_DEVICE, holdings.on_devices), (_PINNED, holdings.pinned):
+            entries = {number: self._entry(number, holding) for number, holding in by_process.items()}
+            yield (side, "processes"), list(entries.values())
+            for number, holding in by_process.items():
+                yield (side, "held"), by_source(holding.held, stacks, entries[number]["pid"])
+            if entries:
+                number = min(entries, key=lambda number: _highest_first(entries[number]))
+                at_peak = by_source(by_process[number].at_peak, stacks, entries[number]["pid"])
+                yield (side, "peaks"), [(entries[number], at_peak)]
+        yield "unsized", holdings.unsized
+        yield "limits", holdings.limits(stacks)
+        yield "has_stacks", int(stacks.were_recorded)
+
+    def _entry(self, number: int, holding: Holding) -> Json:
+        process = self.legend.processes[number]
+        return {
+            "folder": process.folder,
+            "hostname": process.hostname,
+            "pid": process.pid,
+            "rank": process.rank,
+            "peak_bytes": holding.peak_bytes,
+            "peak_at_ns": holding.peak_time,
+            "held_bytes": holding.bytes,
+        }
+
+    @classmethod
+    def _side(cls, summary: Summary, side: str) -> Json:
+        totals, start = summary.totals[cls], summary.report["start_ns"]
+        processes = sorted(totals.get((side, "processes"), []), key=_highest_first)
+        processes = [each | {"peak_at_ns": each["peak_at_ns"] - start} for each in processes]
+        peaks = sorted(totals.get((side, "peaks"), []), key=lambda peak: _highest_first(peak[0]))
+        return {
+            "peak_bytes": processes[0]["peak_bytes"] if processes else None,
+            "peak_at_ns": processes[0]["peak_at_ns"] if processes else None,
+            "at_peak": holders_json(peaks[0][1]) if peaks else [],
+            "held_bytes": sum(each["held_bytes"] for each in processes) if processes else None,
+            "held": holders_json(totals.get((side, "held"), Counter())),
+            "processes": processes,
+        }
+
+    @classmethod
+    def describe(cls, summary: Summary) -> Json:
+        totals = summary.totals[cls]
+        limits = list(dict.fromkeys(totals.get("limits", [])))
+        if unsized := totals.get("unsized"):
+            calls = listed((name for name, _ in unsized.most_common()), 2)
+            limits.insert(
+                0, f"Left out, as the trace has no size: {counted(unsized.total(), 'call')} of {calls}."
+            )
+        return {
+            "memory": cls._side(summary, _DEVICE) | {"pinned": cls._side(summary, _PINNED), "limits": limits}
+        }
+
+    @classmethod
+    def render(cls, summary: Summary, top: int) -> Iterator[str]:
+        memory, has_stacks = summary.report["memory"], summary.totals[cls].get("has_stacks")
+        sides = {name: of for name, of in ((_DEVICE, memory), (_PINNED, memory["pinned"])) if of["processes"]}
+        notes = list(memory["limits"])
+        if memory["held"] and not has_stacks:
+            notes.append("Record with --stacks to see which lines hold it.")
+        if notes and not sides:
+            yield from ("", f"{_DEVICE}: unknown")
+        for place, (name, side) in enumerate(sides.items()):
+            if has_stacks:
+                yield from _by_line(_sentence(name, side), side, top)
+            else:
+                yield from [""] * (not place) + [_sentence(name, side)]
+            yield from (f"  {note}" for note in notes)
+            notes.clear()
+        yield from (f"  {note}" for note in notes)
+
+    @classmethod
+    def render_briefly(cls, summary: Summary, top: int) -> Iterator[str]:
+        return cls.render(summary, top) if summary.report["memory"]["processes"] else iter(())
+
+
+def _highest_first(process: Json) -> tuple[int, int]:
+    return -process["peak_bytes"], process["peak_at_ns"]
+
+
+def _sentence(name: str, side: Json) -> str:
+    first, several = side["processes"][0], len(side["processes"]) > 1
+    whose = f"rank {first['rank']}" if first["rank"] >= 0 else f"pid {first['pid']}"
+    peak = f"peak of {size(side['peak_bytes'])} at {duration(side['peak_at_ns'])}{f' in {whose}' * several}"
+    if not side["held"]:
+        return f"{name}: {peak}; none held at the end"
+    allocations = counted(sum(each["allocations"] for each in side["held"]), "allocation")
+    holders = counted(sum(bool(each["held_bytes"]) for each in side["processes"]), "process", "processes")
+    held = f"{size(side['held_bytes'])} in {allocations} held at the end"
+    return f"{name}: {peak}; {held}{f' by {holders}' * several}"
+
+
+def _by_line(heading: str, side: Json, top: int) -> Iterator[str]:
+    """What is still held comes first, since that is where a leak shows."""
+    at_peak, held = ({Frame.from_json(each): each for each in side[key]} for key in ("at_peak", "held"))
+    sources = list(held | at_peak)
+    rows = (
+        [
+            f"{held[source]['bytes']:,}" if source in held else "-",
+            f"{held[source]['allocations']:,}" if source in held else "-",
+            size(at_peak[source]["bytes"]) if source in at_peak else "-",
+            shorten("/".join((held.get(source) or at_peak[source])["kinds"]), 16),
+            "[no stack, or none of your code in it]" if source == Frame() else str(source),
+        ]
+        for source in sources[:top]
+    )
+    yield from table(
+        title(heading, len(sources), top), ["bytes held", "blocks", "at peak", "kind", "source"], rows
+    )
