@@ -1,0 +1,39 @@
+"""Threads, forks, signals, graphs and passing streams at once, against the same seed untraced."""
+
+import os
+import re
+from collections import Counter
+
+import pytest
+
+from support.driver_log import hip_kernels_of_log, kernel_events_of_log
+
+pytestmark = pytest.mark.stand_in
+FIRST_SEED, SEEDS = (int(os.environ.get(f"CTF_TEST_{name}", n)) for name, n in [("SEED", 1), ("SEEDS", 2)])
+ROUNDS, OWN_WORKGROUP = 60, 7
+
+
+def told(name, text):
+    return int(re.search(rf"^{name} (\d+)$", text, re.M)[1])
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + SEEDS))
+@pytest.mark.parametrize("flags", [(), ("--sys-trace", "--kfd-trace")], ids=["default", "everything"])
+def test_program_ends_as_untraced_and_the_trace_accounts_for_it(rocm, record, flags, seed):
+    program = [rocm.compile("mixed_stress", *["-lroctx64"] * rocm.has_roctx), seed, ROUNDS]
+    untraced = record.untraced(program)
+    assert untraced.returncode == 0
+
+    run = record(*flags, program=program)
+    assert (run.returncode, run.stdout) == (0, untraced.stdout)
+
+    for kernels_of_log in [hip_kernels_of_log, *[kernel_events_of_log] * bool(flags)]:
+        own = [ran for _, ran in kernels_of_log(run) if ran.workgroup_x == OWN_WORKGROUP]
+        assert len(own) == told("kernels", run.stdout)
+
+    # A handler that interrupts the recording of an event cannot record its own, and that is counted.
+    losses = run.events("events_lost")
+    assert {(loss["reason"], loss["stream"]) for loss in losses} <= {("too_deep", "roctx")}
+    marks = Counter(event["message"] for event in run.events("roctx_mark"))
+    assert marks["child"] == told("children", run.stdout)
+    assert marks["signal"] + sum(loss["count"] for loss in losses) == told("signals", run.stderr)
