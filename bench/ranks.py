@@ -16,7 +16,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from ctf_plugin.reading.packets import read_packets
+from ctf_plugin.reading.packets import DEFAULT_LAYOUT, read_packets
 
 RANKS_PER_HOST = 8
 USUAL_SOFT_LIMIT = 1024
@@ -56,7 +56,7 @@ def copy_host(trace: Path, directory: Path, host: int) -> None:
         with file.open("r+b") as stream:
             for packet in packets:
                 stream.seek(packet.offset)
-                stream.write(replace(packet, rank=packet.rank + host * RANKS_PER_HOST).header())
+                stream.write(DEFAULT_LAYOUT.pack(replace(packet, rank=packet.rank + host * RANKS_PER_HOST)))
 
 
 def measure(command: tuple, soft_limit: int) -> str:

@@ -45,6 +45,8 @@ def write_trace(directory: Path, events: int, processes: int = 1) -> None:
 
 def measure(*command: str | Path) -> tuple[float, float]:
     """CPU seconds, and the peak of resident memory in MB."""
+    for metadata in Path(command[-1]).rglob("metadata"):
+        metadata.touch()  # Or a later report would take what an earlier one saved.
     child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
