@@ -23,6 +23,8 @@ _HIP_OUT_OF_MEMORY, _HSA_OUT_OF_RESOURCES = 2, 0x1008
 
 def failed_calls(calls: Table, legend: Legend) -> Table:
     calls = calls.where((calls["result"] != 0) & (calls["result"] != ABSENT))
+    if not len(calls):
+        return calls
     messengers = [name for name in np.unique(calls["name"]).tolist() if legend.names[name] in _MESSENGERS]
     failed = ~np.isin(calls["name"], messengers)
     for domain, answers in _ANSWERS.items():

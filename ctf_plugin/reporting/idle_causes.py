@@ -48,7 +48,8 @@ class CauseFinder:
         if missing > 0:
             self._first_begins = np.append(self._first_begins, np.full(missing, _NEVER))
         new = begins < self._first_begins[names]
-        np.minimum.at(self._first_begins, names[new], begins[new])
+        if new.any():
+            np.minimum.at(self._first_begins, names[new], begins[new])
 
     def split(self, gaps: Table) -> dict[IdleCause, Column]:
         """For each cause, its part of each gap."""

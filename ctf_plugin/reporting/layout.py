@@ -41,8 +41,9 @@ def sum_of(entries: Iterable[Json], key: str) -> int:
 
 def gpu_name(report: Json, gpu: Json) -> str:
     folders = report["folders"]
+    rank = f" of rank {gpu['ranks'][0]}" if len(gpu.get("ranks", ())) == 1 < len(report["ranks"]) else ""
     if len(folders) == 1:
-        return f"GPU {gpu['agent_id']}"
+        return f"GPU {gpu['agent_id']}{rank}"
     one_folder_per_host = len({folder["hostname"] for folder in folders}) == len(folders)
     where = f"on {gpu['hostname']}" if one_folder_per_host else f"in {gpu['folder']}"
-    return f"GPU {gpu['agent_id']} {where}"
+    return f"GPU {gpu['agent_id']}{rank} {where}"

@@ -184,7 +184,7 @@ def write_ranks(directory, late_rank, with_calls=True):
                 program.wait()
 
 
-@pytest.mark.parametrize("with_calls", [False])
+@pytest.mark.parametrize("with_calls", [True, False])
 def test_the_straggler_is_found_with_no_common_clock(capsys, tmp_path, with_calls):
     write_ranks(tmp_path, lambda number: 2, with_calls)
     found = report(capsys, tmp_path)
@@ -204,5 +204,5 @@ def test_the_straggler_is_found_with_no_common_clock(capsys, tmp_path, with_call
 
 
 def test_ranks_that_take_turns_have_no_straggler_among_the_findings(capsys, tmp_path):
-    write_ranks(tmp_path, lambda number: number % 4, with_calls=False)
+    write_ranks(tmp_path, lambda number: number % 4)
     assert "straggler" not in [of["rule"] for of in report(capsys, tmp_path)["findings"]]

@@ -82,6 +82,19 @@ void calls_finish(struct timeline *timeline, struct half *half) {
     }
 }
 
+// As event_start_record, but only a call's columns: clearing the whole record took 1% of a report.
+static void start_call(const struct event *event, struct record *call) {
+#define CLEAR(name, type) call->name = 0;
+    CALL_COLUMNS(CLEAR)
+#undef CLEAR
+    call->table = CALLS;
+    call->domain = (uint8_t)event->stream->domain;
+    call->process = event->process->number;
+    call->begin = call->end = event->time;
+    call->result = ABSENT;
+    call->bytes = 0;
+}
+
 void calls_read(struct timeline *timeline, const struct event *event) {
     const enum side side = event->type->is_end ? END_HALF : BEGIN_HALF;
     const uint32_t thread_id = event_thread_id(event);
@@ -95,7 +108,7 @@ void calls_read(struct timeline *timeline, const struct event *event) {
     struct half *half = halves_meet(&timeline->halves, key, side);
     const bool is_first = half->side == side;
     if (is_first) {
-        event_start_record(event, CALLS, &half->record);
+        start_call(event, &half->record);
         half->record.name = event->type->function;
         half->record.thread_id = thread_id;
         half->record.correlation_id = correlation_id;

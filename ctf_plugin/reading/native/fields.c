@@ -30,8 +30,10 @@ const char *member_name(const bt_field *structure, uint64_t index) {
 
 bool field_is_unsigned(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_UNSIGNED_INTEGER); }
 
+bool field_is_signed(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER); }
+
 int64_t field_integer(const bt_field *field) {
-    if (is(field, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER)) {
+    if (field_is_signed(field)) {
         return bt_field_integer_signed_get_value(field);
     }
     return field_is_unsigned(field) ? (int64_t)bt_field_integer_unsigned_get_value(field) : 0;

@@ -14,6 +14,7 @@ const char *member_name(const bt_field *structure, uint64_t index);
 
 int64_t field_integer(const bt_field *field); // An unsigned value keeps its bits.
 bool field_is_unsigned(const bt_field *field);
+bool field_is_signed(const bt_field *field);
 bool field_is_real(const bt_field *field);
 double field_real(const bt_field *field);
 const char *field_text(const bt_field *field, size_t *length); // A string, or an enumeration's label.

@@ -2,7 +2,21 @@
 
 #include <stdlib.h>
 
+static void file_newest(struct halves *halves) {
+    struct half *half = &halves->pool.items[halves->newest];
+    half->next = map_get(&halves->by_key, half->key);
+    map_put(&halves->by_key, half->key, halves->newest);
+    halves->newest = NOWHERE;
+}
+
 struct half *halves_meet(struct halves *halves, struct key key, enum side side) {
+    if (halves->newest != NOWHERE) {
+        struct half *newest = &halves->pool.items[halves->newest];
+        if (newest->key.id == key.id && newest->key.owner == key.owner && newest->side != side) {
+            return newest;
+        }
+        file_newest(halves);
+    }
     const size_t latest = map_get(&halves->by_key, key);
     if (latest != NOWHERE && halves->pool.items[latest].side != side) {
         return &halves->pool.items[latest];
@@ -21,16 +35,17 @@ struct half *halves_meet(struct halves *halves, struct key key, enum side side) 
     half->gpu = NULL;
     half->task = NO_HOST_TASK;
     half->key = key;
-    half->next = latest;
     half->arguments.length = 0;
-    map_put(&halves->by_key, key, index);
+    halves->newest = index;
     return half;
 }
 
 void halves_release(struct halves *halves, struct half *half) {
     const size_t index = (size_t)(half - halves->pool.items);
-    size_t later = map_get(&halves->by_key, half->key);
-    if (later != index) {
+    size_t later = index == halves->newest ? NOWHERE : map_get(&halves->by_key, half->key);
+    if (index == halves->newest) {
+        halves->newest = NOWHERE;
+    } else if (later != index) {
         while (halves->pool.items[later].next != index) {
             later = halves->pool.items[later].next;
         }

@@ -28,6 +28,7 @@ struct half {
 struct halves {
     ARRAY(struct half) pool;
     size_t first_free;
+    size_t newest; // Not yet in the map, since most often the very next event ends it.
     struct map by_key;
 };
 

@@ -112,8 +112,9 @@ static void locate_fields(struct event_type *type, const bt_event *event) {
             for (size_t known = 0; known < KNOWN_FIELD_COUNT; known++) {
                 if (!type->fields[known].present && strcmp(member_name(structure, index), FIELD_NAMES[known]) == 0) {
                     type->fields[known].present = true;
-                    type->fields[known].is_unsigned =
-                        field_is_unsigned(bt_field_structure_borrow_member_field_by_index_const(structure, index));
+                    const bt_field *field = bt_field_structure_borrow_member_field_by_index_const(structure, index);
+                    type->fields[known].is_unsigned = field_is_unsigned(field);
+                    type->fields[known].is_signed = field_is_signed(field);
                     type->fields[known].scope = (uint8_t)scope;
                     type->fields[known].index = (uint16_t)index;
                 }
@@ -149,7 +150,10 @@ const bt_field *schema_field(const struct event_type *type, const bt_event *even
 int64_t schema_integer(const struct event_type *type, const bt_event *event, enum known_field field) {
     const bt_field *found = schema_field(type, event, field);
     // Asking the library for a field's type costs more than asking for its value.
-    return type->fields[field].is_unsigned ? (int64_t)bt_field_integer_unsigned_get_value(found) : field_integer(found);
+    if (type->fields[field].is_unsigned) {
+        return (int64_t)bt_field_integer_unsigned_get_value(found);
+    }
+    return type->fields[field].is_signed ? bt_field_integer_signed_get_value(found) : 0;
 }
 
 void schema_free(struct schema *schema) {

@@ -70,6 +70,7 @@ struct event_type {
     struct {
         bool present;
         bool is_unsigned;
+        bool is_signed;
         uint8_t scope;
         uint16_t index;
     } fields[KNOWN_FIELD_COUNT];

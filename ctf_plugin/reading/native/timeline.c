@@ -182,7 +182,7 @@ EXPORT struct timeline *ctf_timeline_create(struct source *source, const struct 
     timeline->source = source;
     timeline->request = request;
     timeline->tables.wanted = request->tables | BIT(NEW_PROCESSES);
-    timeline->halves.first_free = NOWHERE;
+    timeline->halves.first_free = timeline->halves.newest = NOWHERE;
     return timeline;
 }
 

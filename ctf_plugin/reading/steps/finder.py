@@ -35,9 +35,9 @@ class StepFinder:
     TABLES = ("kernels", "copies", "ranges")
 
     def __init__(self, legend: Legend, complete: TimeWindow) -> None:
-        self.kernels = ColumnLog("name", "begin", "end", "launch_time", "last_wait", "call_id")
-        self.copies = ColumnLog("name", "begin", "end", "launch_time")
-        self._ranges = ColumnLog("name", "begin", "end")
+        self.kernels = ColumnLog("name", "launch_time", "last_wait", "call_id")
+        self.copies = ColumnLog("name", "launch_time")
+        self._ranges = ColumnLog("name")
         self._legend, self._complete = legend, complete
         self._counts: dict[str, Counter[int]] = {
             key: Counter() for key in ("kernels", "ranges", "unlaunched")

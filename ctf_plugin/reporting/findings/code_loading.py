@@ -18,7 +18,11 @@ def find(summary: Summary) -> Finding | None:
     found = Clues.by_name(summary, Effect.LOADS_CODE, Effect.INSPECTS_KERNEL)
     calls = {name: of for name, of in found.items() if of.most >= _SLOW_CALL}
     in_calls = sum(of.total for of in calls.values()) // (report["processes"] or 1)
-    if (cost := max(gpu.time.total if gpu else 0, in_calls)) < _LEAST_COST:
+    cost, length = (
+        max(gpu.time.total if gpu else 0, in_calls),
+        sum(of["duration_ns"] for of in report["runs"]),
+    )
+    if not cost or cost < min(_LEAST_COST, length / 2):
         return None
     facts = [
         f"{counted(of.calls, 'call')} of {name} took {duration(of.total)}" for name, of in calls.items()
@@ -30,7 +34,7 @@ def find(summary: Summary) -> Finding | None:
         facts.insert(0, f"{gpu.name} stood idle {waits}")
     return Finding(
         cost,
-        sum(run["duration_ns"] for run in report["runs"]),
+        length,
         "GPU code is loaded or compiled as the program runs.",
         "; ".join(facts) + ".",
         "Warm up before the part that matters, keep the compiler's cache, or build for this GPU alone.",

@@ -3,6 +3,7 @@
 from ctf_plugin.reporting.findings.finding import Finding, idle, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.clues import Clues
 from ctf_plugin.text import counted, duration
 
 _FROM_100_US = slice(2, None)
@@ -13,10 +14,16 @@ def find(summary: Summary) -> Finding | None:
     # The stand-in's GPU is a thread, which is late whenever it gets no core.
     if not gpu or summary.report["simulated"]:
         return None
+    longest = duration(gpu.time.most)
+    times = "once," if gpu.time.count == 1 else f"{gpu.time.count:,} times, the longest"
+    evidence = f"It stood idle {times} for {longest}, though the next launch had returned"
+    if waits := sum(call["calls"] for call in summary.report["api"] if call["name"] == "hipStreamWaitEvent"):
+        evidence += f"; the program made {counted(waits, 'call')} of hipStreamWaitEvent"
     return Finding(
         gpu.time.total,
         gpu.span,
         f"{gpu.name} leaves launched work waiting.",
-        f"In {counted(gpu.time.count, 'gap')} of up to {duration(gpu.time.most)}, its launch had returned.",
-        "Look for another process on this GPU, or for a stream that waits for an event or a host function.",
+        evidence + ".",
+        "Look for a stream that waits for an event or a host function, or for another process on this GPU.",
+        Clues.source(summary, IdleCause.QUEUED),
     ).if_it_matters(0.2)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ctf_plugin.reading.tables import Activity, Column, Timing
+from ctf_plugin.reading.tables import ABSENT, Activity, Column, Timing
 from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
@@ -39,7 +39,7 @@ _ROW = np.dtype([("sequence", np.int64), ("duration", np.int64), ("kind", np.int
 
 
 class AcrossRanks(Section):
-    tables = ("kernels",)
+    tables = ("collectives", "kernels")
     is_essential = True
 
     def __init__(self, scope: Scope) -> None:
@@ -47,12 +47,25 @@ class AcrossRanks(Section):
         self._kinds: dict[tuple[int, int, int], int] = {}
         self._rows: dict[tuple[int, int, int], list[Column]] = defaultdict(
             list
-        )  # By communicator and member.
+        )  # By communicator, process and rank.
 
     def add(self, excerpt: Excerpt) -> None:
+        calls = excerpt.selected("collectives")
+        calls = calls.where(
+            (calls["kernel_begin"] != ABSENT) & (calls["communicator"] != 0) & (calls["sequence"] != 0)
+        )
+        # Those of a group share one kernel.
+        times = (calls["kernel_end"] - calls["kernel_begin"]) // np.maximum(calls["shared_by"], 1)
+        ranks = [process.rank for process in self.legend.processes]
+        owners = [
+            (communicator, process, ranks[process] if ranks[process] >= 0 else member)
+            for communicator, process, member in calls.rows("communicator", "process", "member")
+        ]
+        self._keep(owners, calls["sequence"], times, calls.rows("name", "bytes", "members"))
+
         kernels = excerpt["kernels"].where(excerpt["kernels"]["activity"] == Activity.COMMUNICATION)
-        kernels = kernels.where(kernels["timing"] == Timing.SOUND)
-        owners = [(_BY_ORDER, *owner) for owner in kernels.rows("process", "agent_id")]
+        kernels = kernels.where((kernels["collective"] == 0) & (kernels["timing"] == Timing.SOUND))
+        owners = [(_BY_ORDER, process, ranks[process]) for process in kernels["process"].tolist()]
         self._keep(
             owners, kernels["begin"], kernels.durations, [(name, 0, 0) for name in kernels["name"].tolist()]
         )
@@ -69,12 +82,13 @@ class AcrossRanks(Section):
 
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
         kinds = [CollectiveKind(self.legend.names[name], *rest) for name, *rest in self._kinds]
-        for (communicator, process, member), parts in self._rows.items():
-            rows, rank = np.sort(np.concatenate(parts), order="sequence"), self.legend.processes[process].rank
+        for (communicator, _, rank), parts in self._rows.items():
+            rows = np.sort(np.concatenate(parts), order="sequence")
             if communicator == _BY_ORDER:
                 rows["sequence"] = np.arange(len(rows))
-            if rank >= 0 or communicator != _BY_ORDER:
-                yield communicator, [Membership(rank if rank >= 0 else member, kinds, rows)]
+            # A process that drives several members has each sequence number several times.
+            if rank >= 0 and np.diff(rows["sequence"]).all():
+                yield communicator, [Membership(rank, kinds, rows)]
 
     @classmethod
     def describe(cls, summary: Summary) -> Json:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,12 +37,12 @@ class Breakdown(Section):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._causes = CauseFinder()
-        self._busy = Tally()
+        self._busy = Tally()  # By agent, and by process and activity.
         self._idle = {cause: Tally() for cause in IdleCause}
 
     def add(self, excerpt: Excerpt) -> None:
         busy, gaps, whole = excerpt["busy"], excerpt["gaps"], excerpt.batch.whole
-        self._busy.add(busy["agent_id"], busy["activity"], busy.durations)
+        self._busy.add(busy["agent_id"], busy["process"] * len(Activity) + busy["activity"], busy.durations)
         for name, time in (("kernels", "begin"), ("copies", "begin"), ("gaps", "end")):
             self._causes.learn(whole[name]["name"], whole[name][time])
         gaps = gaps.where(gaps["is_idle"])
@@ -51,9 +51,11 @@ class Breakdown(Section):
             some = np.flatnonzero(times)
             self._idle[cause].add(gaps["agent_id"][some], decades[some], times[some])
 
-    def totals(self) -> Iterator[tuple[Hashable, Statistics]]:
+    def totals(self) -> Iterator[tuple[Hashable, Any]]:
         folder = self.scope.folder.name
-        for agent, activity, statistics in self._busy:
+        for agent, user, statistics in self._busy:
+            process, activity = divmod(user, len(Activity))
+            yield ("ranks", folder, agent), [self.legend.processes[process].rank]
             yield TimeSlice(folder, agent, _KEYS[Activity(activity)], 0), statistics
         for cause, tally in self._idle.items():
             yield from ((TimeSlice(folder, agent, cause, decade), of) for agent, decade, of in tally)
@@ -68,11 +70,15 @@ class Breakdown(Section):
     def describe(cls, summary: Summary) -> Json:
         times: dict[tuple[str, int, str], int] = defaultdict(int)
         for key, statistics in summary.totals[cls].items():
-            times[key.folder, key.agent_id, key.use] += statistics.total
+            if isinstance(key, TimeSlice):
+                times[key.folder, key.agent_id, key.use] += statistics.total
         return {
             "breakdown": [
                 {
                     **{key: gpu[key] for key in ("folder", "hostname", "agent_id")},
+                    "ranks": sorted(
+                        {*summary.totals[cls].get(("ranks", gpu["folder"], gpu["agent_id"]), ())} - {-1}
+                    ),
                     "span_ns": gpu["busy_ns"] + gpu["idle_ns"] + gpu["unknown_ns"],
                     **{key: times[gpu["folder"], gpu["agent_id"], key] for key in _KEYS.values()},
                     **{key: gpu[key] for key in ("idle_ns", "unknown_ns")},

@@ -11,6 +11,7 @@ from ctf_plugin.reading.tables import Activity, Column, Effect, Table
 from ctf_plugin.reporting.layout import activity_shares
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.tally import Tally
 from ctf_plugin.text import counted, duration, line_width, listed, shorten
 
 _SHORTEST_CALL_KEPT = 100_000  # Nanoseconds.
@@ -26,13 +27,15 @@ class StepTimes(Section):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._finder = StepFinder(self.legend, scope.reading.complete)
-        self._busy = ColumnLog("begin", "end", "activity", "agent_id")
+        self._busy = ColumnLog("activity", "agent_id")
+        self._busy_by_gpu = Tally()
         # Apart, since a long wait is what a slow step causes, and not its cause.
-        self._long_calls, self._long_waits = (ColumnLog("name", "begin", "end") for _ in range(2))
+        self._long_calls, self._long_waits = (ColumnLog("name") for _ in range(2))
 
     def add(self, excerpt: Excerpt) -> None:
         self._finder.add(excerpt.__getitem__)
-        self._busy.add(excerpt["busy"])
+        self._busy.add(busy := excerpt["busy"])
+        self._busy_by_gpu.add(busy["process"], busy["agent_id"], busy.durations)
         calls = excerpt["calls"].where(excerpt["calls"].durations >= _SHORTEST_CALL_KEPT)
         calls = calls.where(~calls["internal"])
         self._long_calls.add(calls.where(calls["effect"] != Effect.WAITS))
@@ -48,13 +51,14 @@ class StepTimes(Section):
         is_slow = _are_slow(lengths)
         warm_up = int(is_slow.argmin())
         usual = np.flatnonzero(~is_slow)
-        typical = int(usual[np.argsort(lengths[usual], kind="stable")[len(usual) // 2]])
+        typical = int(usual[np.argsort(lengths[usual], kind="stable")[(len(usual) - 1) // 2]])
         slow = warm_up + np.flatnonzero(is_slow[warm_up:])
         shown = slow[np.argsort(-lengths[slow], kind="stable")][:_MOST_OUTLIERS]
-        agent, busy = self._busy_times(steps)
+        gpus = {agent: of.total for process, agent, of in self._busy_by_gpu if process == steps.process}
+        agent = max(gpus, key=gpus.__getitem__, default=None)
 
         def step(index: int) -> Json:
-            times = dict(zip(_TIMES, busy[index].tolist(), strict=True))
+            times = self._busy_times(agent, *steps.edges[index : index + 2].tolist())
             length = int(lengths[index])
             about = {"step": index + 1, "at_ns": int(steps.edges[index]), "duration_ns": length}
             return about | times | {"idle_ns": length - sum(times.values())}
@@ -62,7 +66,9 @@ class StepTimes(Section):
         logs = {"kernel": self._finder.kernels, "copy": self._finder.copies, "call": self._long_calls}
         logs["wait"] = self._long_waits
         compared = {
-            kind: _Comparison(log.of(steps.process), steps, ~is_slow, shown) for kind, log in logs.items()
+            kind: _Comparison(log.of(steps.process), steps, ~is_slow, shown)
+            for kind, log in logs.items()
+            if len(shown)
         }
         outliers = [step(index) for index in shown.tolist()]
         for place, outlier in enumerate(outliers):
@@ -82,32 +88,25 @@ class StepTimes(Section):
             "at_ns": int(steps.edges[0]),
             "duration_ns": int(lengths.sum()),
             "warm_up": {"count": warm_up, "duration_ns": int(lengths[:warm_up].sum())},
-            "typical": step(typical) | {"kernels": round(compared["kernel"].usual_calls.sum())},
+            "typical": step(typical) | {"kernels": self._kernels_in(steps, typical)},
             "spread_ns": round(_spread(lengths[warm_up:])),
             "slow": len(slow),
             "slow_extra_ns": int((lengths[slow] - lengths[typical]).sum()),
             "outliers": outliers,
         }
 
-    def _busy_times(self, steps: Steps) -> tuple[int | None, Column]:
-        """The GPU on which the process works most, and that GPU's time by step and activity."""
-        by_agent: dict[int, float] = {}
-        for table in self._busy.of(steps.process):
-            for agent in _distinct(table["agent_id"]):
-                by_agent[agent] = by_agent.get(agent, 0) + table.durations[table["agent_id"] == agent].sum()
-        chosen = max(by_agent, key=by_agent.__getitem__, default=None)
-        times = np.zeros((len(steps), len(Activity)), np.int64)
-        for table in filter(len, (table.where(table["agent_id"] == chosen) for table in self._busy)):
-            first = max(int(np.searchsorted(steps.edges, table["begin"][0], "right")) - 1, 0)
-            edges = steps.edges[first : np.searchsorted(steps.edges, table["end"][-1]) + 1]
-            # Periods are in order and apart, so each edge cuts at most one.
-            cut = np.minimum(np.searchsorted(table["end"], edges), len(table) - 1)
-            for activity in _distinct(table["activity"]):
-                lengths = np.where(table["activity"] == activity, table.durations, 0)
-                within = np.clip(edges - table["begin"][cut], 0, lengths[cut])
-                before = np.cumsum(lengths)[cut] - lengths[cut] + within
-                times[first : first + len(edges) - 1, activity] += np.diff(before)
-        return chosen, times
+    def _busy_times(self, agent: int | None, since: int, until: int) -> dict[str, int]:
+        times = np.zeros(len(Activity))
+        for busy in self._busy.near(since, until):
+            within = np.clip(busy["end"], since, until) - np.clip(busy["begin"], since, until)
+            times += np.bincount(busy["activity"], within * (busy["agent_id"] == agent), len(Activity))
+        return dict(zip(_TIMES, map(round, times.tolist()), strict=True))
+
+    def _kernels_in(self, steps: Steps, index: int) -> int:
+        return sum(
+            int(np.count_nonzero((steps.index_of(of["begin"]) == index) & (of["process"] == steps.process)))
+            for of in self._finder.kernels.near(*steps.edges[index : index + 2].tolist())
+        )
 
     @classmethod
     def describe(cls, summary: Summary) -> Json:
@@ -170,10 +169,6 @@ def what_differed(slow: Json, steps: Json, name_width: int) -> str:
     )
 
 
-def _distinct(column: Column) -> list[int]:
-    return [int(column[0])] if (column == column[0]).all() else list(np.unique(column).tolist())
-
-
 def _spread(lengths: Column) -> float:
     """An estimate of the standard deviation that a few slow steps do not move."""
     return 1.4826 * float(np.median(abs(lengths - np.median(lengths))))
@@ -208,12 +203,12 @@ class _Comparison:
                 of_name = self._found[at].setdefault(name, [0, 0])
                 of_name[0] += time
                 of_name[1] += 1
-        self._usual_times, self.usual_calls = sums / np.count_nonzero(is_usual)
+        self._usual_times, self._usual_calls = sums / np.count_nonzero(is_usual)
 
     def extras(self, place: int, least: float) -> list[tuple[int, int, int]]:
         """The names that took at least `least` longer in a chosen step, with the extra time and count."""
         extras = (
-            (name, round(time - self._usual_times[name]), round(count - self.usual_calls[name]))
+            (name, round(time - self._usual_times[name]), round(count - self._usual_calls[name]))
             for name, (time, count) in self._found[place].items()
         )
         return sorted((each for each in extras if each[1] >= least), key=lambda each: -each[1])[
