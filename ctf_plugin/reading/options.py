@@ -57,6 +57,7 @@ def open_selection(
         args.since, args.until = _time_of_step(args)
     trace = Trace(args.directory, domains=domains, ranks=args.ranks, arguments=arguments)
     trace.limit_from_start(args.since, args.until)
+    trace.step = args.step
     if args.ranks and (known := _ranks_in(trace)).isdisjoint(args.ranks):
         found = f"its ranks run from {min(known)} to {max(known)}" if known else "its processes have no ranks"
         raise UserError(f"{args.directory} has no such rank: {found}")

@@ -53,6 +53,7 @@ class Trace:
         self.folders = find_folders(self.directory)
         self.timeline_folders = [folder for folder in self.folders if folder.is_timeline]
         self.own_code: Sequence[str] = ()  # Parts of paths whose frames count as the user's own too.
+        self.step: int | None = None  # The step that its window is.
         self.scheduler: str | None = None  # The Dask cluster on which a report reads the folders.
         self._known: KnownProcesses = {}
         self._kept_processes: list[Process] | None = None

@@ -26,6 +26,12 @@ class Scope:
         """The user's own line, for a row of a table."""
         return self.stacks.source(self.legend.processes[process].pid, stack_id)
 
+    def line_of(self, origin: int) -> str | None:
+        """The same as text, for a number of `origins`."""
+        stack_id = origin & 0xFFFFFFFF
+        frame = self.source_of(origin >> 32, stack_id) if stack_id else None
+        return str(frame) if frame else None
+
     def _name_matches(self, number: int) -> bool:
         name, pattern = self.legend.names[number], self.range_pattern
         return pattern is None or name == pattern or fnmatchcase(name, pattern)
@@ -72,6 +78,11 @@ class Excerpt:
         if name not in self._counted:
             self._counted[name] = finished(self.selected(name))
         return self._counted[name]
+
+
+def origins(table: Table) -> Integers:
+    """One number for each row's process and stack."""
+    return np.asarray(table["process"].astype(np.int64) << 32 | table["stack_id"])
 
 
 def finished(table: Table) -> Table:

@@ -28,7 +28,7 @@ def summarise(trace: Trace, range_pattern: str | None = None, progress: bool = F
         "ranks": None if trace.ranks is None else sorted(trace.ranks),
         "range": range_pattern,
     }
-    return describe(totals, selection)
+    return describe(totals, selection | ({"step": trace.step} if trace.step else {}))
 
 
 def gather(trace: Trace, range_pattern: str | None = None, progress: bool = False) -> Iterator[Gathered]:

@@ -1,5 +1,7 @@
 """The report's findings, each beside a run that looks alike, and the breakdown that they rest on."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -89,14 +91,15 @@ def test_each_rule_fires_alone_and_spares_its_look_alike(capsys, tmp_path, body,
 @pytest.mark.stand_in
 @pytest.mark.parametrize(
     ("memory", "flags"),
-    [("pageable", []), ("pinned", []), ("registered", []), ("pinned", ["--hip-filter", "Memcpy"])],
+    [("pageable", ["--stacks"]), ("pinned", []), ("registered", []), ("pinned", ["--hip-filter", "Memcpy"])],
 )
 def test_copies_from_pageable_memory_are_told_from_pinned_ones(record, rocm, capsys, memory, flags):
-    run = record(*flags, program=[rocm.compile("host_memory"), memory])
+    run = record(*flags, program=[rocm.compile("host_memory", "-g"), memory])
     found = {of["rule"]: of for of in report(capsys, run.directory)["findings"]}
     assert ("pageable_copies" in found) == (memory == "pageable")
     if memory == "pageable":
         assert found["pageable_copies"]["evidence"].startswith("20 copies of 83.9 MB in all")
+        assert re.search(r"host_memory.hip:1[78] \(main\)", found["pageable_copies"]["source"])
 
 
 def test_findings_are_ranked_and_open_a_report_of_one_screen(capsys, tmp_path):

@@ -247,8 +247,8 @@ def test_what_is_not_a_readable_trace_is_named(tmp_path):
         ctf_plugin.open(tmp_path)
     with one_process(tmp_path) as app:
         metadata = app.trace.path / "metadata"
-    metadata.write_text(metadata.read_text().replace("ctf_plugin_format = 1", "ctf_plugin_format = 2"))
-    with pytest.raises(UserError, match="trace format 2, and this release reads up to 1"):
+    metadata.write_text(metadata.read_text().replace("ctf_plugin_format = 1", "ctf_plugin_format = 3"))
+    with pytest.raises(UserError, match="trace format 3, and this release reads up to 2"):
         ctf_plugin.open(tmp_path)
 
 

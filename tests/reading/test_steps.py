@@ -83,6 +83,12 @@ def test_a_program_with_no_repetition_has_no_steps(capsys, tmp_path, seed):
     assert steps_of(capsys, tmp_path, body, 300) == {"count": 0, "outliers": []}
 
 
+def test_the_layers_of_a_chosen_step_are_no_steps(capsys, tmp_path):
+    steps_of(capsys, tmp_path, layers_and_wait)
+    chosen = report(capsys, tmp_path, "--step", "3")
+    assert (chosen["program"]["kernels"], chosen["steps"]["count"], chosen["selection"]["step"]) == (26, 0, 3)
+
+
 def test_the_layers_of_one_graph_are_no_steps(capsys, tmp_path):
     assert steps_of(capsys, tmp_path, graph, 1)["count"] == 0
 

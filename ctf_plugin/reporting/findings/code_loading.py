@@ -4,6 +4,7 @@ from ctf_plugin.reading.tables import Effect
 from ctf_plugin.reporting.findings.finding import Finding, idle, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
+from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.reporting.sections.clues import Clues
 from ctf_plugin.text import counted, duration
 
@@ -38,5 +39,5 @@ def find(summary: Summary) -> Finding | None:
         "GPU code is loaded or compiled as the program runs.",
         "; ".join(facts) + ".",
         "Warm up before the part that matters, keep the compiler's cache, or build for this GPU alone.",
-        Clues.source(summary, IdleCause.CODE, Effect.LOADS_CODE),
+        Breakdown.source(summary, IdleCause.CODE) or Clues.source(summary, Effect.LOADS_CODE),
     ).if_it_matters()

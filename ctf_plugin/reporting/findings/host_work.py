@@ -3,7 +3,7 @@
 from ctf_plugin.reporting.findings.finding import FEWEST_REPEATS, Finding, after_waits, idle, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Json, Summary
-from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.text import duration, shorten
 
 _LEAST_FOR_A_FEW = 50_000_000  # Nanoseconds. Every program takes a moment to set itself up.
@@ -25,7 +25,7 @@ def find(summary: Summary) -> Finding | None:
         f"{gpu.name} is idle while the host does other things.",
         evidence + _about(summary, gpu.entry, gpu.time.most) + ".",
         "Find out what with a CPU profiler, and overlap it with GPU work, as by loading input ahead.",
-        Clues.source(summary, IdleCause.HOST, IdleCause.AFTER_WAIT),
+        Breakdown.source(summary, IdleCause.HOST, IdleCause.AFTER_WAIT),
     ).if_it_matters(0.1)
 
 

@@ -3,7 +3,7 @@
 from ctf_plugin.reporting.findings.finding import Finding, idle, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
-from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.text import counted, duration
 
 _FROM_100_US = slice(2, None)
@@ -25,5 +25,5 @@ def find(summary: Summary) -> Finding | None:
         f"{gpu.name} leaves launched work waiting.",
         evidence + ".",
         "Look for a stream that waits for an event or a host function, or for another process on this GPU.",
-        Clues.source(summary, IdleCause.QUEUED),
+        Breakdown.source(summary, IdleCause.QUEUED),
     ).if_it_matters(0.2)

@@ -3,7 +3,7 @@
 from ctf_plugin.reporting.findings.finding import Finding, idle, mean_kernel, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
-from ctf_plugin.reporting.sections.clues import Clues
+from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.text import duration
 
 _FEWEST_GAPS = 50
@@ -21,5 +21,5 @@ def find(summary: Summary) -> Finding | None:
         f"{gpu.time.count:,} times the next launch was late, by {duration(gpu.time.mean)} on average; "
         f"the mean kernel takes {duration(mean_kernel(summary))}.",
         f"Put {'more' if uses_graphs else 'the'} launches into a graph, fuse kernels, or use larger batches.",
-        Clues.source(summary, IdleCause.LAUNCHING),
+        Breakdown.source(summary, IdleCause.LAUNCHING),
     ).if_it_matters(0.1)

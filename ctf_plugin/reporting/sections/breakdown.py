@@ -9,10 +9,10 @@ import numpy as np
 from ctf_plugin.reading.tables import Activity
 from ctf_plugin.reporting.idle_causes import IN_WORDS, CauseFinder, IdleCause
 from ctf_plugin.reporting.layout import activity_shares, gpu_name
-from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.scope import Excerpt, Scope, origins
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.reporting.sections.gpus import DECADES, GpuTime
-from ctf_plugin.reporting.tally import Statistics, Tally
+from ctf_plugin.reporting.tally import Statistics, Tally, add_up
 from ctf_plugin.text import duration, share, shorten
 
 _KEYS = {
@@ -30,6 +30,11 @@ class TimeSlice(NamedTuple):
     decade: int  # Of the length of the gaps.
 
 
+class IdleLine(NamedTuple):
+    cause: IdleCause
+    line: str
+
+
 class Breakdown(Section):
     tables = ("busy", "gaps", "kernels", "copies")
     is_essential = True
@@ -39,6 +44,7 @@ class Breakdown(Section):
         self._causes = CauseFinder()
         self._busy = Tally()  # By agent, and by process and activity.
         self._idle = {cause: Tally() for cause in IdleCause}
+        self._origins = {cause: Tally() for cause in IdleCause}
 
     def add(self, excerpt: Excerpt) -> None:
         busy, gaps, whole = excerpt["busy"], excerpt["gaps"], excerpt.batch.whole
@@ -50,6 +56,8 @@ class Breakdown(Section):
         for cause, times in self._causes.split(gaps).items():
             some = np.flatnonzero(times)
             self._idle[cause].add(gaps["agent_id"][some], decades[some], times[some])
+            if gaps["stack_id"].any():
+                self._origins[cause].add(origins(gaps)[some], 0, times[some])
 
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
         folder = self.scope.folder.name
@@ -59,6 +67,18 @@ class Breakdown(Section):
             yield TimeSlice(folder, agent, _KEYS[Activity(activity)], 0), statistics
         for cause, tally in self._idle.items():
             yield from ((TimeSlice(folder, agent, cause, decade), of) for agent, decade, of in tally)
+        for cause, tally in self._origins.items():
+            lines = ((self.scope.line_of(origin), of.total) for origin, _, of in tally)
+            yield from ((IdleLine(cause, line), total) for line, total in lines if line)
+
+    @classmethod
+    def source(cls, summary: Summary, *causes: IdleCause) -> str | None:
+        """The line whose launches end the most of such idle time, if the trace has stacks."""
+        totals = summary.totals[cls].items()
+        lines = add_up(
+            (key.line, ns) for key, ns in totals if isinstance(key, IdleLine) and key.cause in causes
+        )
+        return max(lines, key=lines.__getitem__, default=None)
 
     @classmethod
     def by_decade(cls, summary: Summary, gpu: Json, cause: IdleCause) -> list[Statistics]:

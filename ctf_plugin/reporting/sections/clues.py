@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctf_plugin.reading.tables import Effect
-from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.scope import Excerpt, Scope, origins
 from ctf_plugin.reporting.section import Section, Summary
 from ctf_plugin.reporting.tally import Statistics, Tally, add_up
 
@@ -35,16 +35,16 @@ class Clues(Section):
         calls = excerpt["calls"]
         calls = calls.where((_WATCHED[calls["effect"]] | calls["waits"]) & ~calls["internal"])
         topics = np.where(calls["waits"], Effect.WAITS, calls["effect"])
-        self._calls.add_spans(calls["name"].astype(np.int64) << 8 | topics, calls["stack_id"], calls)
+        self._calls.add_spans(calls["name"].astype(np.int64) << 8 | topics, origins(calls), calls)
         copies = excerpt["copies"].where(excerpt["copies"]["is_pageable"])
-        self._pageable.add_spans(copies["name"], copies["stack_id"], copies)
+        self._pageable.add_spans(copies["name"], origins(copies), copies)
 
     def totals(self) -> Iterator[tuple[Hashable, Statistics]]:
         names = self.legend.names
-        for key, _, statistics in self._calls:
-            yield Clue(Effect(key & 0xFF), names[key >> 8], None), statistics
-        for name, _, statistics in self._pageable:
-            yield Clue(PAGEABLE, names[name], None), statistics
+        for key, origin, statistics in self._calls:
+            yield Clue(Effect(key & 0xFF), names[key >> 8], self.scope.line_of(origin)), statistics
+        for name, origin, statistics in self._pageable:
+            yield Clue(PAGEABLE, names[name], self.scope.line_of(origin)), statistics
 
     @classmethod
     def by_name(cls, summary: Summary, *topics: Effect | str) -> dict[str, Statistics]:

@@ -104,7 +104,9 @@ def _runs(folders: list[FolderExtent]) -> list[list[FolderExtent]]:
 
 def _limits(selection: Json) -> Iterator[str]:
     since, until, ranks = selection["from_ns"], selection["to_ns"], selection["ranks"]
-    if since is not None or until is not None:
+    if "step" in selection:
+        yield f"step {selection['step']:,}, from {duration(since)} to {duration(until)}"
+    elif since is not None or until is not None:
         yield f"the time from {duration(since or 0)} to {'the end' if until is None else duration(until)}"
     if ranks is not None:
         yield shorten(f"rank {', '.join(map(str, ranks))}", 60)

@@ -110,7 +110,8 @@ class StepTimes(Section):
 
     @classmethod
     def describe(cls, summary: Summary) -> Json:
-        if not (found := summary.totals[cls].get("found")):
+        # What repeats inside one step is its layers.
+        if "step" in summary.selection or not (found := summary.totals[cls].get("found")):
             return {"steps": {"count": 0, "outliers": []}}
         steps = max(found, key=lambda each: (each[0], each[1]["at_ns"]))[1]
 
