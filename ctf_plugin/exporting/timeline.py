@@ -12,7 +12,6 @@ from ctf_plugin.exporting.names import domain_title, process_names, queue_name
 from ctf_plugin.exporting.tracks import Group, Item, Sample, Slice, Track
 from ctf_plugin.reading import Barrier, Call, Copy, Counter, Kernel, Mark, Operation, Process, Range, Span
 from ctf_plugin.reading.keeping import KeptReading
-from ctf_plugin.reading.memory import TABLE as MEMORY_TABLE
 
 _RANGES, _THREADS, _QUEUES, _COUNTERS = range(4)  # From the top down.
 _INNERMOST_RANGES = 8
@@ -117,14 +116,12 @@ class Timeline:
             self.undefined_counters += 1
 
     def _memory(self) -> Iterator[Sample]:
-        since, until = self._extract.options.since or 0, self._extract.options.until
-        for batch in self._kept.batches():
-            changes = batch[MEMORY_TABLE].where(batch[MEMORY_TABLE]["change"] != 0)
+        since = self._extract.options.since or 0
+        for changes in self._kept.memory_changes():
             for process, is_pinned, time, held in changes.rows("process", "is_pinned", "end", "held_bytes"):
-                if until is None or time - self._origin < until:
-                    name = f"{'Pinned host' if is_pinned else 'Device'} memory (bytes)"
-                    row = self._row(batch.legend.processes[process], "Memory", name, _COUNTERS)
-                    yield Sample(row.tracks[0], max(time - self._origin, since), held)
+                name = f"{'Pinned host' if is_pinned else 'Device'} memory (bytes)"
+                row = self._row(self._kept.legend.processes[process], "Memory", name, _COUNTERS)
+                yield Sample(row.tracks[0], max(time - self._origin, since), held)
 
     def _pauses(self) -> Iterator[Slice]:
         for process in self._kept.processes:

@@ -23,6 +23,7 @@ class KeptReading:
     def __init__(self, reading: Reading, start: int, batches: IO[bytes], work: IO[bytes]) -> None:
         self.start, self.legend = start, reading.legend
         self._batches, self._work = batches, work  # `work` is an array of _WORK, indexed by call_id.
+        self._is_from_the_start = not reading.is_partial or reading.window.since <= start
         self._offsets: list[int] = []
         self._work_block = functools.lru_cache(16)(self._read_work_block)
         for batch in reading:
@@ -36,6 +37,12 @@ class KeptReading:
             self._batches.seek(offset)
             tables = {name: Table(columns) for name, columns in pickle.load(self._batches).items()}
             yield Batch(tables, tables, self.legend)
+
+    def memory_changes(self) -> Iterator[Table]:
+        """Those whose `held_bytes` is known: none, if only the packets around a later window were read."""
+        for batch in self.batches() if self._is_from_the_start else ():
+            changes = batch["memory_changes"]
+            yield changes.where(changes["change"] != 0)
 
     def spans(self, *types: type[Span]) -> Iterator[Any]:
         """As `Trace.spans`."""

@@ -118,7 +118,8 @@ class Holdings:
         unknown = changes.where(changes["change"] == 0)
         unsized = unknown["name"][unknown["memory_kind"] != 0]
         self.unsized.update(self._legend.names[name] for name in unsized.tolist())
-        self.unmatched_releases += len(unknown) - len(unsized)
+        if not self._reading.is_partial:
+            self.unmatched_releases += len(unknown) - len(unsized)
         self.unconfirmed += int(np.count_nonzero((changes["change"] > 0) & (changes["result"] == ABSENT)))
         for holdings, is_pinned in (self.on_devices, False), (self.pinned, True):
             known = changes.where((changes["change"] != 0) & (changes["is_pinned"] == is_pinned))

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from ctf_plugin.cli import main
+from ctf_plugin.reading import seeking
 from support.rocm import PROGRAMS
 
 MB = 1 << 20
@@ -132,6 +133,25 @@ def test_what_limits_the_answer_is_said(record, script, memory_of, flags, limit)
         program=script(f"{PYTHON}\n    allocate(5); block = allocate(6); {pause}; work.hipFree(block)"),
     )
     assert limit in memory_of(run)["limits"][0]
+
+
+def test_a_window_of_a_large_trace_draws_no_level_that_it_cannot_know(
+    record, script, command, memory_of, tmp_path, monkeypatch
+):
+    text = f"""{PYTHON}
+    early = allocate(100); allocate(200); work.get_device(100_000); time.sleep(.05)
+    allocate(7); work.hipFree(early)
+    """
+    run = record(program=script(text))
+    start = json.loads(command("report", run.directory, "--json", "--to", "1ns"))["start_ns"]
+    window = "--from", f"{run.events('hipMallocBegin')[-1].wall_time - start}ns"
+    monkeypatch.setattr(seeking, "SMALLEST_FOLDER", 0)
+    monkeypatch.setattr(seeking, "FIRST_MARGIN", 1000)
+    memory = memory_of(run, *window)
+    assert (memory["peak_bytes"], memory["held_bytes"], len(memory["limits"])) == (7, 7, 1)
+    command("export", run.directory, "-o", tmp_path / "out.json", *window)
+    names = {event["name"] for event in json.loads((tmp_path / "out.json").read_text())["traceEvents"]}
+    assert "hipMalloc" in names and "Device memory (bytes)" not in names
 
 
 def test_a_ring_counts_only_what_came_after_its_horizon(record, script, memory_of):

@@ -8,7 +8,6 @@ from ctf_plugin.exporting.picture.panel import Panel
 from ctf_plugin.exporting.picture.row import COLUMNS, Floats, Row
 from ctf_plugin.reading import Process
 from ctf_plugin.reading.keeping import KeptReading
-from ctf_plugin.reading.memory import TABLE
 from ctf_plugin.reading.tables import Column
 from ctf_plugin.text import size
 
@@ -39,9 +38,8 @@ class _Levels:
 
 def add_memory_rows(panels: Sequence[Panel], timeline: KeptReading, names: dict[Process, str]) -> None:
     levels: dict[int, list[_Levels]] = {}
-    for batch in timeline.batches():
-        changes = batch[TABLE]
-        changes = changes.where((changes["change"] != 0) & ~changes["is_pinned"])
+    for of_both_kinds in timeline.memory_changes():
+        changes = of_both_kinds.where(~of_both_kinds["is_pinned"])
         for process in np.unique(changes["process"]).tolist():
             own = changes.where(changes["process"] == process)
             for of_panel in levels.setdefault(process, list(map(_Levels, panels))):

@@ -186,9 +186,9 @@ static void add_block(struct timeline *timeline, const struct event *event, cons
         return;
     }
     // Its release is still under way on another thread, or was not recorded.
-    struct memory_block *earlier = find(memory, block.key.owner, block.key.id);
-    if (earlier) {
-        release(timeline, event, earlier);
+    const size_t earlier = map_get(&memory->places, block.key);
+    if (earlier != NOWHERE) {
+        release(timeline, event, &memory->blocks.items[earlier]);
     }
     block.bytes = request->bytes * request->rows;
     block.serial = ++memory->serials;
