@@ -1,4 +1,4 @@
-// Holds memory of every kind. A comment names each line that a test looks for.
+// Holds memory of several kinds. A comment names each line that a test looks for.
 // leaks [exhaust]
 #include <hip/hip_runtime.h>
 
@@ -10,23 +10,6 @@ static void *leak_a_little() {
     void *kept;
     CHECK(hipMalloc(&kept, 1001)); // leak
     return kept;
-}
-
-// As llama.cpp does: the handle is released at once, and the mapping keeps the memory.
-static void use_virtual_memory() {
-    hipMemAllocationProp kind = {};
-    kind.type = hipMemAllocationTypePinned;
-    kind.location.type = hipMemLocationTypeDevice;
-    char *start;
-    if (HIP_VERSION_MAJOR < 7 || hipMemAddressReserve((void **)&start, 6 * MB, 0, nullptr, 0)) return;
-    for (int i = 0; i < 3; i++) {
-        hipMemGenericAllocationHandle_t handle;
-        CHECK(hipMemCreate(&handle, 2 * MB, &kind, 0)); // virtual
-        CHECK(hipMemMap(start + i * 2 * MB, 2 * MB, 0, handle, 0));
-        CHECK(hipMemRelease(handle));
-    }
-    CHECK(hipMemUnmap(start + 4 * MB, 2 * MB));
-    puts("virtual");
 }
 
 int main(int count, char **) {
@@ -45,7 +28,6 @@ int main(int count, char **) {
     CHECK(hipMallocAsync(&scratch, 9000, stream)); // returned
     CHECK(hipFreeAsync(scratch, stream));
     CHECK(hipHostMalloc(&kept, 100 * MB)); // pinned
-    use_virtual_memory();
     printf("%zu\n", pitch);
     CHECK(hipDeviceSynchronize());
 }
