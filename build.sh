@@ -174,6 +174,7 @@ lint() {
   show ruff format --check || failed=1
   show mypy || failed=1
   show lint-imports --no-cache || failed=1
+  show .ci/command-reference || failed=1
   show check_c_format || failed=1
   show .ci/tidy || failed=1
   return $failed

@@ -1,40 +1,17 @@
 """The `ctf-plugin` command."""
 
-import argparse
-import importlib
 import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
 
 from ctf_plugin import standard_streams
-from ctf_plugin.commands import SUMMARIES
 from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.version import __version__
+from ctf_plugin.usage.parsers import parse
 
 # The others may start a program of the user's, which is to get the environment as it was.
 _ONLY_READ_FILES = ("report", "diff", "check", "export", "convert")
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise UserError(f"{message} (see `{self.prog} --help`)")
-
-
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="ctf-plugin", description="Trace AMD ROCm programs in CTF, and read the traces.")
-    parser.add_argument("--version", action="version", version=f"ctf-plugin {__version__}")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in SUMMARIES.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        # Only the chosen command is imported, so that `record` starts quickly.
-        if argv and argv[0] == name:
-            module = importlib.import_module(f"ctf_plugin.commands.{name.replace('-', '_')}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
-    return parser.parse_args(argv)
 
 
 def _run_and_flush(command: Callable[[], int]) -> int:
@@ -70,7 +47,7 @@ def run_command(argv: Sequence[str]) -> int:
     if argv and argv[0] in _ONLY_READ_FILES:
         # numpy starts a thread for each core, for algebra that we never do, and interrupts us if it cannot.
         os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    args = _parse(argv)
+    args = parse(argv)
     return int(args.run(args))
 
 

@@ -11,7 +11,7 @@ SUMMARIES = {
     "export": "write a trace as Chrome JSON, Perfetto, PNG or Parquet",
     "cut": "copy a window of a trace into a small trace of its own",
     "symbols": "store the functions and lines of a trace's native frames in it",
-    "convert": "turn the output of AMD's profilers into a trace",
+    "convert": "turn the output of PyTorch's or AMD's profilers into a trace",
     "capture": "pick one kernel and collect its thread trace or counters",
     "memory-trace": "map the matrix elements that one workgroup touches",
     "build": "build the shims for this machine's ROCm",

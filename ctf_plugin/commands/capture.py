@@ -16,7 +16,15 @@ _THREAD_TRACE_SETTINGS = ("att_target_cu", "att_shader_engine_mask", "att_simd_s
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("-d", "--directory", type=Path, required=True, metavar="DIR", help="the results go to DIR/capture")
+    add(
+        "-d",
+        "--directory",
+        "--output-directory",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the results go to DIR/capture",
+    )
     add("--kernel", metavar="REGEX", help="default: run the program once more, and take its hottest kernel")
     add(
         "--launch",

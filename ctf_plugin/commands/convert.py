@@ -15,7 +15,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file or folder from PyTorch's profiler, rpd, rocprofv3, rocprofv2 or rocprof",
     )
     parser.add_argument(
-        "-d", "--directory", type=Path, required=True, metavar="DIR", help="the folder to write the traces in"
+        "-d",
+        "--directory",
+        "--output-directory",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder to write the traces in",
     )
     parser.add_argument(
         "--att-library-path",

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-d",
         "--output-directory",
+        "--directory",
         dest="output",
         metavar="OUT",
         type=Path,

@@ -42,7 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--self-test", action="store_true", help="trace a known workload in every way, and check the traces")
     add("--python", metavar="PROGRAM", help="the Python that has your framework, whose HIP is then tested")
     add("--hip-runtime", type=Path, metavar="FOLDER", help="test the libamdhip64.so in this folder")
-    add("-d", "--directory", type=Path, metavar="DIR", help="keep the traces and logs, in DIR/self_test")
+    add(
+        "-d",
+        "--directory",
+        "--output-directory",
+        type=Path,
+        metavar="DIR",
+        help="keep the traces and logs, in DIR/self_test",
+    )
 
 
 def _compiler() -> str:

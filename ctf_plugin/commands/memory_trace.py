@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ADDRESS,DESCRIPTOR,OFFSET,WIDTH",
         help="a load or store to watch, such as '+420,s[8:11],v2+s12+16,4'; may be repeated",
     )
-    add("-d", "--directory", type=Path, metavar="DIR", help="where the results go")
+    add("-d", "--directory", "--output-directory", type=Path, metavar="DIR", help="where the results go")
     add("--base", help="the matrix's address: a number, a gdb expression, or registers such as s[8:11]")
     add("--shape", type=_numbers("ROWSxCOLUMNS", 2, least=1), metavar="ROWSxCOLUMNS")
     add("--element-size", type=_count, default=4, metavar="BYTES", help="default: 4")

@@ -1,15 +1,13 @@
 """Has barectf generate the C that serialises an event's fields."""
 
 import re
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
 from ctf_plugin.format.model import Field, ScalarKind
+from ctf_plugin.generator.private_barectf import load_barectf
 
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # It imports pkg_resources.
-    import barectf
+barectf, codegen = load_barectf("config"), load_barectf("codegen")
 
 _ADAPTATIONS = {
     r'^#include "barectf.*$': "",
@@ -46,11 +44,11 @@ def serializers(layouts: Iterable[Iterable[Field]]) -> str:
     trace_type = barectf.TraceType(
         barectf.ByteOrder.LITTLE_ENDIAN, {barectf.DataStreamType("fields", events)}
     )
-    generator = barectf.CodeGenerator(barectf.Configuration(barectf.Trace(trace_type)))
+    generator = codegen.CodeGenerator(barectf.Configuration(barectf.Trace(trace_type)))
     files = [*reversed(generator.generate_c_headers()), *generator.generate_c_sources()]
     code = "\n".join(file.contents for file in files)
     for pattern, replacement in _ADAPTATIONS.items():
         code, count = re.subn(pattern, replacement, code, flags=re.M)
         if not count:
-            raise RuntimeError(f"barectf {barectf.__version__} generates nothing like {pattern}")
+            raise RuntimeError(f"barectf generates nothing like {pattern}")
     return code

@@ -80,6 +80,8 @@ def _jobs(keys: _Keys, origin: str) -> list[Job]:
         ),
         domains=_domains(keys),
         basenames=bool(keys.take("truncate_kernels", values.switch)),
+        mangled=bool(keys.take("mangled_kernels", values.switch)),
+        starts_paused=bool(keys.take("selected_regions", values.switch)),
         stats=any([keys.take("stats", values.switch), keys.take("summary", values.switch)]),
         directory=keys.take("output_directory", values.text) or "",
     )

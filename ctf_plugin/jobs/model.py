@@ -20,6 +20,8 @@ class Job:
     domains: tuple[Domain, ...] = ()
     functions: dict[str, list[str]] = field(default_factory=dict)  # The only calls to record, by stream.
     basenames: bool = False
+    mangled: bool = False
+    starts_paused: bool = False
     stats: bool = False
     directory: str = ""
 
@@ -29,6 +31,7 @@ class JobFile:
     jobs: list[Job]
     folder_prefix: str  # rocprofv3's, for the folder of each run.
     warnings: list[str]
+    adds_flag_runs: bool = False  # Whether --pmc gives runs after the file's, rather than contradicting it.
 
 
 @contextlib.contextmanager

@@ -78,6 +78,8 @@ def _request(job: Job, base: Request, folder: str) -> Request:
         domains=tuple(domain for domain in domains if domain is not COPIES or HSA not in domains),
         include=base.include | whole_names,
         basenames=base.basenames or job.basenames,
+        mangled=base.mangled or job.mangled,
+        starts_paused=base.starts_paused or job.starts_paused,
         stats=base.stats or job.stats,
         counters=job.counters,
         thread_trace=job.thread_trace,
@@ -109,7 +111,11 @@ def plan(args: argparse.Namespace) -> Plan:
             raise UserError("name at least one counter")
     file = JobFile([Job("command line")], "pmc_", []) if args.input is None else read_job_file(args.input)
     flags = _flags_filter(args)
-    jobs = [joined for job in file.jobs for joined in _with_flags(job, counter_sets, flags)]
+    asked = file.jobs
+    if file.adds_flag_runs and all(job.counters for job in asked):
+        in_file = {job.counters for job in asked}
+        asked, counter_sets = asked + [Job("--pmc", each) for each in counter_sets if each not in in_file], []
+    jobs = [joined for job in asked for joined in _with_flags(job, counter_sets, flags)]
     if len(jobs) > MAX_RUNS:
         raise UserError(f"{len(jobs)} runs of the program are asked for; the limit is {MAX_RUNS}")
     passes, warnings = [], list(file.warnings)

@@ -30,6 +30,7 @@ def read_text(content: bytes, name: str) -> JobFile:
         raise UserError(f"{name} is not UTF-8 text; save it in that encoding")
     jobs, warnings = [], []
     filters: dict[str, Any] = {}
+    bare_pmc = None
     for number, line in enumerate(content.decode("utf-8-sig", "replace").splitlines(), 1):
         if not (line := line.partition("#")[0].strip()):
             continue
@@ -46,6 +47,11 @@ def read_text(content: bytes, name: str) -> JobFile:
                 jobs.append(_job(key, text, origin))
             else:
                 warnings.append(f"{origin}: not acted on: {values.shown(line)}")
+                if key == "pmc":
+                    bare_pmc = origin, warnings[-1]
+    if bare_pmc and not jobs:  # rocprof takes that for a run that only times kernels.
+        jobs.append(Job(bare_pmc[0], domains=(KERNELS,)))
+        warnings.remove(bare_pmc[1])
     if not jobs and not any(filters.values()):
         raise UserError(
             f"{name} asks for nothing: it has no line such as `pmc: SQ_WAVES`"
@@ -53,7 +59,9 @@ def read_text(content: bytes, name: str) -> JobFile:
         )
     # A file of filters alone goes with --pmc.
     kernel_filter = KernelFilter(**filters)
-    jobs = [job if job.domains else replace(job, kernel_filter=kernel_filter) for job in jobs or [Job(name)]]
-    if any(filters.values()) and all(job.domains for job in jobs):
+    jobs = [
+        job if job.functions else replace(job, kernel_filter=kernel_filter) for job in jobs or [Job(name)]
+    ]
+    if any(filters.values()) and all(job.functions for job in jobs):
         warnings.append(f"{name}: `kernel:`, `range:` and `gpu:` filter only the runs of `pmc:` lines")
-    return JobFile(jobs, "pmc_", warnings)
+    return JobFile(jobs, "pmc_", warnings, adds_flag_runs=True)

@@ -51,8 +51,8 @@ def counters(value: object) -> tuple[str, ...]:
     words = " ".join(map(text, value if isinstance(value, list) else [value]))
     names = tuple(dict.fromkeys(items(words.replace(";", " "))))
     for name in names:
-        # TCC_HIT[0] is one instance of a counter, and SQ:4 an event by its number.
-        if not re.fullmatch(r"\w+(\[\d+\]|:\d+)?", name, re.ASCII):
+        # TCC_HIT[0] is one instance, SQ:4 an event by its number, and A:device=1 is for one GPU.
+        if not re.fullmatch(r"\w+(\[\d+\]|:\d+)?(:device=\d{1,4})?", name, re.ASCII):
             raise UserError(f"{shown(name)} is not the name of a counter")
     return names
 

@@ -11,11 +11,12 @@ from typing import Any
 from ctf_plugin.messages import UserError
 from ctf_plugin.toolchain.cache import cached_folder
 from ctf_plugin.toolchain.compiler import compile_command, has_header, run_compiler
+from ctf_plugin.toolchain.system_packages import GET_BABELTRACE
 
 _SOURCES = Path(__file__).with_name("native")
 _FILE = "libctf_reader.so"
 _FLAGS = ("-shared", "-fvisibility=hidden", "-fno-plt")
-_HOW_TO_INSTALL = "install libbabeltrace2-dev (Debian, Ubuntu) or libbabeltrace2-devel (Fedora, RHEL)"
+_HOW_TO_INSTALL = f"run {GET_BABELTRACE}"
 
 
 class StreamStatus(ctypes.Structure):

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+DEVICE_QUALIFIER = ":device="
+
 
 @dataclass(frozen=True)
 class KernelFilter:
@@ -27,6 +29,12 @@ class ThreadTraceSettings:
     simd_select: int = 0xF
     buffer_size: int = 0x6000000
     consecutive_kernels: int = 0  # Above 0: trace the whole device, from a chosen dispatch on, for so many.
+
+
+def counters_on(gpu: int, counters: tuple[str, ...]) -> tuple[str, ...]:
+    """The names of those that are for this GPU. `NAME:device=N` is for one alone."""
+    parts = (counter.partition(DEVICE_QUALIFIER) for counter in counters)
+    return tuple(dict.fromkeys(name for name, _, device in parts if not device or int(device) == gpu))
 
 
 def why_nothing_was_chosen(kernel_filter: KernelFilter) -> str:

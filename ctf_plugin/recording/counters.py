@@ -5,11 +5,12 @@ import json
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctf_plugin.building.shims import SDK, failure_log, shims_folder
 from ctf_plugin.messages import UserError
+from ctf_plugin.recording.collection import DEVICE_QUALIFIER, counters_on
 from ctf_plugin.recording.environment import base_environment, shim_path
 from ctf_plugin.recording.patterns import to_posix
 from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library
@@ -18,6 +19,7 @@ from ctf_plugin.recording.request import Request
 from ctf_plugin.text import print_lines
 
 _NO_GPU = "rocprofiler-sdk finds no AMD GPU here; --null-gpu uses a stand-in"
+_ANY_GPU = -1  # What has no qualifier is for it.
 # These would start profilers in the process that only asks.
 _TOOL_VARIABLES = ("ROCP_TOOL_LIBRARIES", "HSA_TOOLS_LIB")
 
@@ -61,7 +63,7 @@ def ask_sdk(shims: Path, library: Path, null_gpu: bool, wanted: tuple[str, ...] 
 
 def working_sdk(request: Request, shims: Path, program: Path) -> Path:
     library = find_library(SDK_LIBRARY, program)
-    ask_sdk(shims, library, request.null_gpu, tuple(dict.fromkeys(request.counters)))
+    ask_sdk(shims, library, request.null_gpu, counters_on(_ANY_GPU, request.counters))
     return library
 
 
@@ -76,7 +78,7 @@ def _architectures(request: Request, program: Path | None) -> list[Architecture]
     shims = shims_folder(program)
     if (log := failure_log(shims, source)).exists():
         raise UserError(f"this release of rocprofiler-sdk cannot give us {what}, as {log} shows")
-    architectures = ask_sdk(shims, library, request.null_gpu, tuple(dict.fromkeys(request.counters)))
+    architectures = ask_sdk(shims, library, request.null_gpu, counters_on(_ANY_GPU, request.counters))
     if not architectures:
         raise UserError(_NO_GPU)
     return architectures
@@ -113,9 +115,18 @@ def check_collection(request: Request) -> None:
         raise UserError(f"there is no GPU {min(chosen.gpus)}: this host has {count}, numbered from 0")
     used = [each for each in architectures if not chosen.gpus or set(each.gpus) & set(chosen.gpus)]
     # A desktop's integrated GPU must not rule out the counters of its real one. The shim names what it skips.
-    able = [each for each in used if set(request.counters) <= set(each.counters)]
+    everywhere = counters_on(_ANY_GPU, request.counters)
+    able = [each for each in used if set(everywhere) <= set(each.counters)]
     for architecture in able or [max(used, key=lambda each: len(each.counters))]:
-        _check_counters(request.counters, architecture)
+        _check_counters(everywhere, architecture)
+    qualified = (name.partition(DEVICE_QUALIFIER)[2] for name in request.counters)
+    for gpu in sorted(set(map(int, filter(None, qualified)))):
+        if gpu >= count:
+            raise UserError(f"there is no GPU {gpu}: this host has {count}, numbered from 0")
+        on_it = replace(request, counters=counters_on(gpu, request.counters))
+        for architecture in _architectures(on_it, find_program(request.program[0])):
+            if gpu in architecture.gpus:
+                _check_counters(on_it.counters, architecture)
 
 
 def _listing(architecture: Architecture) -> Iterator[str]:

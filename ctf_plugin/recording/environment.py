@@ -36,6 +36,7 @@ def _options(request: Request) -> dict[str, object]:
         "ARGS": request.arguments,
         "PAUSED": int(request.starts_paused),
         "BASENAMES": int(request.basenames),
+        "MANGLED": int(request.mangled),
         "COMPACT": int(request.compact),
         "KEEP_BYTES": request.keep.size,
         "KEEP_NS": request.keep.time,

@@ -8,7 +8,7 @@ from ctf_plugin import quantities
 from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
-from ctf_plugin.recording.counter_flag import CounterSet
+from ctf_plugin.recording.list_flags import CounterSet, LaunchRanges
 from ctf_plugin.text import listed
 
 # Those that the launcher has something of its own to say about.
@@ -33,6 +33,7 @@ class Request:
     flush_interval: int | None = None
     basenames: bool = False
     stacks: bool = False
+    mangled: bool = False
     max_size: int = 0
     compact: bool = False
     keep: quantities.Kept = field(default_factory=quantities.Kept)
@@ -66,7 +67,11 @@ def _add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add("-i", "--input", metavar="FILE", help="rocprof's input.txt, or rocprofv3's YAML or JSON")
     add("--kernel-include-regex", metavar="REGEX", help="counters only for kernels whose names match")
     add("--kernel-exclude-regex", metavar="REGEX", help="no counters for kernels whose names match")
-    add("--kernel-iteration-range", metavar="1,4-7", help="counters only for these launches of each kernel")
+    add(
+        "--kernel-iteration-range",
+        action=LaunchRanges,
+        help="counters only for these launches of each kernel, such as 1 4-7",
+    )
     add("--pass", dest="only_pass", type=int, metavar="N", help="of several runs, make only this one")
     add("-L", "--list-avail", action="store_true", help="list the counters of this machine's GPUs")
     parser.set_defaults(program_start=[])
@@ -117,6 +122,7 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-d",
         "--output-directory",
+        "--directory",
         metavar="DIR",
         help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%",
     )
@@ -142,12 +148,23 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument(
         "--basenames", choices=("on", "off"), help="cut kernel names down to the function's name"
     )
+    what.add_argument(
+        "-T", "--truncate-kernels", dest="basenames", action="store_const", const="on", help="--basenames on"
+    )
+    what.add_argument("-M", "--mangled-kernels", action="store_true", help="keep kernel names mangled")
 
     _add_job_arguments(parser)
 
     less = parser.add_argument_group("less data")
     _add_filters(less)
     less.add_argument("--trace-start", choices=("on", "off"), help="off: wait for `ctf-plugin resume`")
+    less.add_argument(
+        "--selected-regions",
+        dest="trace_start",
+        action="store_const",
+        const="off",
+        help="--trace-start off, under rocprofv3's name",
+    )
     less.add_argument(
         "--trace-period",
         type=quantities.period,
@@ -207,6 +224,7 @@ def request_from(args: argparse.Namespace) -> Request:
         period=args.trace_period,
         flush_interval=args.flush_rate,
         basenames=args.basenames == "on",
+        mangled=args.mangled_kernels,
         max_size=0 if args.keep else args.max_size,
         compact=args.compact or bool(args.keep),
         keep=_kept(args),

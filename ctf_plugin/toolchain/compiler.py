@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
+from ctf_plugin.toolchain.system_packages import GET_COMPILER
 
 _FLAGS = ["-std=c11", "-D_GNU_SOURCE", "-O2", "-fPIC", "-pthread", "-Wall", "-Wextra"]
 
@@ -29,7 +30,9 @@ def run_compiler(*arguments: str | Path, source: str = "") -> str:
     try:
         done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
     except FileNotFoundError as error:
-        raise UserError(f"no C compiler `{command[0]}`: install gcc, or set CC") from error
+        raise UserError(
+            f"no C compiler `{command[0]}`: set CC, or install gcc with {GET_COMPILER}"
+        ) from error
     if done.returncode:
         raise UserError(
             f"this command failed: {shlex.join(command)}\n{done.stderr[:4000].rstrip()}",

@@ -184,6 +184,11 @@ def test_a_module_kernel_with_a_huge_name(record, rocm, script, tmp_path):
     assert next(e for e in events if e.name == "hipModuleGetFunctionBegin")["kname"] == name
 
 
+def test_mangled_kernels(record, script):
+    run = record("--mangled-kernels", program=script("work.launch(1, None); work.synchronize()"))
+    assert [begin["kernel_name"][:14] for begin, _ in hip_kernels(run.events())] == ["_ZN4demo5scale"]
+
+
 def test_basenames(record, script):
     run = record("--basenames", "on", program=script("work.launch(1, None); work.synchronize()"))
     assert [begin["kernel_name"] for begin, _ in hip_kernels(run.events())] == ["scale"]

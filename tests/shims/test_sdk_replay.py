@@ -234,3 +234,9 @@ def test_a_process_without_the_sdks_variables_is_named(record, rocm, sdk_double)
     run = record("--backend", "sdk", "--kernel-trace", program=program, env=sdk_double | {"NULLGPU_COUNT": 1})
     assert run.returncode == 0
     assert re.search(r"process \d+ is not traced: rocprofiler-sdk did not start our tool", run.stderr)
+
+
+def test_a_counter_may_be_for_one_gpu(on_double):
+    run = on_double("run(AXPY, 1, gpu=0); run(AXPY, 2, gpu=1)", "--pmc", "GRID:device=0", "SEVEN:device=1")
+    assert [(e["agent_id"], e["name"]) for e in run.events("counter")] == [(0, "GRID"), (1, "SEVEN")]
+    assert "there is no GPU 9" in on_double("pass", "--pmc", "GRID:device=9").stderr

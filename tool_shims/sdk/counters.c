@@ -18,7 +18,7 @@ typedef void counter_visitor(const char *name, const char *block, const char *ex
 
 /* Some counters, as one GPU knows them. */
 struct pass {
-    const char *const *names;
+    const char *names[MAX_COUNTERS];
     size_t count, found;
     rocprofiler_counter_id_t ids[MAX_COUNTERS];
     bool is_derived[MAX_COUNTERS];
@@ -27,6 +27,7 @@ struct pass {
 };
 
 static const char *names[MAX_COUNTERS];
+static int32_t gpu_of_name[MAX_COUNTERS]; /* -1 for all. */
 static size_t name_count;
 static struct pass *passes;
 static __typeof__(&rocprofiler_query_record_counter_id) counter_of_instance;
@@ -70,12 +71,13 @@ static void write_value(const rocprofiler_dispatch_counting_service_data_t *data
     if (!record) return;
     uint32_t queue = (uint32_t)data->dispatch_info.queue_id.handle;
     uint64_t dispatch = data->dispatch_info.dispatch_id;
+    const char *name = passes[gpu].names[index];
     if (passes[gpu].is_derived[index] || !(value >= 0 && value < 0x1p64))
         ctf_write_counter_float(record, data->start_timestamp,
-                                &(struct ctf_counter_float){(uint32_t)gpu, queue, dispatch, names[index], value});
+                                &(struct ctf_counter_float){(uint32_t)gpu, queue, dispatch, name, value});
     else
         ctf_write_counter(record, data->start_timestamp,
-                          &(struct ctf_counter){(uint32_t)gpu, queue, dispatch, names[index], (uint64_t)value});
+                          &(struct ctf_counter){(uint32_t)gpu, queue, dispatch, name, (uint64_t)value});
     ctf_merger_submit(record);
 }
 
@@ -89,23 +91,45 @@ static void on_values(rocprofiler_dispatch_counting_service_data_t data, rocprof
     for (const rocprofiler_counter_record_t *value = values; value < values + count; value++) {
         rocprofiler_counter_id_t id = {0};
         counter_of_instance(value->id, &id);
-        for (size_t i = 0; i < name_count; i++) {
+        for (size_t i = 0; i < passes[gpu].count; i++) {
             if (passes[gpu].ids[i].handle != id.handle) continue;
             sums[i] += value->counter_value;
             has_value[i] = true;
         }
     }
-    for (size_t i = 0; i < name_count; i++) {
+    for (size_t i = 0; i < passes[gpu].count; i++) {
         if (has_value[i]) write_value(&data, gpu, i, sums[i]);
-        else ctf_notify("rocprofiler-sdk gave no value of %s for some kernels", names[i]);
+        else ctf_notify("rocprofiler-sdk gave no value of %s for some kernels", passes[gpu].names[i]);
     }
     ctf_work_arrived(CTF_COUNTERS, CTF_WORK_KERNEL, 1);
+}
+
+/* NAME, or NAME:device=N for one GPU. */
+static void add_name(char *name) {
+    static const char QUALIFIER[] = ":device=";
+    char *qualifier = strstr(name, QUALIFIER);
+    gpu_of_name[name_count] = qualifier ? (int32_t)strtol(qualifier + strlen(QUALIFIER), NULL, 10) : -1;
+    if (qualifier) *qualifier = '\0';
+    names[name_count++] = name;
+}
+
+static bool holds(const struct pass *pass, const char *name) {
+    for (size_t i = 0; i < pass->count; i++)
+        if (strcmp(pass->names[i], name) == 0) return true;
+    return false;
+}
+
+/* Those of one GPU, or with -1 of any, each once. */
+static void choose_names(struct pass *pass, int32_t gpu) {
+    for (size_t i = 0; i < name_count; i++)
+        if ((gpu < 0 || gpu_of_name[i] < 0 || gpu_of_name[i] == gpu) && !holds(pass, names[i]))
+            pass->names[pass->count++] = names[i];
 }
 
 static bool configure(rocprofiler_context_id_t context) {
     static char *list;
     list = ctf_copy_variable("CTF_PLUGIN_COUNTERS");
-    for (char *rest = list; rest && name_count < MAX_COUNTERS;) names[name_count++] = strsep(&rest, ",");
+    for (char *rest = list; rest && name_count < MAX_COUNTERS;) add_name(strsep(&rest, ","));
     passes = name_count ? calloc((size_t)gpu_count, sizeof *passes) : NULL;
     counter_of_instance = SDK(query_record_counter_id);
     return passes &&
@@ -115,9 +139,11 @@ static bool configure(rocprofiler_context_id_t context) {
 
 static void attach(void) {
     if (!ctf_attach(CTF_COUNTERS, CTF_BACKEND_SDK)) return;
-    ctf_tables_add_metrics(ctf_origin(), names, name_count);
+    struct pass all = {0};
+    choose_names(&all, -1);
+    ctf_tables_add_metrics(ctf_origin(), all.names, all.count);
     for (int32_t gpu = 0; gpu < gpu_count; gpu++) {
-        passes[gpu] = (struct pass){.names = names, .count = name_count};
+        choose_names(&passes[gpu], gpu);
         if (filter_allows_gpu(gpu) && prepare(&passes[gpu], gpu))
             ctf_notify("GPU %d (%s) cannot collect these counters in one pass, and its kernels get none", gpu,
                        gpus[gpu]->name);
@@ -130,6 +156,8 @@ const struct collector counter_collector = {.configure = configure, .attach = at
  * null if one pass can collect those named, or else the SDK's reason. */
 EXPORT const char *ctf_sdk_try_counters(int32_t gpu, const char *const *wanted, size_t count, counter_visitor *visit) {
     if (count > MAX_COUNTERS) return "too many counters";
-    rocprofiler_status_t status = prepare(&(struct pass){.names = wanted, .count = count, .visit = visit}, gpu);
+    struct pass pass = {.count = count, .visit = visit};
+    for (size_t i = 0; i < count; i++) pass.names[i] = wanted[i];
+    rocprofiler_status_t status = prepare(&pass, gpu);
     return status ? SDK(get_status_string)(status) : NULL;
 }

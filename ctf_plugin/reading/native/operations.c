@@ -8,6 +8,8 @@
 // The `operation` enumeration of barectf_config/trace.yaml.
 enum { OP_DISPATCH, OP_COPY };
 
+static const uint64_t LONGEST_FROM_ZERO = UINT64_C(100000000000);
+
 // HIP copies, fills and sets up its heap with kernels of its own.
 static const char RUNTIME_PREFIX[] = "__amd_rocclr_";
 
@@ -129,6 +131,12 @@ void operations_read(struct timeline *timeline, const struct event *event) {
     }
     // If the second of its two times is 0, both are.
     if (clocks_outside_run(&timeline->clocks, event->stream) || (!is_first && !event->stream->cycles)) {
+        half->record.timing = OUTSIDE_RUN;
+    }
+    // A converted trace may not say when its run began. Work that began at 0 did not last for minutes.
+    const uint64_t cycles = event->stream->cycles;
+    if (!is_first && side == END_HALF && cycles > LONGEST_FROM_ZERO &&
+        (uint64_t)event->time - (uint64_t)half->record.begin == cycles) {
         half->record.timing = OUTSIDE_RUN;
     }
     if (side == BEGIN_HALF) {

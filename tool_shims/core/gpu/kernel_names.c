@@ -40,7 +40,7 @@ static char *readable(const char *symbol, size_t length) {
     /* HSA names a kernel by its descriptor. */
     if (length > 3 && strcmp(symbol + length - 3, ".kd") == 0) length -= 3;
     char *name = strndup(symbol, length);
-    char *demangled = name ? demangle(name) : NULL;
+    char *demangled = name && !ctf_options.mangled ? demangle(name) : NULL;
     if (demangled) {
         free(name);
         name = demangled;

@@ -56,6 +56,7 @@ __attribute__((constructor)) static void read_options(void) {
     if (variable_is("CTF_PLUGIN_ARGS", "none")) options->arguments = CTF_ARGUMENTS_NONE;
     options->starts_paused = variable_is("CTF_PLUGIN_PAUSED", "1");
     options->basenames = variable_is("CTF_PLUGIN_BASENAMES", "1");
+    options->mangled = variable_is("CTF_PLUGIN_MANGLED", "1");
     options->is_compact = variable_is("CTF_PLUGIN_COMPACT", "1");
     options->keep_size = ctf_number_variable("CTF_PLUGIN_KEEP_BYTES", 0);
     options->keep_time = ctf_number_variable("CTF_PLUGIN_KEEP_NS", 0);

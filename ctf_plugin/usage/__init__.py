@@ -1,0 +1,1 @@
+"""How the commands are parsed, explained and completed."""
