@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from ctf_plugin.building import shims
-from ctf_plugin.self_test import comparisons, inside_kernels
+from ctf_plugin.self_test import comparisons, inside_kernels, libraries
 from ctf_plugin.self_test.kill import survives_kill
 from ctf_plugin.self_test.rows import CannotRun, Grade, GradedRow, graded
 from ctf_plugin.self_test.trials import Bench, Trial
@@ -73,6 +73,8 @@ def rows(bench: Bench, untraced: Trial) -> Iterator[GradedRow]:
     bare_costs = bench.untraced("overhead")
     for backend in _BACKENDS:
         yield from _rows_of_backend(bench, backend, untraced, bare_costs)
+    yield graded("RCCL", "Collectives", partial(libraries.collectives, bench))
+    yield graded("PyTorch", "Operators", partial(libraries.operators, bench))
     yield graded("sdk", "Counters", partial(inside_kernels.counters, bench))
     yield graded("capture", "Thread trace", partial(inside_kernels.thread_trace, bench))
     yield graded("memory-trace", "Addresses", partial(inside_kernels.memory_trace, bench))

@@ -7,8 +7,8 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,12 +16,12 @@ import ctf_plugin
 from ctf_plugin import null_gpu
 from ctf_plugin.output import new_folder
 from ctf_plugin.reading import Span, read_events
-from ctf_plugin.self_test import workload
+from ctf_plugin.self_test import library_workload, workload
 from ctf_plugin.self_test.rows import Mismatch
 
 PATIENCE = 120  # seconds
 # On the stand-in, a long kernel then takes 20 ms and the others under 1 ms.
-_STAND_IN_SPEED = {"NULLGPU_WORKGROUP_NS": "20000", "NULLGPU_KERNEL_NS": "2000"}
+_STAND_IN = {"NULLGPU_COUNT": "1", "NULLGPU_WORKGROUP_NS": "20000", "NULLGPU_KERNEL_NS": "2000"}
 # -P: the current folder must not supply modules.
 _CTF_PLUGIN = (sys.executable, "-P", "-m", "ctf_plugin")
 
@@ -53,7 +53,7 @@ class Trial:
         """The last complaints on stderr, without the launcher's count of events."""
         lines = (self.folder / "stderr").read_text(errors="replace").splitlines()
         told = [line for line in lines if line.strip() and not line.startswith(f"ctf-plugin: {self.results}")]
-        return "; ".join(line.removeprefix("ctf-plugin: ") for line in told[-2:])
+        return "; ".join(line.removeprefix("ctf-plugin: ") for line in told[-2:] if not line.startswith(" "))
 
     @property
     def ending(self) -> str:
@@ -98,11 +98,13 @@ class Bench:
     python: Path
     hip: Path
     on_stand_in: bool
+    settings: Mapping[str, str] = field(default_factory=dict)  # For the environment.
 
     def untraced(self, task: str) -> Trial:
         trial = self._new_trial(f"untraced-{task}")
         environment = self._environment()
-        environment = null_gpu.environment(environment, gpus=1) if self.on_stand_in else environment
+        if self.on_stand_in:
+            environment = null_gpu.environment(environment, int(environment["NULLGPU_COUNT"]))
         with _running(trial, self._workload(task, trial), environment) as process:
             _wait(process)
         return trial
@@ -128,11 +130,12 @@ class Bench:
         return Trial(new_folder(self.folder / name))
 
     def _environment(self) -> dict[str, str]:
-        return {**os.environ, **(_STAND_IN_SPEED if self.on_stand_in else {})}
+        return {**os.environ, **(_STAND_IN if self.on_stand_in else {}), **self.settings}
 
     def _workload(self, task: str, trial: Trial) -> list[str]:
         files = self.hip, self.folder / "kernels.co", trial.diary_file
-        return [str(self.python), workload.__file__, task, *map(str, files)]
+        script = library_workload if task in library_workload.TASKS else workload
+        return [str(self.python), str(script.__file__), task, *map(str, files)]
 
 
 @contextlib.contextmanager

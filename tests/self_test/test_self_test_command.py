@@ -56,6 +56,8 @@ def test_every_row_that_can_run_passes(rocm, self_test, tmp_path):
     passed, not_run = sheet.rows("pass"), sheet.rows("not run")
     assert set(passed) >= ALWAYS_RUN
     assert not_run["capture", "Thread trace"] == "the stand-in driver runs no instructions"
+    assert "has no torch" in not_run["PyTorch", "Operators"]
+    assert (("RCCL", "Collectives") in passed) == rocm.has_library("rccl")
     assert all(not_run.values())
     assert sheet.text.endswith(f"\n{len(passed)} passed, 0 failed, {len(not_run)} not run\n")
 

@@ -15,6 +15,7 @@ _NONE = Statistics()
 
 class OperatorTimes(Section):
     tables = ("ranges", *_WORK)
+    is_essential = True  # Only a trace that asked for them has any.
 
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
