@@ -65,7 +65,9 @@ class CauseFinder:
         code = gaps["loading"] + sum(time * (time >= _SLOW_FIRST_USE) for time in slow_calls)
         # What comes before the loading of a module for a new kernel is its compilation, which no call shows.
         code = np.where(is_first_use & (gaps["loading"] > 0), left, code)
-        claims = (code, gaps["allocating"], gaps["staging"], left * (gaps["last_wait"] >= begin))
+        # A blocking copy waits for the work before it, and only then starts.
+        at_wait = (gaps["last_wait"] >= begin) | (gaps["waits"] & (gaps["launch_time"] <= begin))
+        claims = (code, gaps["allocating"], gaps["staging"], left * at_wait)
         for cause, claim in zip(IdleCause, (*claims, left * (left < _SHORT_GAP), left), strict=False):
             parts[cause] = np.minimum(claim, left)
             left = left - parts[cause]

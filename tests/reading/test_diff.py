@@ -48,6 +48,7 @@ def test_each_kind_of_change_is_named(capsys, tmp_path):
     ]
     lines = [" ".join(line.split()) for line in Command(capsys, "diff", *runs).out.splitlines()]
     assert lines[0].endswith("by their 39 and 39 steps after warm-up")
+    assert lines[4].endswith("take 6.00 us, against 8.00 us: -25.0%. There are 6, against 8.")
     assert any(line.startswith("fewer -") and line.endswith("4 2 relu") for line in lines)
 
 

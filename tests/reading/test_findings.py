@@ -1,7 +1,5 @@
 """The report's findings, each beside a run that looks alike, and the breakdown that they rest on."""
 
-import re
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +9,8 @@ from small_traces import Command, Recorder, one_process, report
 import ctf_plugin
 from ctf_plugin.reporting import report_as_json
 from ctf_plugin.writing import TraceWriter
+from support import CHECKOUT
+from support.stacks import line_of
 
 
 def launch_rate(program, number, bad):
@@ -99,7 +99,21 @@ def test_copies_from_pageable_memory_are_told_from_pinned_ones(record, rocm, cap
     assert ("pageable_copies" in found) == (memory == "pageable")
     if memory == "pageable":
         assert found["pageable_copies"]["evidence"].startswith("20 copies of 83.9 MB in all")
-        assert re.search(r"host_memory.hip:1[78] \(main\)", found["pageable_copies"]["source"])
+        program = CHECKOUT / "tests/programs/host_memory.hip"
+        lines = [
+            f"{program.name}:{line_of(program, copy)} (main)" for copy in ("Async(", "(on_host + OFFSET")
+        ]
+        assert found["pageable_copies"]["source"] in lines
+
+
+@pytest.mark.stand_in
+def test_a_real_loop_that_reads_a_result_back_has_its_steps_and_its_wait(record, rocm, capsys):
+    run = record(program=[rocm.compile("host_memory", "-g"), "one_value"])
+    found = report(capsys, run.directory)
+    causes = found["breakdown"][0]["idle_by_cause"]
+    assert (found["steps"]["count"], causes["pageable_copy"]) == (10, 0)
+    assert causes["after_wait"] >= 9 * 20 * MS
+    assert "synchronisation" in [of["rule"] for of in found["findings"]]
 
 
 def test_findings_are_ranked_and_open_a_report_of_one_screen(capsys, tmp_path):

@@ -10,6 +10,7 @@ enum {
     // What these start is the runtime's own work, for which they mostly wait.
     OTHER_CALLS_PER_PROCESS = 1 << 12,
     MOST_WAITING = 1 << 15,
+    SMALL_COPY = 1 << 16, // Bytes.
 };
 
 // How far the clocks of a GPU and its host may be apart, in nanoseconds.
@@ -41,6 +42,7 @@ static void take_from_launch(struct timeline *timeline, struct record *work, str
     work->operators = launch->operators;
     work->stack_id = launch->stack_id;
     work->last_wait = launch->last_wait;
+    work->waits = launch->waits;
     work->is_pageable = launch->is_pageable;
     if (work->table == KERNELS && !work->name && launch->effect != MOVES_DATA) {
         work->name = launch->work_name;
@@ -131,6 +133,8 @@ static void describe_work(const struct event *event, const struct record *call, 
         launch->is_pageable = pinned_lacks_host_end(&event->process->pinned, event, launch->work_name);
         launch->bytes = (uint64_t)INTEGER(event, sizeBytes);
         launch->has_size_argument = launch->bytes != 0;
+        // What a small blocking copy costs is its wait, wherever its memory is.
+        launch->is_pageable &= !(launch->waits && launch->has_size_argument && launch->bytes < SMALL_COPY);
     } else {
         launch->work_name = call->kernel_name;
         // While a stream is captured, a launch may only add a node to a graph.
@@ -163,6 +167,7 @@ void joining_begin_call(struct timeline *timeline, const struct event *event, st
         launch->other_ranges = ranges_beside(timeline, half->thread, NOW);
         launch->domain = call->domain;
         launch->effect = effect;
+        launch->waits = event->type->waits;
         launch->internal = call->internal;
         if (launches) {
             describe_work(event, call, launch);

@@ -23,6 +23,7 @@ struct launch {
     bool internal : 1;
     bool owes_work : 1;
     bool is_pageable : 1;
+    bool waits : 1;
     bool has_size_argument : 1;
     bool has_hip_copy : 1;
     bool has_reversed_hip_copy : 1;

@@ -77,7 +77,8 @@ enum activity { COMPUTE, COMMUNICATION, COPYING, ACTIVITY_COUNT };
 #define BUSY_COLUMNS(C) PERIOD_COLUMNS(C) C(agent_id, i64) C(activity, activity)
 #define HOST_TASK_COLUMNS(C) C(allocating, i64) C(loading, i64) C(inspecting, i64) C(staging, i64)
 #define GAP_COLUMNS(C) \
-    PERIOD_COLUMNS(C) C(agent_id, i64) C(name, text) LAUNCH_COLUMNS(C) C(earlier_ranges, path) HOST_TASK_COLUMNS(C)
+    PERIOD_COLUMNS(C) C(agent_id, i64) C(name, text) LAUNCH_COLUMNS(C) C(earlier_ranges, path) C(waits, flag) \
+    HOST_TASK_COLUMNS(C)
 #define PROCESS_COLUMNS(C) C(process, process) C(name, text) C(end, time) IDENTITY_COLUMNS(C)
 
 #define TABLES(T) \

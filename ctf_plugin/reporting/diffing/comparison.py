@@ -20,6 +20,7 @@ def compare(before: MeasuredRun, after: MeasuredRun) -> Json:
         "per_step": by_step,
         "elapsed": _sum(before.elapsed(), after.elapsed()),
         "gpu_work": _sum(before.gpu_work(), after.gpu_work()),
+        "host_calls": _sum(before.host_calls(), after.host_calls()),
         **{kind: _entries(kind, before, after) for kind in _LEAST_CHANGE},
     }
 
@@ -62,8 +63,7 @@ def _direction(before: Estimate, after: Estimate, least: float) -> str:
 
 def _sum(before: Estimate, after: Estimate) -> Json:
     return {
-        "before_ns": round(before.time),
-        "after_ns": round(after.time),
+        **_figures(round(before.time), round(after.time), round(before.calls), round(after.calls)),
         "beyond_noise": after.stands_out_from(before),
         "change": _direction(before, after, _LEAST_CHANGE_OF_A_SUM),
     }

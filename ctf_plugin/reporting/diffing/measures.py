@@ -6,10 +6,12 @@ from pathlib import Path
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading import Trace
+from ctf_plugin.reading.tables import Effect
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Json, Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.reporting.sections.calls import CallTimes
+from ctf_plugin.reporting.sections.clues import Clues
 from ctf_plugin.reporting.sections.copies import CopyTimes
 from ctf_plugin.reporting.sections.kernels import KernelTimes
 from ctf_plugin.reporting.summary import summarise
@@ -50,6 +52,7 @@ class MeasuredRun:
         summary = summarise(self._trace, progress=True)
         self.report: Json = summary.report
         self.totals = self._compared = _lists(summary)
+        self._waits = Clues.by_name(summary, Effect.WAITS).keys()
         self.steps = 0  # How many are compared, or 0 for the run as a whole.
         if not any(self.totals.values()):
             raise UserError(f"{directory} holds no call, kernel or copy to compare")
@@ -73,6 +76,11 @@ class MeasuredRun:
     def gpu_work(self) -> Estimate:
         parts = (self.estimate(kind, name) for kind in ("kernels", "copies") for name in self._compared[kind])
         return sum(parts, Estimate(0, 0))
+
+    def host_calls(self) -> Estimate:
+        """Without the waits, which only mirror the GPU's time."""
+        names = self._compared["calls"].keys() - self._waits
+        return sum((self.estimate("calls", name) for name in names), Estimate(0, 0))
 
     def elapsed(self) -> Estimate:
         """The typical step. Else from the GPUs' first work to their last, which leaves out HIP's start."""

@@ -21,7 +21,12 @@ def render(comparison: Json, top: int) -> Iterator[str]:
         runs = [run for run in (before, after) if warning in run["warnings"]]
         yield warning if len(runs) == 2 else f"In {runs[0]['directory']}: {warning.strip()}"
     yield ""
-    yield from (sentence(comparison, key) for key in ("elapsed", "gpu_work"))
+    sums = ("elapsed", "gpu_work", "host_calls")
+    yield from (
+        sentence(comparison, key)
+        for key in sums
+        if comparison[key]["before_ns"] + comparison[key]["after_ns"]
+    )
     unchanged = []
     for kind in (*_SUBJECTS, "idle"):
         changed = [entry for entry in comparison[kind] if entry["change"] != "same"]
@@ -38,18 +43,18 @@ def render(comparison: Json, top: int) -> Iterator[str]:
 
 
 def sentence(comparison: Json, key: str) -> str:
+    of, step = comparison[key], " of a step" if comparison["per_step"] else ""
     subjects = {
-        "elapsed": "The typical step takes"
-        if comparison["per_step"]
-        else "The run, from first work to last, takes",
-        "gpu_work": f"The kernels and copies{' of a step' if comparison['per_step'] else ''} take",
+        "elapsed": "The typical step takes" if step else "The run, from first work to last, takes",
+        "gpu_work": f"The kernels and copies{step} take",
+        "host_calls": f"The calls{step}, without waits, take",
     }
-    of = comparison[key]
-    percent = f"{_growth(of) / of['before_ns']:+.1%}" if of["before_ns"] else "new"
-    verdict = percent if of["beyond_noise"] else f"{percent}, which is within the noise"
-    return f"{subjects[key]} {duration(of['after_ns'])}, against {duration(of['before_ns'])}" + (
-        f": {verdict}." if _growth(of) else "."
-    )
+    line = f"{subjects[key]} {duration(of['after_ns'])}, against {duration(of['before_ns'])}"
+    if _growth(of) and of["before_ns"]:
+        line += f": {_growth(of) / of['before_ns']:+.1%}{'' if of['beyond_noise'] else ', within the noise'}"
+    if of["after_calls"] != of["before_calls"]:
+        line += f". There are {of['after_calls']:,}, against {of['before_calls']:,}"
+    return line + "."
 
 
 def _basis(comparison: Json) -> str:

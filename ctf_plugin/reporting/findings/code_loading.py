@@ -25,8 +25,10 @@ def find(summary: Summary) -> Finding | None:
     )
     if not cost or cost < min(_LEAST_COST, length / 2):
         return None
+    where = f" in {report['processes']:,} processes" if report["processes"] > 1 else ""
     facts = [
-        f"{counted(of.calls, 'call')} of {name} took {duration(of.total)}" for name, of in calls.items()
+        f"{counted(of.calls, 'call')} of {name}{where} took {duration(of.total)}"
+        for name, of in calls.items()
     ][:1]
     if gpu and 2 * gpu.time.total >= cost:
         waits = (

@@ -19,7 +19,7 @@ def find(summary: Summary) -> Finding | None:
         gpu.time.total,
         gpu.span,
         f"The host synchronises {when}, and the GPU then has nothing to do.",
-        f"{gpu.name} stood idle after {gpu.time.count:,} waits, for {duration(gpu.time.mean)} on average"
+        f"{gpu.name} stood idle {gpu.time.count:,} times at a wait, for {duration(gpu.time.mean)} on average"
         + (f"; the host waits in {calls}." if calls else "."),
         "Launch the next work before waiting for this, wait less often, or keep results on the GPU.",
         Clues.source(summary, Effect.WAITS),
