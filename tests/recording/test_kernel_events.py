@@ -104,3 +104,9 @@ def test_the_reports_headline_counts_the_same_work_with_and_without_them(record,
         return re.findall(r"([\d,]+) (kernels|copies|HIP calls)", report.stdout.splitlines()[1])
 
     assert counts() == counts("--hip-trace", "--kernel-trace") != []
+
+
+def test_hips_launches_queue_as_deep_behind_a_blocked_stream_as_untraced(record, rocm):
+    run = record("--sys-trace", program=[rocm.compile("unsynchronised"), "behind_a_gate", 4080])
+    assert (run.returncode, len(kernels_of(run))) == (0, len(run.program_dispatches))
+    assert len(run.program_dispatches) >= 4080

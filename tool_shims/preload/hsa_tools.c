@@ -7,13 +7,10 @@
 #include "core/ctf.h"
 #include "preload/symbols.h"
 
-/* Sanitizers read their options before they can run instrumented code. */
-#define UNCHECKED __attribute__((no_sanitize("address", "thread", "undefined")))
-
 static char *our_tools;
 
 /* getenv is called before any constructor, and by allocators, so it cannot wait for dlsym to find the next one. */
-UNCHECKED static char *find_variable(const char *name) {
+BARE static char *find_variable(const char *name) {
     for (char **entry = environ; entry && *entry && *name; entry++) {
         size_t length = 0;
         while (name[length] && name[length] == (*entry)[length]) length++;
@@ -45,7 +42,7 @@ static char *answer_for(const void *caller, const char *name, char *value) {
     return is_list ? with_our_tools(value) : "1";
 }
 
-UNCHECKED EXPORT char *getenv(const char *name) {
+BARE EXPORT char *getenv(const char *name) {
     char *value = find_variable(name);
     bool is_hsas = name[0] == 'H' && name[1] == 'S' && name[2] == 'A' && name[3] == '_';
     return is_hsas ? answer_for(__builtin_return_address(0), name, value) : value;

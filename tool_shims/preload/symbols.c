@@ -7,9 +7,6 @@
 #include "core/ctf.h"
 #include "preload/hip_guest.h"
 
-/* Sanitizers look symbols up before they can run instrumented code. */
-#define BARE __attribute__((no_sanitize("address", "thread", "undefined")))
-
 #if __has_attribute(musttail)
 #define JUMP __attribute__((musttail))
 #define OPTIMISED

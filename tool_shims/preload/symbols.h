@@ -4,6 +4,8 @@
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
+/* Sanitizers look symbols and variables up before they can run instrumented code. */
+#define BARE __attribute__((no_sanitize("address", "thread", "undefined")))
 
 /* The C library's own dlsym. */
 void *real_dlsym(void *library, const char *name);

@@ -72,6 +72,11 @@ uint64_t backlog_write_index(struct traced_queue *queue) {
     return index;
 }
 
+uint64_t backlog_gpu_read_index(const struct hsa_queue *proxy, uint64_t read) {
+    const struct traced_queue *queue = traced_queue_of(proxy);
+    return queue && queue->line.length ? lower(read, queue->line.reached) : read;
+}
+
 #define LOAD_HOOK(order) \
     static uint64_t load_##order(const struct hsa_queue *proxy) { \
         struct traced_queue *queue = traced_queue_of(proxy); \

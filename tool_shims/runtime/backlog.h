@@ -14,6 +14,8 @@ void backlog_detach(void);
 
 /* As the program sees it. */
 uint64_t backlog_write_index(struct traced_queue *queue);
+/* `read` is the queue's read index. That of one which we intercept shows only what HSA has passed on to the GPU. */
+uint64_t backlog_gpu_read_index(const struct hsa_queue *proxy, uint64_t read);
 
 void backlog_add_queue(struct traced_queue *queue);
 /* After this, our thread leaves the queue alone. */

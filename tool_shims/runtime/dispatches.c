@@ -31,11 +31,7 @@ static void describe(struct completion *completion, const struct traced_queue *q
 }
 
 static struct claim claim_of(struct traced_queue *queue, const struct hsa_packet *packet, uint64_t index) {
-    if (!packet_is_dispatch(packet)) return (struct claim){0};
-    pthread_mutex_lock(&queue->lock);
-    struct claim claim = traced_queue_find_claim(queue, index);
-    pthread_mutex_unlock(&queue->lock);
-    return claim;
+    return packet_is_dispatch(packet) ? traced_queue_claim_of(queue, index) : (struct claim){0};
 }
 
 static void lose_kernel(const struct claim *claim) {

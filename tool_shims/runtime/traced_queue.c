@@ -7,10 +7,23 @@
 
 CTF_MAP(queues, struct traced_queue *);
 
+/* A thread mostly submits to the queue that it used last, and rings for its own packet, so that needs no lock. */
+static _Atomic uint64_t changes_of_queues = 1;
+static _Thread_local struct {
+    uint64_t as_of;
+    const struct hsa_queue *proxy;
+    struct traced_queue *queue;
+    struct claim claim;
+} latest;
+
+CTF_AFTER_FORK(forget_latest) { changes_of_queues++; }
+
 struct traced_queue *traced_queue_of(const struct hsa_queue *proxy) {
-    struct traced_queue *queue = NULL;
-    queues_get((uintptr_t)proxy, &queue);
-    return queue;
+    uint64_t changes = changes_of_queues;
+    if (CTF_LIKELY(latest.proxy == proxy && latest.as_of == changes)) return latest.queue;
+    latest = (__typeof__(latest)){.as_of = changes, .proxy = proxy};
+    queues_get((uintptr_t)proxy, &latest.queue);
+    return latest.queue;
 }
 
 struct traced_queue *traced_queue_new(struct hsa_queue *proxy, hsa_handle agent) {
@@ -23,7 +36,9 @@ struct traced_queue *traced_queue_new(struct hsa_queue *proxy, hsa_handle agent)
     queue->agent_id = (uint32_t)agent_id_of(agent);
     queue->claim_capacity = capacity;
     pthread_mutex_init(&queue->lock, NULL);
-    if (queues_put((uintptr_t)proxy, queue)) return queue;
+    bool is_listed = queues_put((uintptr_t)proxy, queue);
+    changes_of_queues++;
+    if (is_listed) return queue;
     free(queue);
     return NULL;
 }
@@ -31,6 +46,7 @@ struct traced_queue *traced_queue_new(struct hsa_queue *proxy, hsa_handle agent)
 struct traced_queue *traced_queue_take(const struct hsa_queue *proxy) {
     struct traced_queue *queue = NULL;
     queues_take((uintptr_t)proxy, &queue);
+    changes_of_queues++;
     return queue;
 }
 
@@ -42,6 +58,7 @@ struct claim claim_of_this_thread(void) {
 
 void traced_queue_add_claim(struct traced_queue *queue, struct claim claim) {
     queue->claims[queue->claim_count++ & (queue->claim_capacity - 1)] = claim;
+    if (latest.queue == queue) latest.claim = claim;
 }
 
 struct claim traced_queue_find_claim(const struct traced_queue *queue, uint64_t index) {
@@ -55,4 +72,14 @@ struct claim traced_queue_find_claim(const struct traced_queue *queue, uint64_t 
         else return *claim;
     }
     return (struct claim){.is_recorded = ctf_recording()};
+}
+
+struct claim traced_queue_claim_of(struct traced_queue *queue, uint64_t index) {
+    if (CTF_LIKELY(latest.queue == queue && latest.as_of == changes_of_queues && index >= latest.claim.first_index &&
+                   index < latest.claim.end_index))
+        return latest.claim;
+    pthread_mutex_lock(&queue->lock);
+    struct claim claim = traced_queue_find_claim(queue, index);
+    pthread_mutex_unlock(&queue->lock);
+    return claim;
 }

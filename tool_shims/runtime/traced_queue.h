@@ -38,3 +38,5 @@ struct claim claim_of_this_thread(void);
 /* Both need the queue's lock. A GPU that writes packets itself makes no claim. */
 void traced_queue_add_claim(struct traced_queue *queue, struct claim claim);
 struct claim traced_queue_find_claim(const struct traced_queue *queue, uint64_t index);
+/* The same for a caller that does not hold the lock. */
+struct claim traced_queue_claim_of(struct traced_queue *queue, uint64_t index);

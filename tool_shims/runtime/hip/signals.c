@@ -1,6 +1,7 @@
 #include "runtime/hip/signals.h"
 
 #include "runtime/agents.h"
+#include "runtime/backlog.h"
 #include "runtime/hip/signal_uses.h"
 #include "runtime/kernel_symbols.h"
 
@@ -130,7 +131,8 @@ static uint64_t load_lagging_read_index(const struct hsa_queue *queue) {
     uint64_t most = queue->size - 2;
     uint64_t waiting = state->reserved.next - read;
     if (waiting >= most) return read;
-    return read - (waiting + SPARE_SIGNALS < most ? SPARE_SIGNALS : most - waiting);
+    waiting = state->reserved.next - backlog_gpu_read_index(queue, read) + SPARE_SIGNALS;
+    return state->reserved.next - (waiting < most ? waiting : most);
 }
 
 /* ---- signals ---- */
