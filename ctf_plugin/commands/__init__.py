@@ -5,6 +5,7 @@ SUMMARIES = {
     "pause": "stop recording in a running program",
     "resume": "start recording again",
     "check": "say whether a trace is whole, or repair a damaged copy",
+    "why": "say why a job hung or died",
     "report": "say why a run is slow, and sum up its kernels, calls, copies and counters",
     "diff": "say what changed between two runs",
     "query": "run SQL over a trace's kernels, calls and other tables",

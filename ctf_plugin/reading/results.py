@@ -15,6 +15,7 @@ _ANSWERS = {
     "hsa_api": (1,),  # HSA_STATUS_INFO_BREAK
     "rccl_api": (7,),  # ncclInProgress
 }
+_HIP_UNKNOWN = -1
 # These return the error of an earlier call.
 _MESSENGERS = ("hipGetLastError", "hipPeekAtLastError", "hipExtGetLastError")
 # hipErrorOutOfMemory and HSA_STATUS_ERROR_OUT_OF_RESOURCES. The latter means more than memory.
@@ -30,6 +31,12 @@ def failed_calls(calls: Table, legend: Legend) -> Table:
     for domain, answers in _ANSWERS.items():
         failed &= (calls["domain"] != DOMAINS.index(domain)) | ~np.isin(calls["result"], answers)
     return calls.where(failed)
+
+
+def has_failed(domain: str, function: str, result: int | None) -> bool:
+    """The same for one call."""
+    is_status = result is not None and (domain, result) != ("hip_api", _HIP_UNKNOWN)
+    return is_status and result not in (0, *_ANSWERS.get(domain, ())) and function not in _MESSENGERS
 
 
 def result_name(domain: str, result: int, label: str) -> str:

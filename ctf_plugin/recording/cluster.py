@@ -38,6 +38,12 @@ def expand_directory(pattern: str, rank: int) -> Path:
     return Path(re.sub(_PLACEHOLDER, value_of, pattern))
 
 
+def glob_of_every_rank(pattern: str) -> str:
+    """What matches the folders that `pattern` gives on any host."""
+    texts = re.split(_PLACEHOLDER, os.path.join(os.curdir, pattern))[::4]
+    return "*".join(re.sub(r"[*?[]", r"[\g<0>]", text) for text in texts)
+
+
 def _parent() -> tuple[int, int]:
     """With its start time: in a container, the launcher has the same pid every time."""
     try:
@@ -87,6 +93,13 @@ def is_spare_rank(rank: int, chosen: tuple[range, ...]) -> bool:
     sizes = (int(text) for name in _JOB_SIZES if (text := os.environ.get(name, "")).isdecimal())
     is_batch_script = not is_ranks_own_launcher(rank) and "SLURM_STEP_ID" not in os.environ
     return not is_batch_script and min(span.start for span in chosen) < next(sizes, math.inf)
+
+
+def size_entry(rank: int) -> dict[str, int]:
+    """For a trace's `env`, so that a reader can tell when the last hosts' folders are missing."""
+    is_task = is_ranks_own_launcher(rank) or (rank != NO_RANK and "SLURM_STEP_ID" in os.environ)
+    size = next((int(text) for name in _JOB_SIZES if (text := os.environ.get(name, "")).isdecimal()), 0)
+    return {"job_size": size} if is_task and rank < size < 2**31 else {}
 
 
 def is_first_mpi_rank() -> bool:

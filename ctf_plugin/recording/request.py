@@ -40,6 +40,7 @@ class Request:
     ranks: tuple[range, ...] = ()
     null_gpu: bool = False
     stats: bool = False
+    watchdog: int | None = None
     backend: str = "auto"
     counters: tuple[str, ...] = ()  # One hardware pass.
     thread_trace: ThreadTraceSettings | None = None
@@ -127,6 +128,12 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%",
     )
     parser.add_argument("--stats", action="store_true", help="print a report afterwards")
+    parser.add_argument(
+        "--watchdog",
+        type=quantities.interval,
+        metavar="TIME",
+        help="print why, when pending work has not moved for this long",
+    )
     parser.add_argument("--null-gpu", action="store_true", help="run on the stand-in driver, without a GPU")
     parser.add_argument(
         "--backend", choices=BACKENDS, default="auto", help="what collects the records (default: auto)"
@@ -232,6 +239,7 @@ def request_from(args: argparse.Namespace) -> Request:
         null_gpu=args.null_gpu,
         stats=args.stats,
         stacks=args.stacks,
+        watchdog=args.watchdog,
         backend=args.backend,
     )
 

@@ -2,7 +2,8 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator
+import signal
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from ctf_plugin.building.core import CORE_LIBRARY
@@ -19,7 +20,7 @@ from ctf_plugin.recording.counters import check_collection
 from ctf_plugin.recording.environment import base_environment, tracing_environment
 from ctf_plugin.recording.leftovers import leaving_no_empty_folder, remove_unused_trace
 from ctf_plugin.recording.markers import marked_as_running
-from ctf_plugin.recording.own_command import why_it_failed
+from ctf_plugin.recording.own_command import own_command, why_it_failed
 from ctf_plugin.recording.program import CannotStart, become, find_program
 from ctf_plugin.recording.request import Request, idle_filters
 from ctf_plugin.recording.summary import closing_line
@@ -36,6 +37,24 @@ def _sparing_the_program(consequence: str) -> Iterator[None]:
         say(f"{consequence}: {one_line(error) or repr(error)}")
 
 
+@contextlib.contextmanager
+def _watchdog(request: Request, trace: SharedTrace) -> Iterator[Callable[[], None]]:
+    if request.watchdog is None:
+        yield lambda: None
+        return
+    from ctf_plugin.recording.watchdog import Watchdog  # A plain run must start no slower for it.
+
+    with contextlib.closing(Watchdog(trace.path, request.directory, request.watchdog)) as watchdog:
+        yield watchdog.tend
+
+
+def _needs_a_verdict(trace: SharedTrace, status: int, warnings: set[str]) -> bool:
+    has_faulted = any("; in flight: " in warning for warning in warnings)
+    # A shell reports its child's signal as a status. SIGPIPE only means that a reader has had enough.
+    has_died = status != -signal.SIGPIPE and (status < 0 or (status > 0 and trace.deaths() > 0))
+    return (has_faulted or has_died) and bool(trace.attached()) and trace.exists()
+
+
 def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank: int) -> int:
     said: set[str] = set()
 
@@ -49,16 +68,26 @@ def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank
     def keep_watch() -> None:
         account.keep_watch()
         warn(trace.notices())
+        tend_watchdog()
 
-    with Supervisor() as supervisor, marked_as_running(trace.path), RunAccount(trace) as account:
-        status, _ = supervisor.run(request.program, environment, keep_watch)
-        still_recording = account.settle(status)
-        warn(trace.notices())
-        if cluster.is_spare_rank(rank, request.ranks) and not trace.attached():
-            return status
-        with _sparing_the_program("no summary"):
-            warn((absence, True) for absence in absences(trace, request, environment))
-            say(closing_line(trace, "NULLGPU_TOPOLOGY" in environment, still_recording))
+    with Supervisor() as supervisor:
+        with marked_as_running(trace.path), RunAccount(trace) as account:
+            with _watchdog(request, trace) as tend_watchdog:
+                status, _ = supervisor.run(request.program, environment, keep_watch)
+            still_recording = account.settle(status)
+            warn(trace.notices())
+            if cluster.is_spare_rank(rank, request.ranks) and not trace.attached():
+                return status
+            with _sparing_the_program("no summary"):
+                warn((absence, True) for absence in absences(trace, request, environment))
+                say(closing_line(trace, "NULLGPU_TOPOLOGY" in environment, still_recording))
+        if _needs_a_verdict(trace, status, said):
+            with _sparing_the_program("no verdict"):
+                # Supervised, so that a second Ctrl-C ends it and leaves the program's status as it is.
+                stall = [f"--stall={request.watchdog}ns"] if request.watchdog else []
+                supervisor.run(
+                    own_command("why", "--closing", *stall, "--", str(trace.path)), dict(os.environ)
+                )
     has_stacks = request.stacks and any(trace.path.glob("*_stacks_*"))
     if has_stacks and (failure := why_it_failed("symbols", "--quiet", "--", str(trace.path))):
         say(f"the trace lacks the names of native frames: `ctf-plugin symbols` {failure}")
@@ -83,7 +112,7 @@ def _run_traced(request: Request, environment: dict[str, str], core: Path, direc
     trace = SharedTrace(
         core,
         directory,
-        {"source": "record", "simulated": simulated, **ACCOUNT_ENV},
+        {"source": "record", "simulated": simulated, **ACCOUNT_ENV, **cluster.size_entry(rank)},
         shared=True,
         job=job and f"{job} {request.compact} {request.keep}",  # A folder has one layout.
         rank=rank,

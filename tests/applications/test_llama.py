@@ -11,7 +11,9 @@ from pathlib import Path
 import pytest
 
 from ctf_plugin.toolchain.cache import cached_folder
+from support.driver_log import hip_kernels_of_log, kernel_events_of_log
 from support.recording import PATIENCE
+from support.verdicts import why, why_once, why_text
 
 pytestmark = [pytest.mark.application, pytest.mark.stand_in]
 LAYERS, TOKENS = 4, 16
@@ -99,3 +101,20 @@ def test_llama_server(rocm, record, flags, true_report, model, on_current_hip):
     run.process.send_signal(signal.SIGTERM)
     assert run.wait().returncode == 0
     assert calls_of(true_report(run), "rope_norm") >= 3 * TOKENS * LAYERS * 2
+
+
+def test_a_kernel_that_hangs_while_decoding_is_named(record, flags, model, on_current_hip):
+    bench = ["llama-bench", "-m", model, "-p", 0, "-n", TOKENS, "-r", 1, "-t", 1, "--no-warmup"]
+    healthy = record(*flags, program=bench, env=on_current_hip)
+    ran = kernel_events_of_log(healthy) if flags else hip_kernels_of_log(healthy)
+    rotations = [pair for pair in ran if "rope_norm" in pair[0]["kernel_name"]]
+    begin, dispatch = sorted(rotations, key=lambda pair: pair[1].start)[len(rotations) // 2 + LAYERS]
+    hang = {"NULLGPU_HANG": healthy.dispatches.index(dispatch) + 1}
+
+    run = record.prepare(*flags, program=bench, env=on_current_hip | hang).start()
+    live = why_once(run.directory, lambda answer: answer["verdict"] == "gpu_hang")
+    run.kill().wait()
+    print(why_text(run.directory, "--stall", "1s")[1])
+    for answer in live, why(run.directory):
+        assert answer["verdict"] == "gpu_hang"
+        assert [suspect["kernel"] for suspect in answer["suspects"]] == [begin["kernel_name"]]

@@ -85,7 +85,7 @@ void json_add_members(struct text *json, const bt_field *structure) {
     }
 }
 
-static void add_event(struct text *json, const struct stream *stream, const char *name) {
+void json_add_event(struct text *json, const struct stream *stream, const char *name) {
     json_add(json, "[");
     add_string(json, name);
     json_add(json, ",");
@@ -131,7 +131,7 @@ EXPORT const char *ctf_source_read_json(struct source *source, const char *const
         const struct stream *stream = source_next(source);
         const char *name = stream->event ? bt_event_class_get_name(bt_event_borrow_class_const(stream->event)) : NULL;
         if (name && (!name_count || is_among(name, names, name_count))) {
-            add_event(json, stream, name);
+            json_add_event(json, stream, name);
         }
     }
     json_close(json, "]");

@@ -1,0 +1,186 @@
+"""Lines about a process's queues and threads, which most verdicts show."""
+
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ctf_plugin.diagnosing.observing.participant import TWO_SAMPLES, Participant
+from ctf_plugin.diagnosing.observing.queues import BusyQueue, QueuedKernel
+from ctf_plugin.diagnosing.observing.threads import SeenCall, SeenThread
+from ctf_plugin.diagnosing.observing.waits import waits_of
+from ctf_plugin.diagnosing.wording import ago, ending, kernel_label, span
+from ctf_plugin.reading.stacks import stack_lines
+from ctf_plugin.text import clipped, counted, listed
+
+_LOOKED_AT_CLOSELY = 2  # Suspects.
+_PROGRESS = "making progress"
+_MOST_THREADS, _MOST_QUEUES, _MOST_RANGES, _LAST_CALLS = 3, 2, 3, 3
+_MOST_FRAMES = 2
+_MESSAGE_WIDTH = 40
+# They say nothing of what a program was at.
+_ROUTINE = ("__hip", "hipGetLastError", "hipPeekAtLastError", "hipGetDevice", "hipSetDevice")
+
+
+def look_closer(suspects: Sequence[Participant]) -> None:
+    for participant in suspects[:_LOOKED_AT_CLOSELY]:
+        participant.look_closer()
+
+
+def _quoted(message: str) -> str:
+    return f'"{clipped(message, _MESSAGE_WIDTH)}"'
+
+
+def call_label(call: SeenCall) -> str:
+    kernel = call.fields.get("kernel_name", "-")
+    label = f"{call.name} of {kernel_label(kernel)}" if kernel not in ("", "-") else call.name
+    return f"{label} (failed: {result_label(call)})" if call.has_failed else label
+
+
+def result_label(call: SeenCall) -> str:
+    return str(call.fields["result_name"] or call.fields["result"])
+
+
+def source_lines(participant: Participant, call: SeenCall | None, kernel: str | None = None) -> list[str]:
+    return [f"  {line}" for line in stack_lines(participant.stack_of(call, kernel), _MOST_FRAMES)]
+
+
+def head_label(queue: BusyQueue) -> str:
+    if queue.candidates:
+        return " or ".join(kernel_label(kernel.name) for kernel in queue.candidates)
+    return "a barrier" if queue.packet == "barrier" else "a packet that is no kernel"
+
+
+def queue_lines(participant: Participant, queue: BusyQueue) -> Iterator[str]:
+    age = participant.age_of(queue)
+    state = f"unfinished for {span(age)}" if age >= TWO_SAMPLES else "in flight when last seen"
+    yield f"GPU {queue.agent_id}, queue {queue.queue_id}: {head_label(queue)}, {state}"
+    if queue.kernel:
+        grid, workgroup = ("x".join(map(str, sizes)) for sizes in (queue.grid, queue.workgroup))
+        whose = f"{kernel_label(queue.kernel.name)}: " if queue.rival else ""
+        launch = participant.call_with(queue.kernel.correlation_id)
+        by = f", launched by {launch.name} on thread {launch.thread_id}" if launch else ""
+        yield f"  {whose}grid {grid} in workgroups of {workgroup}{by}"
+        yield from source_lines(participant, launch, queue.kernel.name)
+    if queue.kernels_behind:
+        several = f"{queue.kernels_behind:,} kernels, the first being " * (queue.kernels_behind > 1)
+        yield f"  behind it: {several}{kernel_label(queue.next_kernel)}"
+
+
+def queue_facts(participant: Participant, queue: BusyQueue, kernel: QueuedKernel | None) -> dict[str, Any]:
+    is_head = kernel is not None and kernel is queue.kernel
+    launch = participant.call_with(kernel.correlation_id) if kernel else None
+    return {
+        "agent_id": queue.agent_id,
+        "queue_id": queue.queue_id,
+        "age_ns": participant.age_of(queue),
+        "grid": queue.grid if is_head else None,
+        "workgroup": queue.workgroup if is_head else None,
+        "kernels_behind": queue.kernels_behind,
+        "stack": participant.stack_of(launch, kernel.name if kernel else None),
+        "launch": launch and {"call": launch.name, "thread_id": launch.thread_id, "time_ns": launch.begin},
+    }
+
+
+def gpu_lines(participant: Participant, first: Sequence[BusyQueue] = ()) -> Iterator[str]:
+    queues = list(dict.fromkeys((*first, *participant.busy_queues)))
+    # hipDeviceSynchronize leaves a barrier in another queue, which only waits.
+    queues = [queue for queue in queues if queue.candidates or queue.kernels_behind] or queues
+    for queue in queues[:_MOST_QUEUES]:
+        yield from queue_lines(participant, queue)
+    if len(queues) > _MOST_QUEUES:
+        yield f"and {counted(len(queues) - _MOST_QUEUES, 'more busy queue')}"
+    is_current = participant.last_alive - participant.last_active >= TWO_SAMPLES
+    if not queues and is_current and participant.knows_queues and not participant.gpu.hidden:
+        yield "no GPU work is unfinished"
+
+
+def _thread_line(participant: Participant, thread: SeenThread) -> str:
+    opened = [call for call in participant.open_calls if call.thread_id == thread.id] or thread.open_calls[:1]
+    parts = []
+    if opened:
+        parts.append(
+            f"in {' > '.join(map(call_label, opened))} for {span(participant.now - opened[0].begin)}"
+        )
+    elif last := thread.last_call:
+        parts.append(f"left {call_label(last)} {ago(participant, last.end or last.begin)}")
+    if ranges := thread.ranges:
+        outer = "... > " if len(ranges) > _MOST_RANGES or thread.may_have_older_ranges else ""
+        parts.append(f"within {outer}{' > '.join(_quoted(each.message) for each in ranges[-_MOST_RANGES:])}")
+    elif mark := thread.last_annotation:
+        parts.append(f"last annotation {_quoted(mark.message)}, {ago(participant, mark.time)}")
+    return f"thread {thread.id}: {'; '.join(parts) or 'in no call'}"
+
+
+def _is_the_programs(thread: SeenThread) -> bool:
+    return bool(thread.last_annotation or (thread.last_call and not thread.last_call.is_underlying))
+
+
+def thread_lines(participant: Participant) -> Iterator[str]:
+    """Libraries have threads too. Those that wait in a call, annotate or began the process come first."""
+    waiting = {call.thread_id for call in participant.open_calls}
+    threads = list(filter(_is_the_programs, participant.threads)) or participant.threads
+    threads = sorted(
+        threads,
+        key=lambda thread: (thread.id not in waiting, not thread.ranges, thread.id != participant.life.pid),
+    )
+    for thread in threads[:_MOST_THREADS]:
+        yield _thread_line(participant, thread)
+        if thread is threads[0]:
+            yield from source_lines(participant, next(iter(thread.open_calls), thread.last_call))
+    if len(threads) > _MOST_THREADS:
+        yield f"and {counted(len(threads) - _MOST_THREADS, 'more thread')}"
+
+
+def failure_lines(participants: Sequence[Participant]) -> Iterator[str]:
+    calls = (call for each in participants for thread in each.threads for call in thread.calls)
+    own = (call for call in calls if call.has_failed and not call.is_underlying)
+    if failed := Counter(f"{call.name} with {result_label(call)}" for call in own):
+        kinds = (kind + f" ({count:,} times)" * (count > 1) for kind, count in failed.most_common())
+        yield f"among the last calls, these failed: {listed(kinds, _LAST_CALLS)}"
+
+
+def last_calls_lines(participant: Participant) -> Iterator[str]:
+    calls = [call for thread in participant.threads for call in thread.calls[-64:]]
+    calls = [call for call in calls if not call.is_underlying and not call.name.startswith(_ROUTINE)]
+    labels = map(call_label, sorted(calls, key=lambda call: call.begin))
+    if last := [label for label, _ in itertools.groupby(labels)][-_LAST_CALLS:]:
+        yield f"last calls: {', '.join(last)}"
+
+
+def state_lines(participant: Participant, first: Sequence[BusyQueue] = ()) -> list[str]:
+    lines = [*gpu_lines(participant, first), *thread_lines(participant), *failure_lines([participant])]
+    if participant.is_frozen:
+        silence = span(participant.now - participant.last_alive)
+        lines.insert(0, f"none of its threads has run for {silence}, as after SIGSTOP or in a debugger")
+    return lines
+
+
+def kernel_in_flight(participant: Participant) -> str | None:
+    kernels = (kernel for queue in participant.lasting_queues for kernel in queue.candidates)
+    return next((kernel.name for kernel in kernels), None)
+
+
+def _activity(participant: Participant) -> str:
+    stuck = participant.stuck_queues
+    if own := [queue for queue in stuck if queue.candidates and not queue.is_in_collective]:
+        return f"stuck in {head_label(own[0])}"
+    if waits := waits_of(participant):
+        return f"waiting in {waits[0].title}"
+    if participant.is_frozen:
+        return "stopped"
+    if stuck:
+        return f"held at {head_label(stuck[0])}"
+    if participant.life.paused:
+        return "not recording"
+    if calls := participant.stuck_calls if participant.is_quiet else ():
+        return f"waiting in {calls[0].name}"
+    return "doing nothing that is traced" if participant.is_quiet else _PROGRESS
+
+
+def state_of(participant: Participant) -> str:
+    """With no figure of its own, so that the ranks that are in one state share it."""
+    end, activity = ending(participant), _activity(participant)
+    if not end or participant.was_killed_with_the_job:
+        return activity
+    return end if participant.ended_well or activity == _PROGRESS else f"{activity}, then {end}"

@@ -1,0 +1,70 @@
+"""What a verdict could not take into account."""
+
+import time
+from collections.abc import Iterator
+
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import SECOND
+from ctf_plugin.diagnosing.wording import ranks_label, span, verb, who
+from ctf_plugin.reading.folders import Folder
+from ctf_plugin.text import counted, listed
+
+_MOST_NAMED = 3
+_STALE = 5 * SECOND
+
+
+def _host_and_folder(folder: Folder) -> str:
+    return f"{folder.name} (host {folder.hostname})" if folder.hostname else folder.name
+
+
+def _absent_ranks(job: ObservedJob) -> set[int]:
+    present = (job.ranks.keys() | {launcher.rank for launcher in job.launchers}) - {-1}
+    sizes = (
+        seat.members for each in job.participants for seat in each.seats if seat.member == each.life.rank
+    )
+    declared = (size for of in job.accounts if isinstance(size := of.folder.env.get("job_size"), int))
+    # A rank's number is a field like any other, and may be damaged.
+    return (
+        set(range(min(max(max(present) + 1, *sizes, *declared, 0), 1 << 20))) - present if present else set()
+    )
+
+
+def notes_on(job: ObservedJob) -> Iterator[str]:
+    for reason in dict.fromkeys(job.unjudged.values()):
+        folders = [_host_and_folder(folder) for folder, why in job.unjudged.items() if why == reason]
+        yield f"Left out: {listed(folders, _MOST_NAMED)}, which {reason}."
+    if absent := _absent_ranks(job):
+        yield (
+            f"Not in the trace, so not judged: {ranks_label(absent)}. A host's folder is missing, "
+            "or --ranks left them out."
+        )
+    if files := [
+        f"{name} in {_host_and_folder(folder)}"
+        for folder, names in job.damaged_files.items()
+        for name in sorted(names)
+    ]:
+        yield f"Damaged or missing: {listed(files, _MOST_NAMED - 1)}. `ctf-plugin check` says more."
+    if job.earlier_runs:
+        yield (
+            f"Left out as earlier runs: {listed((folder.name for folder in job.earlier_runs), _MOST_NAMED)}."
+        )
+    losses = [loss for account in job.accounts for loss in account.losses if loss.reason != "never_completed"]
+    if losses:
+        reasons = listed(sorted({loss.reason for loss in losses}))
+        yield (
+            f"The trace lost {counted(sum(loss.events for loss in losses), 'event')} ({reasons}), "
+            "so its end may be missing."
+        )
+    if paused := [each for each in job.participants if each.life.paused and not each.ended_well]:
+        yield (
+            f"Recording is paused in {who(*paused)}, "
+            f"so {verb(paused, 'its', 'their')} latest calls are unknown."
+        )
+    if alive := [each for each in job.participants if each.runs]:
+        if (age := time.time_ns() - max(each.now for each in alive)) > _STALE:
+            yield (
+                f"This is the job as it was {span(age)} ago: the trace is a copy, or lags, "
+                "or the job is stopped."
+            )
+    elif any(each.died and each.life.presumed for each in job.participants):
+        yield "That a process died is known only from its heartbeat. A copy made while it ran looks the same."

@@ -1,0 +1,74 @@
+"""Finds the first collective on which two members of a communicator disagree, without reading them all.
+
+Each collective carries a hash of its communicator's history. So one comparison tells whether the two have
+ever disagreed, and halving the run tells where.
+"""
+
+from bisect import bisect_left
+
+from ctf_plugin.diagnosing.observing.collectives import Seat, SeenCollective, collectives_from
+from ctf_plugin.diagnosing.observing.participant import Participant
+
+_MOST_READS_FOR_ONE = 24
+
+
+class CollectiveLog:
+    """One member's collectives by their sequence numbers, read as they are asked for."""
+
+    def __init__(self, participant: Participant, seat: Seat) -> None:
+        self.participant, self.seat = participant, seat
+        self.known: dict[int, SeenCollective] = {}
+        self._learn(participant.seats.get(seat, []))
+        self.last = max(self.known, default=0)
+
+    def _learn(self, calls: list[SeenCollective]) -> None:
+        self.known.update((call.sequence, call) for call in calls if not call.is_between_two)
+
+    def find(self, sequence: int) -> SeenCollective | None:
+        """None if it is not in the trace, as when it has aged out or fell in a pause."""
+        reader, begin = self.participant.reader, self.participant.life.begin or 0
+        files = [file for file in self.participant.files if file.stream == "collectives"]
+        for attempt in range(_MOST_READS_FOR_ONE):
+            if sequence in self.known or sequence > self.last:
+                break
+            numbers = sorted(self.known)
+            place = bisect_left(numbers, sequence)
+            low, early = (numbers[place - 1], self.known[numbers[place - 1]].begin) if place else (0, begin)
+            high, late = numbers[place], self.known[numbers[place]].begin
+            # Most jobs keep a steady pace. For the others, every second guess is the middle.
+            time = (
+                (early + late) // 2
+                if attempt % 2
+                else early + (late - early) * (sequence - low) // (high - low)
+            )
+            self._learn(collectives_from(reader.around(files, time)).get(self.seat, []))
+            if len(self.known) == len(numbers) and attempt % 2:
+                self._learn(collectives_from(reader.around(files, early + 1)).get(self.seat, []))
+                if len(self.known) == len(numbers):
+                    break
+        return self.known.get(sequence)
+
+
+def last_common(one: CollectiveLog, other: CollectiveLog) -> int | None:
+    """The latest sequence number that can be compared."""
+    if shared := one.known.keys() & other.known.keys():
+        return max(shared)
+    sequence = min(one.last, other.last)
+    return sequence if sequence and one.find(sequence) and other.find(sequence) else None
+
+
+def first_disagreement(one: CollectiveLog, other: CollectiveLog, latest: int) -> tuple[int, bool]:
+    """Of two that differ at `latest`: the earliest where they are seen to, and whether none is before it."""
+    agreed, differs, floor = 0, latest, 0  # Nothing between `agreed` and `floor` could be compared.
+    while True:
+        for sequence in one.known.keys() & other.known.keys():
+            if one.known[sequence].history == other.known[sequence].history:
+                agreed = max(agreed, sequence)
+            else:
+                differs = min(differs, sequence)
+        floor = max(floor, agreed)
+        if differs - floor <= 1:
+            return differs, differs - agreed == 1
+        middle = (floor + differs) // 2
+        if not (one.find(middle) and other.find(middle)):
+            floor = middle

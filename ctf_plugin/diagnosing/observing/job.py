@@ -1,0 +1,133 @@
+"""The processes of one job on all its hosts, and what is missing of them."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ctf_plugin.diagnosing.observing.collectives import Seat
+from ctf_plugin.diagnosing.observing.hosts import read_host
+from ctf_plugin.diagnosing.observing.participant import SECOND, TWO_SAMPLES, Participant
+from ctf_plugin.failures import one_line
+from ctf_plugin.messages import UserError
+from ctf_plugin.reading.account import FolderAccount, Life, read_account
+from ctf_plugin.reading.folders import Folder
+from ctf_plugin.reading.source import DamagedTraceError
+
+# Hosts' clocks differ, and the ranks of one job do not start at once.
+_LONGEST_GAP_IN_A_JOB = 60 * SECOND
+_TIME_TO_KILL_A_JOB = SECOND
+
+
+@dataclass
+class ObservedJob:
+    stall: int
+    participants: list[Participant] = field(default_factory=list)
+    launchers: list[Life] = field(default_factory=list)
+    accounts: list[FolderAccount] = field(default_factory=list)
+    earlier_runs: list[Folder] = field(default_factory=list)
+    unjudged: dict[Folder, str] = field(default_factory=dict)  # With the reason.
+    damaged_files: dict[Folder, set[str]] = field(default_factory=dict)
+
+    @functools.cached_property
+    def communicators(self) -> dict[int, dict[Seat, Participant]]:
+        found: dict[int, dict[Seat, Participant]] = defaultdict(dict)
+        for participant in self.participants:
+            for seat in participant.seats:
+                found[seat.communicator][seat] = participant
+        return dict(found)
+
+    @functools.cached_property
+    def ranks(self) -> dict[int, list[Participant]]:
+        found = defaultdict(list)
+        for participant in self.participants:
+            found[participant.life.rank].append(participant)
+        return dict(found)
+
+    @functools.cached_property
+    def has_several_hosts(self) -> bool:
+        return len({each.host for each in self.participants}) > 1
+
+    def peers_of(self, participant: Participant) -> list[Participant]:
+        """Those that it may wait for: who shares a communicator with it, or failing that the other ranks."""
+        seats = (self.communicators.get(seat.communicator, {}) for seat in participant.seats)
+        peers = [each for members in seats for each in members.values()]
+        if not peers and participant.life.rank >= 0:
+            peers = [each for each in self.participants if each.life.rank not in (-1, participant.life.rank)]
+        return [each for each in dict.fromkeys(peers) if each is not participant]
+
+
+def _lives(account: FolderAccount) -> list[Life]:
+    return [life for life in (*account.runs, *account.processes) if life.begin is not None]
+
+
+def _latest_job(accounts: list[FolderAccount]) -> list[FolderAccount]:
+    """A folder that is given to -d twice holds two jobs."""
+    kept: list[FolderAccount] = []
+    ranks: set[int] = set()
+    begin = 0
+    for account in sorted(accounts, key=lambda of: -max(life.last_alive or 0 for life in _lives(of))):
+        lives = _lives(account)
+        gap = begin - max(life.last_alive or 0 for life in lives)
+        if kept and gap > 0 and (gap > _LONGEST_GAP_IN_A_JOB or ranks & {life.rank for life in lives}):
+            break
+        first = min(life.begin or 0 for life in lives)
+        begin = min(begin, first) if kept else first
+        kept.append(account)
+        ranks |= {life.rank for life in lives}
+    return [account for account in accounts if account in kept]
+
+
+def _why_not(account: FolderAccount) -> str | None:
+    last_alive = max((life.last_alive or 0 for life in _lives(account)), default=0)
+    if account.folder.rewritten or (account.complete_until or last_alive) < last_alive - SECOND:
+        return "is a part of a trace, which does not say how the run ended"
+    if _lives(account):
+        return None
+    if account.unreadable or account.has_lifecycle:
+        return "is damaged; `ctf-plugin check` says how"
+    if account.folder.env.get("source") != "record":
+        return "was converted, and does not say how the run ended"
+    return "is of an older release, and does not say how the run ended"
+
+
+def _mark_those_killed_together(participants: list[Participant]) -> None:
+    if not any(each.runs for each in participants):
+        end = max((each.now for each in participants), default=0)
+        for each in participants:
+            each.was_killed_with_the_job = (
+                each.died and not each.crashed and end - each.now < _TIME_TO_KILL_A_JOB
+            )
+
+
+def observe(folders: Sequence[Folder], stall: int) -> ObservedJob:
+    job = ObservedJob(stall := max(stall, TWO_SAMPLES))
+    accounts = []
+    for folder in folders:
+        try:
+            (account,) = read_account([folder]).folders
+            if reason := _why_not(account):
+                job.unjudged[folder] = reason
+            else:
+                accounts.append(account)
+        except OSError as error:
+            job.unjudged[folder] = f"cannot be read: {one_line(error)}"
+    latest = _latest_job(accounts)
+    job.earlier_runs = [account.folder for account in accounts if account not in latest]
+    for account in latest:
+        try:
+            participants, damaged = read_host(account, stall)
+        except (DamagedTraceError, OSError):
+            job.unjudged[account.folder] = "is damaged; `ctf-plugin check` says how"
+            continue
+        job.participants += participants
+        job.launchers += account.runs
+        job.accounts.append(account)
+        if damaged := damaged | {*account.unreadable, *account.missing_files}:
+            job.damaged_files[account.folder] = damaged
+    if not job.accounts:
+        folder, reason = next(iter(job.unjudged.items()))
+        raise UserError(f"no verdict: {folder.path} {reason}")
+    _mark_those_killed_together(job.participants)
+    job.participants.sort(key=lambda each: (each.life.rank, each.life.begin or 0))
+    return job

@@ -1,0 +1,233 @@
+"""One traced process, as it was when it was last seen."""
+
+import functools
+from collections import defaultdict
+from dataclasses import dataclass, field
+from signal import SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV
+from typing import Any
+
+from ctf_plugin.diagnosing.observing.collectives import (
+    Seat,
+    SeenCollective,
+    collectives_from,
+    seats_in_the_making,
+)
+from ctf_plugin.diagnosing.observing.queues import BusyQueue, GpuProgress, progress_from
+from ctf_plugin.diagnosing.observing.threads import THREAD_STREAMS, SeenCall, SeenThread, threads_from
+from ctf_plugin.format.schema import streams_of
+from ctf_plugin.reading.account import Life, Loss, State
+from ctf_plugin.reading.stacks import Stacks
+from ctf_plugin.reading.tails import StreamFile, Tail, Tails
+
+SECOND = 10**9
+# Queues are sampled twice a second, and only a second sample shows that one has not moved.
+TWO_SAMPLES = 3 * SECOND // 4
+HEARTBEAT = SECOND // 4  # At most, on a machine that has time for it.
+_LONGEST_BEAT = 2 * SECOND
+GPU_STREAMS = streams_of("kernel", "copy")
+_OF_THE_HOST = (*THREAD_STREAMS, "collectives")
+_NEVER_LONG = ("queues", "communicators")
+DECODED_STREAMS = (*_OF_THE_HOST, *_NEVER_LONG)
+EVENTS_AT_FIRST_SIGHT = 256  # Of each file.
+_EVENTS_ON_A_CLOSER_LOOK = 60_000  # Of all files together.
+# A kernel that has once taken this share of its present time may simply be a long one.
+_SHARE_OF_A_KNOWN_RUN = 0.5
+
+
+@dataclass(eq=False)
+class Participant:
+    life: Life
+    reader: Tails
+    now: int  # When it ended or died, and otherwise the latest time that its host's trace knows.
+    stall: int
+    losses: list[Loss]
+    is_from_the_start: bool  # No ring or cut has let its first events go.
+    files: list[StreamFile] = field(default_factory=list)
+    longest_runs: dict[str, int] = field(default_factory=dict)
+    threads: list[SeenThread] = field(default_factory=list)
+    gpu: GpuProgress = field(default_factory=GpuProgress)
+    seats: dict[Seat, list[SeenCollective]] = field(default_factory=dict)
+    seats_in_the_making: list[Seat] = field(default_factory=list)
+    knows_all_collectives: bool = False
+    was_killed_with_the_job: bool = False  # Its death then explains nothing.
+    was_looked_at_closely: bool = False
+    _last_call_time: int = 0
+
+    def newest_files(self, *streams: str) -> list[StreamFile]:
+        """A ring gives a thread many files in turn. Otherwise each file is some thread's newest."""
+        by_writer = defaultdict(list)
+        for file in self.files:
+            if file.stream in streams:
+                by_writer[file.stream, file.thread_id].append(file)
+        is_ring = self.reader.folder.env.get("ring")
+        return [
+            file
+            for (stream, thread_id), files in by_writer.items()
+            # Those of no one thread may be written side by side.
+            for file in (files[-2 if thread_id else -6 :] if is_ring and stream not in _NEVER_LONG else files)
+        ]
+
+    def take(self, tails: list[Tail]) -> None:
+        self.gpu = progress_from(tails)
+        self._take_calls(tails)
+        self._last_call_time = max(
+            (tail.events[-1].time for tail in tails if tail.file.stream in _OF_THE_HOST), default=0
+        )
+
+    def _take_calls(self, tails: list[Tail]) -> None:
+        read = {tail.file for tail in tails}
+        unread = [file for file in self.files if file.stream == "roctx" and file not in read]
+        self.threads = threads_from(tails, self.reader.last_time(unread[-1]) if unread else 0)
+        self.seats, self.seats_in_the_making = collectives_from(tails), seats_in_the_making(tails)
+        whole = {tail.file for tail in tails if tail.is_whole}
+        self.knows_all_collectives = self.is_from_the_start and all(
+            file in whole for file in self.files if file.stream == "collectives"
+        )
+
+    def look_closer(self) -> None:
+        """Read further back, for a range, a launch or a failure. That is too slow for every rank."""
+        if self.was_looked_at_closely:
+            return
+        self.was_looked_at_closely = True
+        # A ring keeps the file of an open range, which so becomes one of its oldest.
+        oldest = [file for file in self.files if file.stream == "roctx"][:2]
+        files = list(dict.fromkeys(oldest + self.newest_files(*_OF_THE_HOST, "communicators")))
+        count = max(_EVENTS_ON_A_CLOSER_LOOK // max(len(files), 2), EVENTS_AT_FIRST_SIGHT)
+        self._take_calls(self.reader.last(files, count))
+
+    @property
+    def host(self) -> str:
+        return self.reader.folder.hostname
+
+    @property
+    def runs(self) -> bool:
+        return self.life.state is State.RUNNING
+
+    @property
+    def died(self) -> bool:
+        return self.life.state is State.DIED
+
+    @property
+    def crashed(self) -> bool:
+        return self.life.signal in (SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT)
+
+    @property
+    def ended_well(self) -> bool:
+        return self.life.state is State.ENDED and not self.life.status
+
+    @property
+    def last_alive(self) -> int:
+        return self.life.last_alive or self.now
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether it exists and none of its threads runs, as after SIGSTOP or in a debugger."""
+        return self.runs and self.now - self.last_alive > max(_LONGEST_BEAT, self.stall // 2)
+
+    @functools.cached_property
+    def last_gpu_progress(self) -> int:
+        ends = map(self.reader.last_time, self.newest_files(*GPU_STREAMS))
+        # A GPU's clock can be wrong.
+        return max((self.gpu.last_progress, *(end for end in ends if end <= self.last_alive + _LONGEST_BEAT)))
+
+    @functools.cached_property
+    def last_active(self) -> int:
+        """When it was last known to make progress, or last could have without our knowing."""
+        times = [self.life.begin or 0, self._last_call_time, self.last_gpu_progress]
+        times += (queue.since for queue in self.gpu.busy)
+        times += (pause.end for pause in self.life.pauses)
+        times += (loss.last_time or 0 for loss in self.losses if loss.reason != "never_completed")
+        times += map(self.reader.last_time, self.newest_files("torch_ops"))
+        return max(times)
+
+    @property
+    def quiet_for(self) -> int:
+        return max(self.now - self.last_active, 0)
+
+    @property
+    def is_quiet(self) -> bool:
+        return self.quiet_for >= self.stall
+
+    @property
+    def gpu_moves(self) -> bool:
+        return self.now - self.last_gpu_progress < self.stall
+
+    def has_all_of(self, stream: str, since: int) -> bool:
+        """Whether nothing that it did in that stream after that time is missing."""
+        was_paused = any(pause.end >= since for pause in self.life.pauses)
+        return not was_paused and not self._has_lost(stream, since)
+
+    def _has_lost(self, stream: str, since: int) -> bool:
+        if any(name.startswith(f"{self.life.pid}_{stream}_") for name in self.reader.damaged):
+            return True
+        return any(
+            loss.stream in (None, stream) and (loss.last_time or since) >= since for loss in self.losses
+        )
+
+    @property
+    def knows_queues(self) -> bool:
+        return self.gpu.sampled is not None and not self._has_lost("queues", self.gpu.sampled)
+
+    @property
+    def busy_queues(self) -> list[BusyQueue]:
+        return self.gpu.busy if self.knows_queues else []
+
+    def age_of(self, queue: BusyQueue) -> int:
+        return max(self.last_alive - queue.since, 0)
+
+    @property
+    def lasting_queues(self) -> list[BusyQueue]:
+        """Those known to have stayed at their packet. Any other may have moved on since its sample."""
+        return [queue for queue in self.busy_queues if self.age_of(queue) >= TWO_SAMPLES]
+
+    def has_run_as_long(self, queue: BusyQueue) -> bool:
+        known = max((self.longest_runs.get(kernel.name or "", 0) for kernel in queue.candidates), default=0)
+        return not queue.is_in_collective and known >= self.age_of(queue) * _SHARE_OF_A_KNOWN_RUN
+
+    @property
+    def open_calls(self) -> list[SeenCall]:
+        """The program's own, the oldest first."""
+        calls = (call for thread in self.threads for call in thread.open_calls if not call.is_underlying)
+        known = (call for call in calls if not self._has_lost(call.stream, call.begin))
+        return sorted(known, key=lambda call: call.begin)
+
+    @property
+    def stuck_calls(self) -> list[SeenCall]:
+        return [call for call in self.open_calls if self.now - call.begin >= self.stall]
+
+    @property
+    def stuck_queues(self) -> list[BusyQueue]:
+        """The oldest first. A process that went on to exit with 0 was not held up by any."""
+        busy = self.busy_queues
+        old = [
+            queue for queue in busy if self.age_of(queue) >= self.stall and not self.has_run_as_long(queue)
+        ]
+        if self.ended_well:
+            return []
+        if not self.gpu_moves and len(old) == len(busy):
+            return old
+        # Beside work that goes on, a barrier may wait for that work, and a kernel may be meant to stay.
+        return [
+            queue
+            for queue in old
+            if queue.candidates and (queue.kernels_behind or self.stuck_calls or queue.is_in_collective)
+        ]
+
+    @functools.cached_property
+    def _stacks(self) -> Stacks:
+        return Stacks(self.reader.folder)
+
+    def stack_of(self, call: SeenCall | None, kernel: str | None = None) -> list[dict[str, Any]]:
+        """With --stacks, and after a closer look. A kernel of a replay has that of its capture."""
+        stack_id = call.fields.get("stack_id") if call and self.was_looked_at_closely else None
+        if stack_id and kernel:
+            stack_id = self._stacks.captured(self.life.pid, stack_id, kernel)
+        return self._stacks.as_json(self.life.pid, stack_id) if stack_id else []
+
+    def call_with(self, correlation_id: int) -> SeenCall | None:
+        calls = (call for thread in self.threads for call in reversed(thread.calls) if not call.is_underlying)
+        # The compact layout keeps only the low half of an id.
+        wanted = correlation_id, correlation_id & 0xFFFFFFFF
+        return next(
+            (call for call in calls if wanted[0] and call.fields.get("correlation_id") in wanted), None
+        )

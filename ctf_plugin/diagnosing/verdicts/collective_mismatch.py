@@ -1,0 +1,90 @@
+"""Ranks disagree on a collective."""
+
+from collections import defaultdict
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import kernel_in_flight, state_lines
+from ctf_plugin.diagnosing.observing.agreement import CollectiveLog, first_disagreement, last_common
+from ctf_plugin.diagnosing.observing.collectives import SeenCollective
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.wording import who
+
+
+def _request(call: SeenCollective) -> str:
+    amount = call.data_type if call.operation == "AllToAllv" else f"{call.count:,} {call.data_type}"
+    details = [call.reduction] * (call.reduction != "-") + [f"root {call.peer}"] * (call.peer >= 0)
+    return f"{call.operation} of {amount}" + f" ({', '.join(details)})" * bool(details)
+
+
+def _dissenters(logs: list[CollectiveLog]) -> tuple[CollectiveLog, dict[int, tuple[CollectiveLog, int]]]:
+    """The member that is furthest ahead, and one of each history that is not its own."""
+    leader = max(logs, key=lambda log: log.last)
+    found = {}
+    for log in logs:
+        common = last_common(leader, log)
+        if common and leader.known[common].history != log.known[common].history:
+            found[log.known[common].history] = log, common
+    return leader, found
+
+
+def _diagnose(logs: list[CollectiveLog]) -> tuple[int, Diagnosis] | None:
+    leader, dissenters = _dissenters(logs)
+    if not dissenters:
+        return None
+    sequence, is_first = min(first_disagreement(leader, *each) for each in list(dissenters.values())[:4])
+    camps: dict[int, list[CollectiveLog]] = defaultdict(list)
+    for log in logs:
+        if call := log.find(sequence):
+            camps[call.history].append(log)
+    # The fewest are likeliest to be wrong. Of two equal camps, the first member's is taken to be right.
+    ordered = sorted(camps.values(), key=lambda camp: (len(camp), -min(log.seat.member for log in camp)))
+    requests = [
+        f"{who(*(log.participant for log in camp))} asked for {_request(camp[0].known[sequence])}"
+        for camp in ordered
+    ]
+    has_majority = len(ordered[-1]) > len(ordered[-2])
+    seat = leader.seat
+    where = f"communicator {seat.communicator:#018x} of {seat.members} members"
+    suspects = []
+    for log in (log for camp in ordered[: -1 if has_majority else None] for log in camp):
+        call = log.known[sequence]
+        asked = f"asked for {_request(call)}" if is_first else "had made other collectives than the rest"
+        facts = {name: getattr(call, name) for name in ("sequence", "operation", "count", "data_type")}
+        evidence = [
+            f"as member {log.seat.member}, it {asked} at number {sequence}",
+            *(() if log.participant.ended_well else state_lines(log.participant)),
+        ]
+        suspects.append(
+            Suspect(
+                log.participant,
+                evidence,
+                kernel_in_flight(log.participant),
+                facts | {"communicator": f"{seat.communicator:#018x}"},
+            )
+        )
+    evidence = [
+        where + f"; the ranks agreed on the {sequence - 1:,} collectives before" * (is_first and sequence > 1)
+    ]
+    if leader.last > sequence:
+        evidence.append(f"the job went on, to collective {leader.last:,}, so its results may be wrong")
+    if is_first:
+        sentence = f"ranks disagree on collective {sequence}: {'; '.join(requests[:3])}."
+        advice = "Look for a branch, a shape or a type that depends on a rank's own data."
+    else:
+        sentence = (
+            f"{who(*(log.participant for log in ordered[0]))} disagreed with other ranks on a "
+            f"collective at or before number {sequence}."
+        )
+        advice = "The first that differs is not in the trace: record with a larger --keep, and with no pause."
+    return leader.known[sequence].begin, Diagnosis(
+        sentence, suspects, evidence, [advice], has_majority and is_first
+    )
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    found = []
+    for members in job.communicators.values():
+        logs = [log for seat, each in members.items() if (log := CollectiveLog(each, seat)).last]
+        if len(logs) > 1 and (result := _diagnose(logs)):
+            found.append(result)
+    return min(found, key=lambda result: result[0])[1] if found else None

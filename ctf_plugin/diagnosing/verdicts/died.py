@@ -1,0 +1,130 @@
+"""A process died while the job was making progress."""
+
+from signal import SIGKILL, SIGTERM
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import (
+    head_label,
+    kernel_in_flight,
+    last_calls_lines,
+    look_closer,
+    state_lines,
+)
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import HEARTBEAT, SECOND, Participant
+from ctf_plugin.diagnosing.wording import ending, signal_name, span, verb, who
+from ctf_plugin.reading.account import State
+
+# Heartbeats cannot tell the order of two deaths that are closer than this.
+_TOGETHER = SECOND // 2
+
+
+def _matters(job: ObservedJob, dead: Participant, latest: int, latest_progress: int) -> bool:
+    if any(each.runs for each in job.participants) and latest_progress - dead.now > job.stall:
+        return False  # The job has long gone on without it.
+    is_ahead = latest - dead.now > job.stall and latest_progress - dead.now <= job.stall
+    return dead.crashed or not dead.is_quiet or bool(dead.busy_queues) or is_ahead
+
+
+def _without_a_process(job: ObservedJob) -> Diagnosis | None:
+    if any(each.runs or each.died for each in job.participants):
+        return None
+    where = "after its traced processes had ended" if job.participants else "before it used ROCm"
+    for launcher in job.launchers:
+        if launcher.state is State.DIED or (launcher.status or 0) < 0:
+            cause = f" of {signal_name(-launcher.status)}" if launcher.status else ""
+            return Diagnosis(f"The program died{cause} {where}.")
+    return None
+
+
+def _advice(first: Participant) -> list[str]:
+    advice = []
+    if first.crashed:
+        advice.append(
+            "A core file (`ulimit -c unlimited`) or Python's `-X faulthandler` gives the stack of the crash."
+        )
+    elif first.life.signal in (None, SIGKILL, SIGTERM):
+        advice.append(
+            f"See the scheduler's log, and `dmesg` on {first.host} for a crash or the out-of-memory killer."
+        )
+    if (waited := first.quiet_for) >= SECOND and not first.crashed:
+        advice.append(
+            f"If {span(waited)} without progress is a hang for this job, ask again with a shorter --stall."
+        )
+    return advice
+
+
+def _sentence(together: list[Participant], others: int) -> str:
+    first = together[0]
+    if len(together) > 1 and not first.crashed:
+        return (
+            f"{who(*together)} {ending(first)} at about the same time{', before the others' * bool(others)}."
+        )
+    sentence = f"{who(first)} {'went first: it ' * bool(others or together[1:])}{ending(first)}"
+    if queues := first.lasting_queues:
+        return (
+            f"{sentence} with {head_label(queues[0])} on GPU {queues[0].agent_id} for "
+            f"{span(first.age_of(queues[0]))}."
+        )
+    if calls := first.open_calls:
+        return f"{sentence} in {calls[-1].name}."
+    if first.life.paused:
+        return f"{sentence} while recording was paused."
+    when = "just" if first.quiet_for < HEARTBEAT else span(first.quiet_for)
+    return f"{sentence} {when} after its last traced activity."
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    latest = max((each.now for each in job.participants), default=0)
+    latest_progress = max((each.last_active for each in job.participants), default=0)
+    dead = [each for each in job.participants if each.died and _matters(job, each, latest, latest_progress)]
+    if not dead:
+        return _without_a_process(job)
+    start = min(each.now for each in dead)
+    together = [each for each in dead if each.now - start <= _TOGETHER]
+    # Launchers end the other ranks with SIGTERM or SIGKILL.
+    together.sort(key=lambda each: (not each.crashed, each.life.signal == SIGTERM, each.now))
+    dead = together + sorted(
+        (each for each in dead if each.now - start > _TOGETHER), key=lambda each: each.now
+    )
+    first = dead[0]
+    # A launcher kills the other ranks because one has failed.
+    failed = [
+        each
+        for each in job.participants
+        if each.life.status and 0 <= start + _TOGETHER - each.now <= job.stall
+    ]
+    failed = sorted(failed, key=lambda each: each.now)[:1] if not first.crashed else []
+    look_closer(failed + dead)
+    sentence = _sentence(together, len(dead) - len(together))
+    advice = _advice(first)
+    if failed:
+        sentence = f"{who(*failed)} {ending(failed[0])}, and then {who(*dead)} died."
+        advice = [
+            f"Read the output of {who(*failed)}: "
+            f"the {verb(dead, 'other was', 'others were')} probably ended because of it."
+        ]
+    suspects = [
+        Suspect(
+            each,
+            [*state_lines(each), *last_calls_lines(each)],
+            kernel_in_flight(each),
+            {"signal": each.life.signal, "last_alive_ns": each.now},
+        )
+        for each in failed + dead
+    ]
+    evidence = []
+    statuses = {launcher.status for launcher in job.launchers}
+    if statuses == {0}:
+        evidence.append(
+            "the program itself ended with status 0, so it may have ended that process on purpose"
+        )
+    elif any(launcher.state is State.DIED for launcher in job.launchers) and not first.life.signal:
+        evidence.append(
+            "the launcher died too, so the signal is unknown: SIGKILL of the whole job looks like this"
+        )
+    is_first = len(together) == 1 or first.crashed
+    is_certain = (
+        is_first and statuses != {0} and not failed and (bool(first.life.signal) or not first.life.presumed)
+    )
+    return Diagnosis(sentence, suspects, evidence, advice, is_certain)

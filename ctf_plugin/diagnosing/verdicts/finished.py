@@ -1,0 +1,26 @@
+"""Every process ended."""
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis
+from ctf_plugin.diagnosing.evidence import failure_lines, look_closer
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.wording import ending, runs_of, who
+
+
+def judge(job: ObservedJob) -> Diagnosis:
+    """It is asked last, when no other verdict holds."""
+    unhappy = sorted((each for each in job.participants if each.life.status), key=lambda each: each.now)
+    look_closer(unhappy)
+    if unhappy:
+        first = "first " * (len(unhappy) > 1)
+        sentence = f"Every process ended, but {first}{who(unhappy[0])} {ending(unhappy[0])}."
+    elif statuses := {launcher.status for launcher in job.launchers if launcher.status}:
+        sentence = f"Every process ended, but the program's status was {runs_of(statuses)}."
+    elif not job.participants:
+        sentence = "The program ended with status 0, and no process did anything that is traced."
+    elif all(each.ended_well for each in job.participants):
+        sentence = "Every process ended with status 0."
+    else:
+        sentence = "The program ended with status 0. What it left to die had long been idle."
+    failures = list(failure_lines(job.participants))
+    advice = ["`ctf-plugin report` lists every failed call of the run."] * bool(failures or unhappy)
+    return Diagnosis(sentence, evidence=failures, advice=advice)

@@ -1,0 +1,144 @@
+"""A kernel touched memory that it may not, or a queue gave an error."""
+
+from typing import Any
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import (
+    head_label,
+    look_closer,
+    queue_facts,
+    queue_lines,
+    source_lines,
+    thread_lines,
+)
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import Participant
+from ctf_plugin.diagnosing.observing.queues import BusyQueue, SeenFault
+from ctf_plugin.diagnosing.wording import span, who
+from ctf_plugin.text import listed
+
+_PAGE = 4096
+_MOST_QUEUES = 3
+# By their bits in hsa_amd_memory_fault_reason_t.
+_REASONS = (
+    "page not present",
+    "write to a read-only page",
+    "page not executable",
+    "page of the host only",
+    "uncorrectable DRAM error",
+    "address imprecise",
+    "uncorrectable SRAM error",
+)
+_QUEUE_ERRORS = {
+    0x1001: "invalid argument",
+    0x1003: "invalid allocation",
+    0x1008: "out of resources",
+    0x1009: "invalid packet format",
+    0x100D: "incompatible arguments",
+    0x1016: "an exception, such as a failed assert",
+    41: "memory aperture violation",
+    42: "illegal instruction",
+    43: "memory fault",
+}
+
+
+def _what(fields: dict[str, Any]) -> str:
+    if fields["kind"] == "memory":
+        return f"a memory fault at {fields['address']:#x}"
+    if fields["kind"] == "hardware":
+        return "a hardware exception"
+    return f"a queue error ({_QUEUE_ERRORS.get(fields['status'], hex(fields['status']))})"
+
+
+def _distance(fault: SeenFault, allocation: dict[str, Any]) -> int:
+    offset: int = fault.fields["address"] - allocation["address"]
+    return max(-offset, offset - allocation["bytes"], 0)
+
+
+def _allocation_line(fault: SeenFault, allocation: dict[str, Any]) -> str:
+    offset = fault.fields["address"] - allocation["address"]
+    which = f"the {allocation['bytes']:,} bytes at {allocation['address']:#x}"
+    made = f"allocated {span(fault.time - allocation['allocated'])} before"
+    if allocation["relation"] == "held":
+        return (
+            f"the address lies in {which}, which were FREED {span(fault.time - allocation['freed'])} before"
+        )
+    if allocation["relation"] == "holds":
+        return f"the address lies {offset:,} bytes into {which}, {made}"
+    side = "before the start" if offset < 0 else "past the end"
+    distance = _distance(fault, allocation)
+    return f"the address lies {f'{distance:,} bytes' if distance else 'just'} {side} of {which}, {made}"
+
+
+def _in_flight(participant: Participant, fault: SeenFault) -> list[BusyQueue]:
+    fields = fault.fields
+    queues = [
+        queue for queue in fault.queues or () if queue.agent_id == fields["agent_id"] and queue.candidates
+    ]
+    named = [queue for queue in queues if queue.queue_id == fields["queue_id"]]
+    # A kernel that has long run without a fault is the less likely.
+    return named or sorted(queues, key=lambda queue: -queue.since)
+
+
+def _suspects(participant: Participant) -> list[Suspect]:
+    # The queue's own report of a memory fault has no address, and may come first.
+    fault = min(participant.gpu.faults, key=lambda fault: fault.fields["kind"] != "memory")
+    fields, queues = fault.fields, _in_flight(participant, fault)
+    mask = fields["reasons"] if fields["kind"] == "memory" else 0
+    reasons = [reason for bit, reason in enumerate(_REASONS) if mask >> bit & 1]
+    lines = [f"GPU {fields['agent_id']} had {_what(fields)}" + f": {listed(reasons)}" * bool(reasons)]
+    nearest = min(
+        fault.allocations,
+        key=lambda each: (each["relation"] not in ("holds", "held"), _distance(fault, each)),
+        default=None,
+    )
+    if fields["kind"] == "memory":
+        is_null = fields["address"] < 16 * _PAGE
+        nearest = None if is_null else nearest
+        lines.append(
+            _allocation_line(fault, nearest)
+            if nearest
+            else "the address is null, or an offset from null"
+            if is_null
+            else "no allocation is known near it"
+        )
+    lines += source_lines(participant, participant.call_with(nearest["correlation_id"])) if nearest else ()
+    lines += (line for queue in queues[:_MOST_QUEUES] for line in queue_lines(participant, queue))
+    lines += thread_lines(participant)
+    facts = {name: fields[name] for name in ("kind", "address", "agent_id")}
+    facts["allocation"] = nearest and {name: nearest[name] for name in ("relation", "address", "bytes")}
+    kernels = [(queue, kernel) for queue in queues for kernel in queue.candidates]
+    return [
+        Suspect(participant, lines, kernel.name, queue_facts(participant, queue, kernel) | facts)
+        for queue, kernel in kernels
+    ] or [Suspect(participant, lines, None, facts)]
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    faulted = sorted(
+        (each for each in job.participants if each.gpu.faults), key=lambda each: each.gpu.faults[0].time
+    )
+    if not faulted:
+        return None
+    look_closer(faulted)
+    first = faulted[0]
+    fault = min(first.gpu.faults, key=lambda fault: fault.fields["kind"] != "memory")
+    queues = _in_flight(first, fault)
+    kernels = " or ".join(map(head_label, queues[:_MOST_QUEUES]))
+    where = f"in {kernels}" if queues else "with no kernel left in flight"
+    is_one = sum(len(queue.candidates) for queue in queues) == 1
+    advice = (
+        []
+        if is_one
+        else ["AMD_SERIALIZE_KERNEL=3 runs one kernel at a time, so that the next fault names one."]
+    )
+    if fault.fields["kind"] == "memory":
+        advice.append("The driver gives the address only to a page. `rocgdb` stops at the instruction.")
+    else:
+        advice.append(f"`dmesg` on {first.host} has the driver's account.")
+    return Diagnosis(
+        f"GPU {fault.fields['agent_id']} of {who(first)} had {_what(fault.fields)}, {where}.",
+        [suspect for each in faulted for suspect in _suspects(each)],
+        advice=advice,
+        is_certain=is_one,
+    )

@@ -1,0 +1,114 @@
+"""Launched work does not finish."""
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import head_label, look_closer, queue_facts, state_lines
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import Participant
+from ctf_plugin.diagnosing.observing.queues import BusyQueue
+from ctf_plugin.diagnosing.observing.waits import waits_of
+from ctf_plugin.diagnosing.wording import kernel_label, span, verb, who
+
+Stuck = list[tuple[Participant, BusyQueue]]
+
+
+def _suspects(stuck: Stuck) -> list[Suspect]:
+    look_closer([each for each, _ in stuck])
+    return [
+        Suspect(each, state_lines(each, [queue]), kernel and kernel.name, queue_facts(each, queue, kernel))
+        for each, queue in stuck
+        for kernel in (*queue.candidates,) or (None,)
+    ]
+
+
+def _in_a_kernel(stuck: Stuck) -> Diagnosis:
+    suspects = _suspects(stuck)
+    first, queue = stuck[0]
+    age, has = span(first.age_of(queue)), "has" if first.runs else "had"
+    advice = [f"If a kernel of this job may take {age}, ask again with a longer --stall."] * first.runs
+    if queue.rival:
+        advice.append("The trace cannot tell the two apart. A run with --kernel-trace can.")
+    if first.runs:
+        advice.append(
+            f"`rocgdb -p {first.life.pid}` on {first.host} shows where its waves are, "
+            "and `dmesg` any reset of the GPU."
+        )
+    else:
+        advice.append(
+            f"Check the loops and barriers of {kernel_label(queue.candidates[0].name)}, "
+            f"and `dmesg` on {first.host} for a reset of the GPU."
+        )
+    sentence = f"{head_label(queue)} {has} not finished after {age}, on GPU {queue.agent_id} of {who(first)}."
+    return Diagnosis(sentence, suspects, advice=advice, is_certain=not queue.rival)
+
+
+def _in_a_collective(job: ObservedJob, stuck: Stuck) -> Diagnosis | None:
+    waiting = list(dict.fromkeys(each for each, _ in stuck))
+    peers = [each for each in job.peers_of(waiting[0]) if not each.stuck_queues]
+    # One that is still working through earlier kernels is late, and one that is dead is the cause.
+    if any(
+        each.busy_queues if each.runs else each.died and waiting[0].now - each.now >= job.stall / 2
+        for each in peers
+    ):
+        return None
+    suspects = _suspects(stuck)
+    first, queue = stuck[0]
+    titles = {wait.title for each in waiting for wait in waits_of(each)[:1] if wait.seat}
+    title = titles.pop() if len(titles) == 1 else "collectives" if titles else "a collective"
+    has = verb(waiting, "has", "have") if first.runs else "had"
+    sentence = (
+        f"{who(*waiting)} {has} been in {title} for {span(first.age_of(queue))}, "
+        "and no rank in the trace is known to be missing."
+    )
+    advice = [
+        "Look at the network, and at any rank that is not in the trace. "
+        "NCCL_DEBUG=INFO gives RCCL's own account."
+    ]
+    return Diagnosis(sentence, suspects, advice=advice, is_certain=False)
+
+
+def _at_a_barrier(stuck: Stuck) -> Diagnosis:
+    first, queue = stuck[0]
+    sentence = (
+        f"A queue of {who(first)} {'has' if first.runs else 'had'} waited at {head_label(queue)} for "
+        f"{span(first.age_of(queue))}, and none of its kernels runs."
+    )
+    advice = [
+        "It waits for a host callback, a copy on a DMA engine, hipStreamWaitValue, "
+        "or another process's event."
+    ]
+    return Diagnosis(sentence, _suspects(stuck), advice=advice, is_certain=False)
+
+
+def _with_unseen_queues(job: ObservedJob) -> Diagnosis | None:
+    blind = [
+        each for each in job.participants if each.is_quiet and (not each.knows_queues or each.gpu.hidden)
+    ]
+    waits = [(each, call) for each in blind for call in each.stuck_calls if "Synchronize" in call.name]
+    if not waits or waits[0][0].is_frozen:
+        return None
+    first, call = min(waits, key=lambda pair: pair[1].begin)
+    sentence = (
+        f"{who(first)} waited in {call.name} for {span(first.now - call.begin)}, "
+        "but the trace does not show its queues."
+    )
+    suspects = [
+        Suspect(each, state_lines(each)) for each in dict.fromkeys((first, *(each for each, _ in waits)))
+    ]
+    return Diagnosis(
+        sentence,
+        suspects,
+        advice=["A run with --backend runtime and room on the disk names the kernel."],
+        is_certain=False,
+    )
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    stuck = sorted(
+        ((each, queue) for each in job.participants for queue in each.stuck_queues),
+        key=lambda pair: pair[1].since,
+    )
+    if kernels := [pair for pair in stuck if pair[1].candidates and not pair[1].is_in_collective]:
+        return _in_a_kernel(kernels)
+    if collectives := [pair for pair in stuck if pair[1].is_in_collective]:
+        return _in_a_collective(job, collectives)
+    return _at_a_barrier(stuck) if stuck else _with_unseen_queues(job)

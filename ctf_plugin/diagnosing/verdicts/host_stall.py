@@ -1,0 +1,72 @@
+"""The GPUs have nothing to do, and the host does nothing that is traced."""
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import call_label, look_closer, state_lines
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import Participant
+from ctf_plugin.diagnosing.wording import span, who
+from ctf_plugin.reading.account import State
+
+
+def _is_stalled(participant: Participant) -> bool:
+    has_work = participant.busy_queues and not participant.is_frozen
+    return participant.is_quiet and not has_work
+
+
+def _sentence(first: Participant, quiet: int) -> str:
+    had, was = ("has", "is") if first.runs else ("had", "was")
+    if first.is_frozen:
+        return (
+            f"{who(first)} is stopped: none of its threads has run for {span(first.now - first.last_alive)}."
+        )
+    gpu = ", and no GPU has work" if first.runs else ", and no GPU had work"
+    gpu *= first.knows_queues and not first.gpu.hidden
+    if calls := first.stuck_calls:
+        return (
+            f"{who(first)} {had} been in {call_label(calls[0])} for {span(first.now - calls[0].begin)}{gpu}."
+        )
+    return (
+        f"Nothing that is traced {had} happened for {span(quiet)}{gpu}: the job {was} idle, "
+        "or waiting in other code."
+    )
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    left = [each for each in job.participants if each.runs] or [
+        each for each in job.participants if each.died
+    ]
+    has_ended = bool(job.launchers) and all(
+        run.state is State.ENDED and not run.status for run in job.launchers
+    )
+    if not left or not all(map(_is_stalled, left)) or (has_ended and not left[0].runs):
+        return None
+    # The others wait for whoever stopped first. A process that never used a GPU only looks on.
+    left.sort(
+        key=lambda each: (
+            not each.is_frozen,
+            not each.stuck_calls,
+            not each.last_gpu_progress,
+            each.last_active,
+        )
+    )
+    look_closer(left)
+    first = left[0]
+    suspects = [Suspect(each, state_lines(each), facts={"quiet_ns": each.quiet_for}) for each in left]
+    if first.is_frozen:
+        advice = [
+            f"`kill -CONT {first.life.pid}` on {first.host} lets it go on, "
+            "unless a debugger or the kernel holds it."
+        ]
+    elif first.runs:
+        advice = [
+            f"`py-spy dump -p {first.life.pid}` or `gdb -p {first.life.pid}` on {first.host} shows "
+            "where it waits."
+        ]
+    else:
+        advice = ["rocTX ranges around I/O, locks and sockets would say where it waited."]
+    if first.stuck_calls:
+        advice.append(
+            "A copy on a DMA engine or a host callback may be what it waits for: neither is in a queue."
+        )
+    is_certain = first.is_frozen or bool(first.stuck_calls)
+    return Diagnosis(_sentence(first, min(each.quiet_for for each in left)), suspects, [], advice, is_certain)

@@ -1,0 +1,79 @@
+"""An allocation failed, and the process did not get over it."""
+
+import math
+import re
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import look_closer, result_label, source_lines, thread_lines
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import SECOND, Participant
+from ctf_plugin.diagnosing.observing.threads import SeenCall
+from ctf_plugin.diagnosing.wording import ago, ending, who
+from ctf_plugin.reading.results import is_out_of_memory
+from ctf_plugin.text import size
+
+_LONGEST_TEARDOWN = 60 * SECOND
+_SIZES = ("size", "sizeBytes", "bytesize")
+_SIZE_IN_TEXT = re.compile(rf"\b(?:{'|'.join(_SIZES)})=(\d+)")
+
+
+def _bytes_of(call: SeenCall) -> int | None:
+    fields = call.fields
+    if found := _SIZE_IN_TEXT.search(fields.get("args", "")):
+        return int(found[1])
+    if "width" in fields and "height" in fields and "Pitch" in call.name:
+        return int(math.prod((fields["width"], fields["height"])))
+    return next((fields[name] for name in _SIZES if name in fields), None)
+
+
+def _failure(participant: Participant) -> SeenCall | None:
+    """Allocators free their caches and try again, and some programs probe for the size that fits."""
+    calls = [call for thread in participant.threads for call in thread.calls]
+    calls = sorted([call for call in calls if not call.is_underlying] or calls, key=lambda call: call.begin)
+    for call in reversed(calls):
+        if call.has_failed and is_out_of_memory(call.stream, call.name, call.fields["result"]):
+            later = (each for each in calls if each.begin > call.begin)
+            recovered = any(
+                not each.has_failed and (each.name == call.name or "Launch" in each.name) for each in later
+            )
+            return None if recovered or participant.last_active - call.begin > _LONGEST_TEARDOWN else call
+    return None
+
+
+def _suspect(participant: Participant, call: SeenCall) -> Suspect:
+    wanted = _bytes_of(call)
+    asked = f" for {wanted:,} bytes" if wanted else ""
+    line = (
+        f"{call.name}{asked} gave {result_label(call)} on thread {call.thread_id}, "
+        f"{ago(participant, call.begin)}"
+    )
+    return Suspect(
+        participant,
+        [line, *source_lines(participant, call), *thread_lines(participant)],
+        facts={"call": call.name, "bytes": wanted},
+    )
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    over = [each for each in job.participants if not each.ended_well and (not each.runs or each.is_quiet)]
+    over.sort(key=lambda each: each.last_active)
+    look_closer(over)  # Freeing everything at an exit can take thousands of calls.
+    failures = [(each, call) for each in over if (call := _failure(each))]
+    if not any(each.stuck_queues or each.stuck_calls for each in over):
+        # A server refuses the one request, and rests until the next.
+        failures = [(each, call) for each, call in failures if not each.is_quiet]
+    if not failures:
+        return None
+    failures.sort(key=lambda pair: pair[1].begin)
+    first, call = failures[0]
+    wanted = f" of {size(amount)}" if (amount := _bytes_of(call)) else ""
+    then = ending(first) or "has made no progress since"
+    advice = [
+        "`ctf-plugin report` lists the allocations that came before. "
+        "`amd-smi process` shows who else uses the GPU."
+    ]
+    return Diagnosis(
+        f"{who(first)} ran out of memory in {call.name}{wanted}, and {then}.",
+        [_suspect(*failure) for failure in failures],
+        advice=advice,
+    )

@@ -1,0 +1,102 @@
+"""Others wait in a collective that a rank never entered."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
+from ctf_plugin.diagnosing.evidence import (
+    kernel_in_flight,
+    last_calls_lines,
+    look_closer,
+    state_lines,
+    state_of,
+)
+from ctf_plugin.diagnosing.observing.absence import absent_from
+from ctf_plugin.diagnosing.observing.job import ObservedJob
+from ctf_plugin.diagnosing.observing.participant import Participant
+from ctf_plugin.diagnosing.observing.waits import CollectiveWait, waits_of
+from ctf_plugin.diagnosing.wording import span, verb, who
+
+
+@dataclass
+class _Holdup:
+    wait: CollectiveWait
+    waiting: list[Participant] = field(default_factory=list)
+    absent: dict[Participant, bool] = field(default_factory=dict)  # And whether its own collectives prove it.
+
+
+def _holdups(job: ObservedJob) -> list[_Holdup]:
+    # A host can be thousands of launches ahead of its GPU.
+    look_closer([each for each in job.participants if any(wait.seat is None for wait in waits_of(each))])
+    groups: dict[object, list[tuple[Participant, CollectiveWait]]] = defaultdict(list)
+    for each in job.participants:
+        for wait in waits_of(each):
+            alone = wait.call and wait.call.is_between_two and wait.seat
+            groups[wait.seat and wait.seat.communicator, wait.title, alone].append((each, wait))
+    waiting = {each for group in groups.values() for each, _ in group}
+    holdups = []
+    for group in groups.values():
+        first, wait = min(group, key=lambda pair: pair[1].since)
+        if absent := absent_from(job, first, wait, waiting):
+            holdups.append(_Holdup(wait, list(dict.fromkeys(each for each, _ in group)), absent))
+    return holdups
+
+
+def _suspect(participant: Participant, wait: CollectiveWait) -> Suspect:
+    lines = state_lines(participant) + list(last_calls_lines(participant))
+    if last := max(
+        (calls[-1] for calls in participant.seats.values() if calls),
+        key=lambda call: call.begin,
+        default=None,
+    ):
+        other = " of another communicator" * bool(wait.seat and wait.seat.communicator != last.communicator)
+        lines.insert(0, f"its last collective was {last.title}{other}")
+    facts = {
+        "communicator": wait.seat and f"{wait.seat.communicator:#018x}",
+        "operation": wait.call and wait.call.operation,
+        "sequence": wait.call and wait.call.sequence,
+    }
+    return Suspect(participant, lines, kernel_in_flight(participant), facts)
+
+
+def judge(job: ObservedJob) -> Diagnosis | None:
+    if not (holdups := _holdups(job)):
+        return None
+    waiting = {each for holdup in holdups for each in holdup.waiting}
+    # A rank that waits for another is not the cause, unless they wait for each other.
+    holdups.sort(key=lambda each: (each.absent.keys() <= waiting, each.wait.seat is None, each.wait.since))
+    holdup = holdups[0]
+    is_deadlock = holdup.absent.keys() <= waiting
+    absent = [each for each in holdup.absent if is_deadlock or each not in waiting]
+    absent.sort(key=lambda each: (each.runs and not each.is_quiet, each.last_active))
+    look_closer(absent)
+    first, waiter = absent[0], holdup.waiting[0]
+    waits = verb(holdup.waiting, "waits", "wait") if waiter.runs else "waited"
+    is_proven = all(holdup.absent[each] for each in absent)
+    never = (
+        "never entered it"
+        if is_proven
+        else f"{verb(absent, 'is', 'are') if waiter.runs else verb(absent, 'was', 'were')} not in it"
+    )
+    state = f" ({state_of(first)})" if len(set(map(state_of, absent))) == 1 else ""
+    sentence = f"{who(*holdup.waiting)} {waits} in {holdup.wait.title}; {who(*absent)} {never}{state}."
+    evidence = [f"the wait {'has' if waiter.runs else 'had'} lasted {span(waiter.now - holdup.wait.since)}"]
+    if seat := holdup.wait.seat:
+        evidence[0] += f", in communicator {seat.communicator:#018x} of {seat.members} members"
+    is_there = first.runs or first.was_killed_with_the_job
+    is_late = is_there and not first.is_quiet and not first.stuck_queues
+    if is_deadlock:
+        advice = "The ranks wait for each other: make them call their collectives in one order."
+    elif is_late:
+        advice = (
+            f"{who(first)} had not stopped, and may only be late. If so, ask again with a longer --stall."
+        )
+    elif first.runs and not first.stuck_queues:
+        advice = (
+            f"`py-spy dump -p {first.life.pid}` or `gdb -p {first.life.pid}` on {first.host} shows "
+            "where it waits."
+        )
+    else:
+        advice = f"Read the output of {who(first)}, and `dmesg` on {first.host}. The other ranks only wait."
+    suspects = [_suspect(each, holdup.wait) for each in absent]
+    return Diagnosis(sentence, suspects, evidence, [advice], is_proven and not is_late)

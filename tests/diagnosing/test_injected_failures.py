@@ -1,0 +1,127 @@
+"""Each verdict in several forms, and its healthy look-alikes, through AMD's runtime.
+
+A row runs with one set of flags, or with all three if CTF_TEST_EVERY_MODE is set. The verdicts that need RCCL
+are in tests/applications.
+"""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass, field
+
+import pytest
+
+from support.verdicts import first_suspect, why, why_once, why_text
+
+pytestmark = pytest.mark.stand_in
+MODES = {
+    "default": (),
+    "kernel-trace": ("--hip-trace", "--roctx-trace", "--kernel-trace"),
+    "keep": ("--keep", "8M"),
+}
+MISHAPS = {"NULLGPU_HANG": "grid=7777", "NULLGPU_FAULT": "grid=6666"}
+CULPRIT = "culprit(char*)"
+
+
+@dataclass
+class Row:
+    trouble: str
+    verdict: str
+    says: str  # A pattern, somewhere on the screen.
+    kernel: str | None = None
+    when_killed: str | None = None  # The verdict after SIGKILL of everything. None if it ends by itself.
+    flags: tuple = ()
+    env: dict = field(default_factory=dict)
+
+
+def hang(trouble, says, **more):
+    return Row(trouble, "gpu_hang", says, CULPRIT, "gpu_hang", **more)
+
+
+def fault(trouble, says, **more):
+    return Row(trouble, "gpu_fault", says, CULPRIT, "gpu_fault", **more)
+
+
+ROWS = {
+    "ends": Row("ends", "finished", "ended with status 0"),
+    "fails": Row("fails", "finished", r"status 3(?s:.*)hipSetDevice with hipErrorInvalidDevice"),
+    "works": Row("works", "running", "making progress", when_killed="died"),
+    "hangs": hang(
+        "hangs", r"grid 7777x1x1(?s:.*)5 kernels, the first being victim(?s:.*)in hipDeviceSynchronize"
+    ),
+    "hangs with no wait": hang("hangs_unwatched", "launched by hipLaunchKernel"),
+    "hangs in a graph": hang("hangs_in_graph", "launched by hipGraphLaunch"),
+    "hangs beside work": hang("hangs_beside_work", "5 kernels"),
+    "hangs under polling": hang("polls_a_hang", "hipStreamQuery"),
+    "hangs past the index": hang("hangs", "grid 7777x1x1", env={"NULLGPU_EARLY_INDEX": 1}),
+    "long kernel that ends": Row("hangs", "finished", "status 0", env={"NULLGPU_HANG_MS": 1500}),
+    "resident kernel": Row("keeps_a_kernel", "running", "culprit.*other work goes on", when_killed="died"),
+    "paused": Row("rests", "running", "is paused", when_killed="died", flags=("--trace-start", "off")),
+    "idle server": Row("rests", "host_stall", "is idle, or", when_killed="host_stall"),
+    "stalls in a range": Row(
+        "stalls", "host_stall", 'within "epoch" > "load batch"', when_killed="host_stall"
+    ),
+    "stopped": Row("stops", "host_stall", "is stopped", when_killed="died"),
+    "crashes": Row("crashes", "died", r"died of SIGSEGV(?s:.*)last calls: .*hipLaunchKernel of healthy"),
+    "loses a worker": Row("loses_a_worker", "died", "troubles .* died", when_killed="died"),
+    "overruns": fault("faults_past_end", "lies just past the end of the 2,097,152 bytes"),
+    "uses after free": fault("faults_after_free", "lies in the 1,048,576 bytes .* FREED"),
+    "follows null": fault("faults_at_null", "the address is null"),
+    "breaks its queue": fault(
+        "hangs_unwatched", "queue error", env={"NULLGPU_HANG": "", "NULLGPU_QUEUE_ERROR": "grid=7777"}
+    ),
+    "runs out": Row("runs_out", "out_of_memory", "hipMalloc for 1,125,899,906,842,624 bytes"),
+    "runs out and aborts": Row("runs_out_and_aborts", "out_of_memory", "and died of SIGABRT"),
+    "recovers, then fails": Row("retries_and_fails", "finished", "status 3"),
+    "probes for memory": Row("probes", "finished", "hipMalloc with hipErrorOutOfMemory"),
+}
+IN_EVERY_MODE = ROWS if os.environ.get("CTF_TEST_EVERY_MODE") else ("hangs", "hangs in a graph")
+CASES = [
+    (name, mode)
+    for turn, name in enumerate(ROWS)
+    for place, mode in enumerate(MODES)
+    if name in IN_EVERY_MODE or turn % len(MODES) == place
+]
+
+
+def screen(directory):
+    return why_text(directory, "--stall", "1s")[1]
+
+
+def check(run, row, verdict):
+    answer = why(run.directory)
+    assert answer["verdict"] == verdict, screen(run.directory)
+    if answer["suspects"] or verdict not in ("running", "finished"):
+        assert first_suspect(answer)["pid"] == int(re.search(r"suspect (\d+)", run.stdout)[1])
+    if verdict == row.verdict:
+        assert first_suspect(answer).get("kernel") == row.kernel
+    return answer
+
+
+@pytest.mark.parametrize(("name", "mode"), CASES)
+def test_verdict(rocm, record, tmp_path, name, mode):
+    row = ROWS[name]
+    program = [rocm.compile("troubles"), row.trouble]
+    run = record.prepare(*MODES[mode], *row.flags, program=program, env=MISHAPS | row.env).start()
+    if row.when_killed:
+        run.wait_for_output("ready")
+        why_once(
+            run.directory,
+            lambda answer: answer["verdict"] == row.verdict and re.search(row.says, screen(run.directory)),
+        )
+    else:
+        run.wait()
+    check(run, row, row.verdict)
+    print(text := screen(run.directory))
+    assert re.search(row.says, text)
+    assert len(text.splitlines()) <= 24
+
+    if row.when_killed:
+        run.kill().wait()
+        why_once(
+            run.directory,
+            lambda answer: all(each["fate"] != "running" for each in answer["processes"]),
+        )
+        print(screen(run.directory))
+    answer = check(run, row, row.when_killed or row.verdict)
+    assert why(shutil.copytree(run.directory, tmp_path / "copy")) == answer

@@ -1,0 +1,235 @@
+"""What two real ranks cannot show: groups of ranks, several hosts, long histories and missing parts."""
+
+import shutil
+import signal
+
+import pytest
+from staged_jobs import END, WORLD, staged_job
+
+from support import CHECKOUT
+from support.verdicts import why, why_text
+
+
+def judged(directory):
+    answer = why(directory, "30s")
+    print(text := why_text(directory)[1])
+    assert len(text.splitlines()) <= 24
+    return answer["verdict"], [suspect["rank"] for suspect in answer["suspects"]], text
+
+
+def all_but_the_last_wait(ranks, steps=11):
+    for rank in ranks:
+        rank.trains(steps)
+    for rank in ranks[:-1]:
+        rank.waits_in(11)
+    return ranks[-1]
+
+
+@pytest.mark.parametrize(
+    ("last_rank", "said"),
+    [
+        (lambda rank: None, "doing nothing that is traced"),
+        (lambda rank: rank.dies(10.5, signal.SIGSEGV), "SIGSEGV"),
+        (lambda rank: rank.exits(10.5), "exited with status 0"),
+        (lambda rank: rank.is_busy(10.5, kernel="attention"), "stuck in attention"),
+        (lambda rank: rank.calls("hipMemcpy", END - 1), "making progress"),
+    ],
+)
+def test_a_missing_rank_is_named_with_what_it_did(tmp_path, last_rank, said):
+    with staged_job(tmp_path) as ranks:
+        last_rank(all_but_the_last_wait(ranks))
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects) == ("rank_missing", [7])
+    assert "ranks 0-6 waited in AllReduce 12; rank 7 never entered it" in text.splitlines()[0]
+    assert said in text.splitlines()[0]
+
+
+def test_a_host_far_ahead_of_its_gpu_waits_in_the_collective_of_the_stuck_kernel(tmp_path):
+    with staged_job(tmp_path, size=2) as (ahead, missing):
+        all_but_the_last_wait([ahead, missing], steps=5)
+        for step in range(1000):
+            ahead.enters(12 + step / 1000)
+    assert "rank 0 waited in AllReduce 6; rank 1 never entered it" in judged(tmp_path)[2]
+
+
+def test_a_rank_that_entered_but_is_stuck_in_an_earlier_kernel_has_a_gpu_hang(tmp_path):
+    with staged_job(tmp_path) as ranks:
+        last = all_but_the_last_wait(ranks, steps=5)
+        last.enters(11)
+        last.is_busy(12, kernel="attention", kernels_behind=1)
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects) == ("gpu_hang", [7])
+    assert "ranks 0-6: waiting in AllReduce 6" in text
+
+
+def test_ranks_that_all_entered_blame_no_one_for_certain(tmp_path):
+    with staged_job(tmp_path) as ranks:
+        all_but_the_last_wait(ranks, steps=5).waits_in(11)
+    assert judged(tmp_path)[:2] == ("gpu_hang", list(range(8)))
+    assert not why(tmp_path, "30s")["certain"]
+
+
+def test_a_rank_that_died_inside_the_collective_is_the_cause(tmp_path):
+    with staged_job(tmp_path) as ranks:
+        all_but_the_last_wait(ranks, steps=5).waits_in(11)
+        ranks[3].dies(12, signal.SIGKILL)
+    verdict, suspects, _ = judged(tmp_path)
+    assert (verdict, suspects[0]) == ("died", 3)
+
+
+def test_the_end_of_a_chain_of_waits_is_the_suspect(tmp_path):
+    with staged_job(tmp_path, size=3, hosts=1) as ranks:
+        ranks[0].waits_in(10, "Recv", peer=1)
+        ranks[1].waits_in(11, "Recv", peer=2)
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects) == ("rank_missing", [2])
+    assert "rank 1 waited in Recv 1 from member 2" in text
+
+
+def test_two_communicators_in_opposite_orders_are_a_deadlock(tmp_path):
+    with staged_job(tmp_path, size=2) as ranks:
+        for rank, first in zip(ranks, (WORLD, 7), strict=True):
+            rank.enters(1, communicator=7)
+            rank.waits_in(10, communicator=first)
+    verdict, _, text = judged(tmp_path)
+    assert verdict == "rank_missing"
+    assert "wait for each other" in text
+
+
+def test_in_a_graph_the_rank_that_does_not_wait_is_only_likely(tmp_path):
+    with staged_job(tmp_path) as ranks:
+        for rank in ranks:
+            rank.trains(5)
+            replay = rank.calls("hipGraphLaunch", 11)
+            if rank is not ranks[2]:
+                rank.is_busy(11, replay)
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects) == ("rank_missing", [2])
+    assert "rank 2 was not in it" in text
+    assert not why(tmp_path, "30s")["certain"]
+
+
+def test_a_paused_rank_is_not_said_never_to_have_entered(tmp_path):
+    with staged_job(tmp_path) as ranks:
+        last = all_but_the_last_wait(ranks, steps=5)
+        last.says("recording_paused", 10.5)
+        last.is_busy(11)
+    assert judged(tmp_path)[0] == "gpu_hang"
+
+
+@pytest.mark.parametrize("wrong_step", [0, 1234, 2999])
+def test_a_mismatch_is_found_however_long_the_job_went_on(tmp_path, wrong_step):
+    with staged_job(tmp_path, size=3, hosts=1) as ranks:
+        for rank in ranks:
+            for step in range(3000):
+                rank.enters(1 + step**2 / 10**6, count=512 if (rank.rank, step) == (1, wrong_step) else 1024)
+            rank.exits(50)
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects) == ("collective_mismatch", [1])
+    assert (
+        f"collective {wrong_step + 1}: rank 1 asked for AllReduce of 512 float32 (sum); ranks 0 and 2" in text
+    )
+
+
+def test_ranks_that_agree_at_different_places_are_no_mismatch(tmp_path):
+    with staged_job(tmp_path, size=2) as ranks:
+        for rank, steps in zip(ranks, (1000, 100), strict=True):
+            rank.trains(steps)
+            rank.exits(50)
+    assert judged(tmp_path)[0] == "finished"
+
+
+@pytest.mark.parametrize(
+    ("first_to_go", "said"),
+    [
+        (lambda rank: rank.dies(19, signal.SIGSEGV), "rank 5 went first: it died of SIGSEGV"),
+        (lambda rank: rank.dies(20.1, signal.SIGSEGV), "rank 5 went first: it died of SIGSEGV"),
+        (
+            lambda rank: rank.exits(19, status=1),
+            "rank 5 exited with status 1, and then ranks 0-4 and 6-7 died",
+        ),
+    ],
+)
+def test_the_rank_that_failed_comes_before_those_that_were_ended_for_it(tmp_path, first_to_go, said):
+    with staged_job(tmp_path) as ranks:
+        for rank in ranks:
+            rank.trains(5, until=18)
+            first_to_go(rank) if rank.rank == 5 else rank.dies(20, signal.SIGTERM)
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects[0]) == ("died", 5)
+    assert said in text
+
+
+def test_two_kernels_that_cannot_be_told_apart_are_both_suspects(tmp_path):
+    with staged_job(tmp_path, size=1, hosts=1) as (rank,):
+        rank.is_busy(10, kernel="one", has_rival=1, rival_kernel_name="other")
+    answer = why(tmp_path, "30s")
+    assert [suspect["kernel"] for suspect in answer["suspects"]] == ["one", "other"]
+    assert not answer["certain"]
+    assert "--kernel-trace" in judged(tmp_path)[2]
+
+
+@pytest.mark.parametrize(("took", "verdict"), [(35, "died"), (1, "gpu_hang")])
+def test_a_kernel_that_has_taken_as_long_before_is_no_hang(tmp_path, took, verdict):
+    with staged_job(tmp_path, size=1, hosts=1) as (rank,):
+        rank.ran("solve", 10, 10 + took)
+        rank.is_busy(END - 40, kernel="solve")
+    assert judged(tmp_path)[0] == verdict
+
+
+def cut_short(file):
+    file.write_bytes(file.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(
+    ("harm", "said"),
+    [
+        (shutil.rmtree, "not judged: ranks 0-3"),
+        (lambda folder: (folder / "metadata").unlink(), "Left out: CTF_trace,"),
+        (
+            lambda folder: cut_short(folder / "1002_collectives_0"),
+            "1002_collectives_0 in CTF_trace (host node0)",
+        ),
+    ],
+)
+def test_a_missing_or_damaged_host_is_named_and_the_rest_is_judged(tmp_path, harm, said):
+    with staged_job(tmp_path) as ranks:
+        all_but_the_last_wait(ranks, steps=5)
+    harm(tmp_path / "CTF_trace")
+    verdict, suspects, text = judged(tmp_path)
+    assert (verdict, suspects) == ("rank_missing", [7])
+    assert said in text
+
+
+def test_an_earlier_run_in_the_same_folder_is_left_out(tmp_path):
+    with staged_job(tmp_path) as ranks:
+        all_but_the_last_wait(ranks, steps=5)
+    with staged_job(tmp_path, clock_offset=END + 5) as ranks:
+        for rank in ranks:
+            rank.exits(1)
+    verdict, _, text = judged(tmp_path)
+    assert verdict == "finished"
+    assert "earlier runs: CTF_trace and CTF_trace_2" in text
+
+
+def test_only_the_ends_of_long_streams_are_read(tmp_path):
+    with staged_job(tmp_path, size=2) as ranks:
+        all_but_the_last_wait(ranks, steps=2).calls("hipMemcpy", 10.5)
+        for call in range(30_000):
+            ranks[0].calls("hipEventQuery", 10 + call / 10**6)
+    before = why(tmp_path, "30s")
+    file = tmp_path / "CTF_trace" / "1000_hip_api_0"
+    with file.open("r+b") as stream:
+        stream.seek(4096)
+        stream.write(b"\xff" * (file.stat().st_size // 2))
+    assert why(tmp_path, "30s") == before
+    assert before["verdict"] == "rank_missing"
+
+
+def test_what_is_no_recording_has_status_2(tmp_path, capsys):
+    for directory, said in (
+        (tmp_path, "holds no ctf-plugin trace"),
+        (CHECKOUT / "tests/format/version_1", "older release"),
+    ):
+        assert why_text(directory) == (2, "")
+        assert said in capsys.readouterr().err

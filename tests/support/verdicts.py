@@ -1,0 +1,37 @@
+"""Asks `ctf-plugin why`, in this process, as a test may have to ask often."""
+
+import contextlib
+import io
+import json
+import time
+
+from ctf_plugin.cli import main
+from support.recording import PATIENCE
+
+HEALTHY = ("running", "finished")
+
+
+def why_text(directory, *flags):
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output):
+        status = main(["why", *flags, str(directory)])
+    return status, output.getvalue()
+
+
+def why(directory, stall="1s"):
+    status, text = why_text(directory, "--json", "--stall", stall)
+    answer = json.loads(text)
+    assert status == (0 if answer["verdict"] in HEALTHY else 1)
+    return answer
+
+
+def why_once(directory, holds, stall="1s"):
+    """Of a running job: the first answer of which that holds, or else the last."""
+    deadline = time.monotonic() + PATIENCE / 10
+    while not holds(answer := why(directory, stall)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return answer
+
+
+def first_suspect(answer):
+    return answer["suspects"][0] if answer["suspects"] else {}
