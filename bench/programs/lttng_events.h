@@ -14,7 +14,8 @@ LTTNG_UST_TRACEPOINT_EVENT(bench, begin, LTTNG_UST_TP_ARGS(uint32_t, thread, uin
 LTTNG_UST_TRACEPOINT_EVENT(bench, end, LTTNG_UST_TP_ARGS(uint32_t, thread, uint64_t, id, int32_t, device),
                            LTTNG_UST_TP_FIELDS(lttng_ust_field_integer(uint32_t, thread_id, thread)
                                                    lttng_ust_field_integer(uint64_t, correlation_id, id)
-                                                       lttng_ust_field_integer(int32_t, deviceId, device)))
+                                                       lttng_ust_field_integer(int32_t, deviceId, device)
+                                                           lttng_ust_field_integer(int32_t, result, 0)))
 #endif
 
 #include <lttng/tracepoint-event.h>

@@ -113,15 +113,6 @@ static bool examine_replay(struct turn *turn, struct hip_work *work, uint32_t *i
     return true;
 }
 
-static bool lock_in_time(struct hip_ledger *ledger) {
-    struct timespec deadline;
-    clock_gettime(CLOCK_REALTIME, &deadline);
-    uint64_t nanoseconds = (uint64_t)deadline.tv_nsec + LOCK_PATIENCE;
-    deadline.tv_sec += (time_t)(nanoseconds / CTF_SECOND);
-    deadline.tv_nsec = (long)(nanoseconds % CTF_SECOND);
-    return pthread_mutex_timedlock(&ledger->lock, &deadline) == 0;
-}
-
 /* Needs the lock. Returns whether there is more. */
 static bool take_turn(struct turn *turn, struct hip_ledger *ledger, uint64_t submitted_before) {
     struct hip_work *cursor = &ledger->cursor;
@@ -149,7 +140,7 @@ static void write_overdue(void) {
     uint64_t now = ctf_system_time();
     uint64_t submitted_before = finishing_since > now - GRACE ? finishing_since : now - GRACE;
     for (struct hip_ledger *ledger = hip_ledgers; ledger; ledger = ledger->next) {
-        for (bool has_more = ledger->has_unfinished; has_more && lock_in_time(ledger);) {
+        for (bool has_more = ledger->has_unfinished; has_more && ctf_lock_within(&ledger->lock, LOCK_PATIENCE);) {
             struct turn turn;
             turn.count = turn.parts_seen = 0;
             has_more = take_turn(&turn, ledger, submitted_before);
