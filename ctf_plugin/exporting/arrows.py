@@ -1,17 +1,15 @@
 """An arrow from each call to each kernel or copy that the model says it launched."""
 
-import itertools
-from dataclasses import dataclass
+import numpy as np
 
-from ctf_plugin.exporting.tracks import Arrow
 from ctf_plugin.reading.keeping import KeptReading
+from ctf_plugin.reading.tables import Column
 
-
-@dataclass(slots=True)
-class _Bundle:
-    arrows: list[Arrow]
-    arrived: int = 0
-    has_left: bool = False
+_NOT_MET = -1
+_BUNDLE = np.dtype(
+    [(name, np.int64) for name in ("call_id", "first_id", "count", "arrived", "track", "time")]
+)
+_END = np.dtype([(name, np.int64) for name in ("call_id", "id", "track", "time")])
 
 
 class Arrows:
@@ -19,27 +17,56 @@ class Arrows:
 
     def __init__(self, timeline: KeptReading) -> None:
         self._timeline = timeline
-        self._bundles: dict[int, _Bundle] = {}
-        self._ids = itertools.count(1)
+        self._bundles = np.zeros(0, _BUNDLE)  # By call_id.
+        self._targets = np.zeros(0, _END)  # Those that `whole` has not given yet.
+        self._next_id = 1
 
-    def leaving(self, call_id: int) -> list[Arrow]:
-        bundle = self._bundle(call_id)
-        bundle.has_left = True
-        self._forget_if_done(call_id, bundle)
-        return bundle.arrows
+    def _places(self, call_ids: Column) -> Column:
+        ordered = np.sort(call_ids, kind="stable")
+        distinct = ordered[np.diff(ordered, prepend=0) > 0]
+        unmet = distinct[~np.isin(distinct, self._bundles["call_id"], assume_unique=True)]
+        new = np.zeros(len(unmet), _BUNDLE)
+        new["call_id"], new["count"], new["track"] = (
+            unmet,
+            self._timeline.work_of_all(unmet)["count"],
+            _NOT_MET,
+        )
+        new["first_id"] = self._next_id + np.cumsum(new["count"]) - new["count"]
+        self._next_id += int(new["count"].sum())
+        bundles = np.concatenate([self._bundles, new])
+        self._bundles = bundles.take(np.argsort(bundles["call_id"], kind="stable"))
+        return np.searchsorted(self._bundles["call_id"], call_ids)
 
-    def arriving(self, call_id: int) -> Arrow:
-        bundle = self._bundle(call_id)
-        bundle.arrived += 1
-        self._forget_if_done(call_id, bundle)
-        return bundle.arrows[bundle.arrived - 1]
+    def leaving(self, call_ids: Column, tracks: Column, times: Column) -> Column:
+        """The id of each call's first arrow. Its others follow."""
+        places = self._places(call_ids)
+        self._bundles["track"][places], self._bundles["time"][places] = tracks, times
+        return self._bundles["first_id"][places]
 
-    def _bundle(self, call_id: int) -> _Bundle:
-        if call_id not in self._bundles:
-            _, count = self._timeline.work_of(call_id) or ("", 0)
-            self._bundles[call_id] = _Bundle([Arrow(next(self._ids)) for _ in range(count)])
-        return self._bundles[call_id]
+    def arriving(self, call_ids: Column, tracks: Column, times: Column) -> Column:
+        places = self._places(call_ids)
+        by_call = np.argsort(places, kind="stable")
+        earlier = np.empty_like(places)  # How many of these rows belong to the same call, before it.
+        earlier[by_call] = np.arange(len(places)) - np.searchsorted(places[by_call], places[by_call])
+        new = np.empty(len(places), _END)
+        new["call_id"], new["track"], new["time"] = call_ids, tracks, times
+        new["id"] = self._bundles["first_id"][places] + self._bundles["arrived"][places] + earlier
+        self._bundles["arrived"] += np.bincount(places, minlength=len(self._bundles))
+        self._targets = np.concatenate([self._targets, new])
+        return new["id"]
 
-    def _forget_if_done(self, call_id: int, bundle: _Bundle) -> None:
-        if bundle.has_left and bundle.arrived == len(bundle.arrows):
-            del self._bundles[call_id]
+    def whole(self) -> tuple[Column, Column, Column]:
+        """Ids, and the tracks and times of sources and then of targets, for those that just got both ends.
+
+        Viewers take an arrow that points back in time for an error, so those are left out.
+        """
+        bundles, targets = self._bundles, self._targets
+        sources = bundles.take(np.searchsorted(bundles["call_id"], targets["call_id"]))
+        has_left = sources["track"] != _NOT_MET
+        self._targets = targets[~has_left]
+        self._bundles = bundles[(bundles["track"] == _NOT_MET) | (bundles["arrived"] < bundles["count"])]
+        drawn = has_left & (sources["time"] <= targets["time"])
+        tracks, times = (
+            np.concatenate([sources[name][drawn], targets[name][drawn]]) for name in ("track", "time")
+        )
+        return targets["id"][drawn], tracks, times

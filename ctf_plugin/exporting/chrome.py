@@ -1,40 +1,49 @@
 """Writes Chrome's trace event format, one event a line."""
 
-import functools
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+import numpy as np
+
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.ids import Ids
+from ctf_plugin.exporting.joining import Piece, PieceKind, chosen, fixed, interleaved, join, only
+from ctf_plugin.exporting.slices import ArrowColumns, Coded, Detail, Sheet, SliceColumns
 from ctf_plugin.exporting.track_export import export_tracks
-from ctf_plugin.exporting.tracks import Arrow, Group, Item, Sample, Slice, Track
+from ctf_plugin.exporting.tracks import Group, Sample, Track
 
 # Perfetto refuses the whole file over an escaped surrogate pair, so characters stay as they are.
 _encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
-_quoted = functools.lru_cache(maxsize=4096)(_encode)
 
 
 def export(extract: Extract, path: Path) -> None:
     export_tracks(_write, extract, path)
 
 
-def _write(items: Iterable[Item], about: Mapping[str, str], path: Path) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        file.write(f'{{"displayTimeUnit":"ns","otherData":{_encode(about)},"traceEvents":[')
-        separator = "\n"
-        for event in _Events().of(items):
-            file.write(separator + event)
-            separator = ",\n"
-        file.write("\n]}\n")
-
-
-def _microseconds(nanoseconds: int) -> str:
-    return f"{nanoseconds / 1000:.3f}"
+def _write(sheets: Iterable[Sheet], about: Mapping[str, str], path: Path) -> None:
+    events = _Events()
+    with path.open("wb") as file:
+        file.write(f'{{"displayTimeUnit":"ns","otherData":{_encode(about)},"traceEvents":['.encode())
+        skipped = 1  # Each event starts with a comma.
+        for lines in (lines for sheet in sheets for lines in events.of(sheet) if len(lines)):
+            file.write(lines[skipped:])
+            skipped = 0
+        file.write(b"\n]}\n")
 
 
 def _metadata(name: str, place: str, /, **args: str | int) -> str:
-    return f'{{"ph":"M","name":"{name}",{place},"args":{_encode(args)}}}'
+    return f',\n{{"ph":"M","name":"{name}",{place},"args":{_encode(args)}}}'
+
+
+def _detail(detail: Detail) -> list[Piece]:
+    key, values, where = detail
+    if where is not None and not where.any():
+        return []
+    if isinstance(values, Coded):
+        return only(where, chosen([f'"{key}":{_encode(v)},'.encode() for v in values.values], values.codes))
+    kind = PieceKind.UNSIGNED if values.dtype.kind == "u" else PieceKind.SIGNED
+    return only(where, fixed(f'"{key}":'.encode()), Piece(kind, values), fixed(b","))
 
 
 class _Events:
@@ -44,22 +53,19 @@ class _Events:
         self._first_lanes: dict[tuple[Group, str], int] = {}
         self._places: dict[Track, str] = {}  # The "pid" and "tid" members.
 
-    def of(self, items: Iterable[Item]) -> Iterator[str]:
-        for item in items:
-            if item.track not in self._places:
-                yield from self._declare(item)
-            if isinstance(item, Sample):
-                yield (
-                    f'{{"ph":"C","name":{_quoted(item.track.name)},{self._places[item.track]},'
-                    f'"ts":{_microseconds(item.time)},"args":{{"value":{item.value}}}}}'
-                )
-                continue
-            yield self._slice(item)
-            for arrow in (item.arrow_in,) if item.arrow_in else item.arrows_out:
-                yield from self._arrow(arrow)
+    def of(self, sheet: Sheet) -> Iterator[bytes | memoryview]:
+        for track, has_samples in sheet.tracks():
+            if track not in self._places:
+                yield "".join(self._declare(track, has_samples)).encode()
+        if sheet.slices:
+            rows = [join(self._slices(each), len(each.begins)) for each in sheet.slices]
+            yield interleaved(rows, [each.order for each in sheet.slices])
+        if sheet.arrows:
+            yield join(self._arrows(sheet.arrows), len(sheet.arrows.ids)).data.data
+        yield "".join(map(self._sample, sheet.samples)).encode()
 
-    def _declare(self, item: Item) -> Iterator[str]:
-        track, group = item.track, item.track.group
+    def _declare(self, track: Track, has_samples: bool) -> Iterator[str]:
+        group = track.group
         if group not in self._groups:
             self._groups[group] = self._pids.take(group.pid), Ids()
             yield _metadata("process_name", f'"pid":{self._groups[group][0]},"tid":0', name=group.name)
@@ -68,23 +74,48 @@ class _Events:
         tid = tids.take(self._first_lanes[group, track.name] + track.lane if track.lane else track.thread_id)
         self._first_lanes.setdefault((group, track.name), tid)
         place = self._places[track] = f'"pid":{pid},"tid":{tid}'
-        if isinstance(item, Slice):
+        if not has_samples:
             name = f"{track.name}, lane {track.lane + 1}" if track.lane else track.name
             yield _metadata("thread_name", place, name=name)
             yield _metadata("thread_sort_index", place, sort_index=track.order)
 
-    def _slice(self, item: Slice) -> str:
-        shape = '"i","s":"t"' if item.end is None else f'"X","dur":{_microseconds(item.end - item.begin)}'
+    def _sample(self, sample: Sample) -> str:
         return (
-            f'{{"ph":{shape},"name":{_quoted(item.name)},"cat":"{item.category}",{self._places[item.track]},'
-            f'"ts":{_microseconds(item.begin)},"args":{_encode(item.details)}}}'
+            f',\n{{"ph":"C","name":{_encode(sample.track.name)},{self._places[sample.track]},'
+            f'"ts":{sample.time / 1000:.3f},"args":{{"value":{sample.value}}}}}'
         )
 
-    def _arrow(self, arrow: Arrow) -> Iterator[str]:
-        """Nothing until both ends are known. Viewers take an arrow that points back in time for an error."""
-        if arrow.source and arrow.target and arrow.source[1] <= arrow.target[1]:
-            for phase, (track, time) in (('"s"', arrow.source), ('"f","bp":"e"', arrow.target)):
-                yield (
-                    f'{{"ph":{phase},"name":"launch","cat":"launch","id":{arrow.id},{self._places[track]},'
-                    f'"ts":{_microseconds(time)}}}'
-                )
+    def _places_and_ts(self, tracks: Coded[Track]) -> list[bytes]:
+        return [f',{self._places[track]},"ts":'.encode() for track in tracks.values]
+
+    def _slices(self, slices: SliceColumns) -> Iterator[Piece]:
+        if slices.ends is None:
+            yield fixed(b',\n{"ph":"i","s":"t"')
+        else:
+            yield from (
+                fixed(b',\n{"ph":"X","dur":'),
+                Piece(PieceKind.MICROSECONDS, slices.ends - slices.begins),
+            )
+        for key, texts in ("name", slices.names), ("cat", slices.categories):
+            yield chosen([f',"{key}":{_encode(text)}'.encode() for text in texts.values], texts.codes)
+        yield chosen(self._places_and_ts(slices.tracks), slices.tracks.codes)
+        yield from (Piece(PieceKind.MICROSECONDS, slices.begins), fixed(b',"args":{'))
+        if slices.mappings:
+            members = [f"{_encode(each)[1:-1]},".encode() if each else b"" for each in slices.mappings]
+            yield chosen(members, np.arange(len(members)))
+        for detail in slices.details:
+            yield from _detail(detail)
+        yield from (Piece(PieceKind.NO_COMMA), fixed(b"}}"))
+
+    def _arrows(self, arrows: ArrowColumns) -> Iterator[Piece]:
+        places = self._places_and_ts(arrows.tracks)
+        ends = zip(
+            (b'"s"', b'"f","bp":"e"'),
+            np.split(arrows.tracks.codes, 2),
+            np.split(arrows.times, 2),
+            strict=True,
+        )
+        for phase, tracks, times in ends:
+            yield fixed(b',\n{"ph":%b,"name":"launch","cat":"launch","id":' % phase)
+            yield from (Piece(PieceKind.SIGNED, arrows.ids), chosen(places, tracks))
+            yield from (Piece(PieceKind.MICROSECONDS, times), fixed(b"}"))

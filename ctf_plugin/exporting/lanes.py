@@ -6,8 +6,16 @@ Both kinds are right for spans in any order, and use few lanes when spans come i
 import heapq
 from collections import deque
 
+import numpy as np
+
+from ctf_plugin.reading.tables import Column
+
 _UPPER_LANES = 8
 _REMEMBERED_SPANS = 4096
+
+
+def _follow_each_other(last_end: int, begins: Column, ends: Column) -> bool:
+    return bool(len(begins) and last_end <= begins[0] and (ends[:-1] <= begins[1:]).all())
 
 
 class Lanes:
@@ -16,6 +24,12 @@ class Lanes:
     def __init__(self) -> None:
         self._ends: list[int] = []  # Of the upper lanes, where the first free one is taken.
         self._lower: list[tuple[int, int]] = []  # A heap of (end, lane): there may be thousands.
+
+    def place_all(self, begins: Column, ends: Column) -> Column:
+        if self._ends and _follow_each_other(self._ends[0], begins, ends):
+            self._ends[0] = int(ends[-1])
+            return np.zeros(len(begins), int)
+        return np.fromiter(map(self.place, begins.tolist(), ends.tolist()), int)
 
     def place(self, begin: int, end: int) -> int:
         for lane, last_end in enumerate(self._ends):
@@ -40,7 +54,17 @@ class NestingLanes:
     def __init__(self) -> None:
         self._lanes: list[deque[tuple[int, int]]] = []
 
+    def place_all(self, begins: Column, ends: Column) -> Column:
+        if self._lanes and _follow_each_other(self._lanes[0][-1][1], begins, ends):
+            latest = (times[-_REMEMBERED_SPANS:].tolist() for times in (begins, ends))
+            self._lanes[0].extend(zip(*latest, strict=True))
+            return np.zeros(len(begins), int)
+        return np.fromiter(map(self.place, begins.tolist(), ends.tolist()), int)
+
     def place(self, begin: int, end: int) -> int:
+        if self._lanes and self._lanes[0][-1][1] <= begin:  # As for most calls.
+            self._lanes[0].append((begin, end))
+            return 0
         for lane, outermost in enumerate(self._lanes):
             if _fits(outermost, begin, end):
                 while outermost and outermost[-1][0] > begin:

@@ -1,32 +1,41 @@
-"""Writes Perfetto's own format: track events, with Perfetto's protocol buffer classes."""
+"""Writes Perfetto's own format: track events. Its protocol buffer classes give the fields' numbers."""
 
-import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TracePacket, TrackDescriptor, TrackEvent
+import numpy as np
+from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (
+    DebugAnnotation,
+    Trace,
+    TracePacket,
+    TrackDescriptor,
+    TrackEvent,
+)
 
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.ids import Ids
+from ctf_plugin.exporting.joining import Piece, PieceKind, chosen, fixed, interleaved, join, only
+from ctf_plugin.exporting.slices import Coded, Detail, Sheet, SliceColumns
 from ctf_plugin.exporting.track_export import export_tracks
-from ctf_plugin.exporting.tracks import Group, Item, Sample, Slice, Track
+from ctf_plugin.exporting.tracks import Group, Track
+from ctf_plugin.reading.tables import Column
 
-_ITEMS_PER_BATCH = 10_000
+_IN_SEQUENCE = {"trusted_packet_sequence_id": 1, "sequence_flags": TracePacket.SEQ_NEEDS_INCREMENTAL_STATE}
+_VARINT, _FIXED64, _WITH_LENGTH = range(3)  # Wire types.
 
 
 def export(extract: Extract, path: Path) -> None:
     export_tracks(_write, extract, path)
 
 
-def _write(items: Iterable[Item], about: Mapping[str, str], path: Path) -> None:
+def _write(sheets: Iterable[Sheet], about: Mapping[str, str], path: Path) -> None:
     tracks = _Tracks()
-    remaining = iter(items)
     with path.open("wb") as file:
         # Traces that are written one after another read as one.
         file.write(_header(about).SerializeToString())
-        while batch := list(itertools.islice(remaining, _ITEMS_PER_BATCH)):
-            file.write(_Batch(tracks).of(batch).SerializeToString())
+        for sheet in sheets:
+            file.writelines(_Packets(tracks).of(sheet))
 
 
 def _header(about: Mapping[str, str]) -> Any:
@@ -45,8 +54,8 @@ class _Tracks:
         self._pids = Ids()
         self._processes: dict[Group, tuple[int, Ids]] = {}
 
-    def declare(self, item: Item, trace: Any) -> int:
-        track, group = item.track, item.track.group
+    def declare(self, track: Track, has_samples: bool, trace: Any) -> None:
+        group = track.group
         if group not in self.uuids:
             heading = self._add(group, trace)
             if group.pid is None:
@@ -61,14 +70,13 @@ class _Tracks:
             # Perfetto shows tracks of one name and parent as the lanes of one row.
             descriptor.name = track.name
             descriptor.parent_uuid = self.uuids[group]
-            if isinstance(item, Sample):
+            if has_samples:
                 descriptor.counter.SetInParent()
         else:
             descriptor.thread.pid, tids = self._processes[group]
             descriptor.thread.tid = tids.take(track.thread_id)
             if descriptor.thread.tid != track.thread_id:  # Otherwise Perfetto gives it that name.
                 descriptor.thread.thread_name = track.name
-        return self.uuids[track]
 
     def _add(self, key: Group | Track, trace: Any) -> Any:
         descriptor = trace.packet.add(trusted_packet_sequence_id=1).track_descriptor
@@ -76,8 +84,39 @@ class _Tracks:
         return descriptor
 
 
-class _Batch:
-    """Packets that share a table of names, since a kernel's can be kilobytes long."""
+def _tag(message: Any, field: str, wire_type: int) -> Piece:
+    tag = message.DESCRIPTOR.fields_by_name[field].number << 3 | wire_type
+    return fixed(bytes([tag] if tag < 0x80 else [tag & 0x7F | 0x80, tag >> 7]))
+
+
+def _number(message: Any, field: str, values: Column) -> list[Piece]:
+    return [_tag(message, field, _VARINT), Piece(PieceKind.VARINT, values)]
+
+
+def _nested(message: Any, field: str, *content: Piece) -> list[Piece]:
+    return [_tag(message, field, _WITH_LENGTH), Piece(PieceKind.OPEN), *content, Piece(PieceKind.CLOSE)]
+
+
+def _serialized(messages: Iterable[Any], codes: Column | None) -> Piece:
+    """Messages that are written one after another read as one, too."""
+    return chosen([message.SerializeToString() for message in messages], codes)
+
+
+def _packet(times: Column, *event: Piece) -> list[Piece]:
+    sequence = _serialized([TracePacket(**_IN_SEQUENCE)], None)
+    timestamp = _number(TracePacket, "timestamp", times)
+    return _nested(Trace, "packet", *timestamp, sequence, *_nested(TracePacket, "track_event", *event))
+
+
+def _flows(field: str, firsts: Column, counts: Column) -> list[Piece]:
+    """The field is not packed, so each id has its tag."""
+    return [
+        _tag(TrackEvent, field, _FIXED64)._replace(kind=PieceKind.FIXED_RUN, values=firsts, counts=counts)
+    ]
+
+
+class _Packets:
+    """Those of one sheet share a table of names, since a kernel's can be kilobytes long."""
 
     def __init__(self, tracks: _Tracks) -> None:
         self._tracks = tracks
@@ -85,53 +124,68 @@ class _Batch:
         self._interned = self._trace.packet.add(
             trusted_packet_sequence_id=1, sequence_flags=TracePacket.SEQ_INCREMENTAL_STATE_CLEARED
         ).interned_data
-        self._names: dict[str, int] = {}
-        self._categories: dict[str, int] = {}
-        self._keys: dict[str, int] = {}
+        self._iids: dict[tuple[str, str], int] = {}
 
-    def of(self, items: Iterable[Item]) -> Any:
-        for item in items:
-            uuid = self._tracks.uuids.get(item.track) or self._tracks.declare(item, self._trace)
-            if isinstance(item, Sample):
-                self._event(TrackEvent.TYPE_COUNTER, uuid, item.time).double_counter_value = item.value
-            else:
-                self._slice(item, uuid)
-        for table, texts in (
-            (self._interned.event_names, self._names),
-            (self._interned.event_categories, self._categories),
-            (self._interned.debug_annotation_names, self._keys),
-        ):
-            for text, iid in texts.items():
-                table.add(iid=iid, name=text)
-        return self._trace
+    def of(self, sheet: Sheet) -> Iterator[bytes | memoryview]:
+        for track, has_samples in sheet.tracks():
+            if track not in self._tracks.uuids:
+                self._tracks.declare(track, has_samples, self._trace)
+        for sample in sheet.samples:
+            event = self._trace.packet.add(timestamp=sample.time, **_IN_SEQUENCE).track_event
+            event.type, event.track_uuid = TrackEvent.TYPE_COUNTER, self._tracks.uuids[sample.track]
+            event.double_counter_value = sample.value
+        rows = [join(self._slices(each), len(each.begins)) for each in sheet.slices]
+        yield self._trace.SerializeToString()
+        if rows:
+            yield interleaved(rows, [each.order for each in sheet.slices])
 
-    def _slice(self, item: Slice, uuid: int) -> None:
-        kind = TrackEvent.TYPE_INSTANT if item.end is None else TrackEvent.TYPE_SLICE_BEGIN
-        event = self._event(kind, uuid, item.begin)
-        event.name_iid = _intern(self._names, item.name)
-        event.category_iids.append(_intern(self._categories, item.category))
-        for key, value in item.details.items():
-            _annotate(event.debug_annotations.add(), _intern(self._keys, key), value)
-        for arrow in item.arrows_out:
-            event.flow_ids.append(arrow.id)
-        if item.arrow_in:
-            event.terminating_flow_ids.append(item.arrow_in.id)
-        if item.end is not None:
-            self._event(TrackEvent.TYPE_SLICE_END, uuid, item.end)
+    def _intern(self, table: str, text: str) -> int:
+        if (table, text) not in self._iids:
+            self._iids[table, text] = len(self._iids) + 1
+            getattr(self._interned, table).add(iid=len(self._iids), name=text)
+        return self._iids[table, text]
 
-    def _event(self, kind: int, uuid: int, time: int) -> Any:
-        packet = self._trace.packet.add()
-        packet.timestamp = time
-        packet.trusted_packet_sequence_id = 1
-        packet.sequence_flags = TracePacket.SEQ_NEEDS_INCREMENTAL_STATE
-        event = packet.track_event
-        event.type = kind
-        event.track_uuid = uuid
+    def _iids_of(self, table: str, texts: Coded[str]) -> Column:
+        return np.array([self._intern(table, text) for text in texts.values])[texts.codes]
+
+    def _on_track(self, kind: int, tracks: Coded[Track]) -> Piece:
+        events = (TrackEvent(type=kind, track_uuid=self._tracks.uuids[track]) for track in tracks.values)
+        return _serialized(events, tracks.codes)
+
+    def _annotated(self, details: Mapping[str, object]) -> Any:
+        event = TrackEvent()
+        for key, value in details.items():
+            _annotate(event.debug_annotations.add(), self._intern("debug_annotation_names", key), value)
         return event
 
+    def _detail(self, detail: Detail) -> list[Piece]:
+        key, values, where = detail
+        if where is not None and not where.any():
+            return []
+        if isinstance(values, Coded):
+            return only(where, _serialized((self._annotated({key: v}) for v in values.values), values.codes))
+        name = _serialized([DebugAnnotation(name_iid=self._intern("debug_annotation_names", key))], None)
+        value = _number(DebugAnnotation, "uint_value" if values.dtype.kind == "u" else "int_value", values)
+        return only(where, *_nested(TrackEvent, "debug_annotations", name, *value))
 
-def _intern(table: dict[str, int], text: str) -> int:
-    return table.setdefault(text, len(table) + 1)
+    def _slices(self, slices: SliceColumns) -> list[Piece]:
+        kind = TrackEvent.TYPE_INSTANT if slices.ends is None else TrackEvent.TYPE_SLICE_BEGIN
+        event = [
+            self._on_track(kind, slices.tracks),
+            *_number(TrackEvent, "name_iid", self._iids_of("event_names", slices.names)),
+            *_number(TrackEvent, "category_iids", self._iids_of("event_categories", slices.categories)),
+        ]
+        if slices.mappings:
+            event.append(_serialized(map(self._annotated, slices.mappings), np.arange(len(slices.mappings))))
+        event += (piece for detail in slices.details for piece in self._detail(detail))
+        if slices.arrows_out:
+            event += _flows("flow_ids", *slices.arrows_out)
+        if slices.arrow_in is not None:
+            event += _flows("terminating_flow_ids", slices.arrow_in, np.sign(slices.arrow_in))
+        if slices.ends is None:
+            return _packet(slices.begins, *event)
+        ending = self._on_track(TrackEvent.TYPE_SLICE_END, slices.tracks)
+        return _packet(slices.begins, *event) + _packet(slices.ends, ending)
 
 
 def _annotate(annotation: Any, key: int, value: object) -> None:

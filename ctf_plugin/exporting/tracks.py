@@ -3,7 +3,6 @@
 Times are nanoseconds from the export's origin.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,25 +26,14 @@ class Track:
     thread_id: int | None = None  # If it is a thread's own row.
 
 
-@dataclass(slots=True, eq=False)
-class Arrow:
-    """From a launch to its work. Either end may be met first, and one may never be."""
-
-    id: int
-    source: tuple[Track, int] | None = None
-    target: tuple[Track, int] | None = None
-
-
 @dataclass(slots=True)
 class Slice:
     track: Track
     name: str
     category: str
     begin: int
-    end: int | None  # None for an instant.
+    end: int
     details: dict[str, Any]
-    arrows_out: Sequence[Arrow] = ()
-    arrow_in: Arrow | None = None
 
 
 @dataclass(slots=True)

@@ -1,6 +1,5 @@
 """A reading's tables in a temporary file, for what must look at a trace twice or know its end first."""
 
-import functools
 import os
 import pickle
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ import numpy as np
 from ctf_plugin.reading.batches import Batch, Reading
 from ctf_plugin.reading.columns import spans_in, tables_of
 from ctf_plugin.reading.spans import Span
-from ctf_plugin.reading.tables import Table
+from ctf_plugin.reading.tables import Column, Table
 
 _WORK = np.dtype([("name", np.int32), ("count", np.int32)])
 _CALLS_PER_BLOCK = 1 << 12
@@ -25,7 +24,6 @@ class KeptReading:
         self._batches, self._work = batches, work  # `work` is an array of _WORK, indexed by call_id.
         self._is_from_the_start = not reading.is_partial or reading.window.since <= start
         self._offsets: list[int] = []
-        self._work_block = functools.lru_cache(16)(self._read_work_block)
         for batch in reading:
             self._offsets.append(batches.tell())
             pickle.dump({name: table.columns for name, table in batch.tables.items()}, batches)
@@ -52,14 +50,18 @@ class KeptReading:
 
     def work_of(self, call_id: int) -> tuple[str, int] | None:
         """The name of the first kernel or copy that a call launched, and how many it launched."""
-        number, place = divmod(call_id, _CALLS_PER_BLOCK)
-        block = self._work_block(number)
-        name, count = block[place] if place < len(block) else (0, 0)
+        name, count = self.work_of_all(np.array([call_id])).item()
         return (self.legend.names[name], count) if count else None
 
-    def _read_work_block(self, number: int) -> list[tuple[int, int]]:
-        size = _CALLS_PER_BLOCK * _WORK.itemsize
-        return list(np.frombuffer(os.pread(self._work.fileno(), size, number * size), _WORK).tolist())
+    def work_of_all(self, call_ids: Column) -> Column:
+        """The same for many calls, as the fields `name`, by its number, and `count`."""
+        work, size = np.zeros(len(call_ids), np.int64), _CALLS_PER_BLOCK * _WORK.itemsize
+        blocks, places = np.divmod(call_ids, _CALLS_PER_BLOCK)
+        for number in np.flatnonzero(np.bincount(blocks)).tolist():
+            stored = os.pread(self._work.fileno(), size, number * size).ljust(size, b"\0")
+            own = blocks == number
+            work[own] = np.frombuffer(stored, np.int64)[places[own]]
+        return work.view(_WORK)
 
     def _note_work(self, *tables: Table) -> None:
         calls, names, order = (

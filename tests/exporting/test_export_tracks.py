@@ -17,7 +17,7 @@ from sample_traces import (
 from trace_processor import query
 
 from ctf_plugin.cli import main
-from ctf_plugin.exporting import pftrace
+from ctf_plugin.writing import TraceWriter
 
 # A slice's group and row, whichever kind of track the format gave it.
 PLACED = """
@@ -61,8 +61,7 @@ def export(request, tmp_path):
     return run
 
 
-def test_every_span_arrow_and_counter_arrives_exactly(export, timeline, monkeypatch):
-    monkeypatch.setattr(pftrace, "_ITEMS_PER_BATCH", 4)
+def test_every_span_arrow_and_counter_arrives_exactly(export, timeline):
     slices, arrows, samples, sizes, grids = query(
         export(timeline), SLICES, ARROWS, SAMPLES, detail("bytes"), detail("grid")
     )
@@ -214,3 +213,16 @@ def test_waves_sit_at_their_kernel_only_when_the_clocks_are_tied(tmp_path, ancho
     times = {event["name"]: event.get("ts") for event in exported["traceEvents"]}
     assert (times["gemm"], times["wave 0"]) == (12.5, start / 1000)
     assert exported["otherData"]["origin_unix_ns"] == str(EPOCH + START)
+
+
+def test_names_and_arrows_hold_across_the_batches_of_a_long_trace(export, tmp_path):
+    nodes = 40_000  # More than a batch has. The first call ends before all its work, and the second after it.
+    with TraceWriter(tmp_path / "trace", source="test", start_time=1) as trace:
+        app = trace.process(1)
+        for number, end in (1, 20), (2, 10**8):
+            app.call("hip_api", "hipGraphLaunch", 10 * number, end, thread_id=number, correlation_id=number)
+        for node in range(nodes):
+            fields = {"op_id": node, "correlation_id": 1 + node % 2, "kernel_name": f"k{node // 10_000}"}
+            app.span("hip_op_begin", "hip_op_end", 100 + 10 * node, 105 + 10 * node, op="dispatch", **fields)
+    [arrows] = query(export(tmp_path / "trace"), f"select ts, work, count(*) from ({ARROWS}) group by 1, 2")
+    assert [(work, count) for _, work, count in arrows] == [(f"k{n}", 5000) for n in range(4)] * 2

@@ -29,10 +29,14 @@ class _KinetoFile:
         self._ranks: dict[int, RankReader] = {}
         self._facts: dict[str, Any] = {}  # They may come before the events or after them.
 
+    def _stated_rank(self) -> int:
+        distributed = self._facts.get("distributedInfo")
+        return _below(2**31, distributed.get("rank"), -1) if isinstance(distributed, dict) else -1
+
     def _take(self, number: int, event: TraceEvent) -> None:
         rank = _below(2**31, event.args and event.args.rank, -1)
         if rank not in self._ranks:
-            self._ranks[rank] = RankReader(self._source, rank)
+            self._ranks[rank] = RankReader(self._source, rank if rank >= 0 else self._stated_rank())
         try:
             self._ranks[rank].take(number, event)
         except BadRecord as error:
@@ -62,14 +66,11 @@ class _KinetoFile:
                 cursor.skip()
 
     def _finish(self) -> Iterator[Parsed]:
-        distributed = self._facts.get("distributedInfo")
-        for process in (rank.process for rank in self._ranks.values()):
-            process.clock_offset_ns = _below(2**62, self._facts.get("baseTimeNanoseconds"), 0)
-            if process.rank < 0:
-                process.hostname = str(self._facts.get("host_name") or "")
-                process.rank = (
-                    _below(2**31, distributed.get("rank"), -1) if isinstance(distributed, dict) else -1
-                )
+        for rank, reader in self._ranks.items():
+            reader.process.clock_offset_ns = _below(2**62, self._facts.get("baseTimeNanoseconds"), 0)
+            if rank < 0:
+                reader.process.hostname = str(self._facts.get("host_name") or "")
+                reader.process.rank = self._stated_rank()
         return self._drain()
 
     def read(self) -> Iterator[Parsed]:

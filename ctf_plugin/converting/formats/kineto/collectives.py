@@ -39,6 +39,14 @@ def _sequence(args: EventArguments) -> int:
     return _natural(args.sequence) or (int(recorded[1]) if recorded else 0)
 
 
+def _member(operation: str, rank: int, args: EventArguments) -> int | None:
+    """Where an operation has a root or a peer, some releases give that as its `Rank`."""
+    ranks = str(args.group_ranks)
+    if re.fullmatch(r"\[[\d, ]*\]", ranks) and str(rank) in (members := re.findall(r"\d+", ranks)):
+        return members.index(str(rank))
+    return _natural(args.member) if operation.startswith(("All", "ReduceScatter")) else None
+
+
 def _count(operation: str, args: EventArguments) -> int:
     count = (
         _natural(args.count_out if operation in ("ReduceScatter", "Scatter", "Recv") else args.count_in) or 0
@@ -47,7 +55,7 @@ def _count(operation: str, args: EventArguments) -> int:
 
 
 def collective_of(
-    number: int, times: tuple[Any, Any], thread_id: Any, args: EventArguments
+    number: int, times: tuple[Any, Any], thread_id: Any, rank: int, args: EventArguments
 ) -> CollectiveRecord | None:
     name = str(args.collective).replace("_", "").lower()
     operation = next((ours for theirs, ours in _OPERATIONS.items() if name.startswith(theirs)), None)
@@ -64,7 +72,7 @@ def collective_of(
         correlation_id=args.external_id,
         communicator=int.from_bytes(group[:6]) if args.group_name else 0,
         sequence=0 if operation in ("Send", "Recv") else _sequence(args),
-        member=_natural(args.member),
+        member=_member(operation, rank, args),
         members=args.group_size,
         count=_count(operation, args),
         data_type=data_type,

@@ -107,7 +107,9 @@ class RankReader:
         category, name = event.cat, event.name
         if category in _OPERATORS:
             self._learn_pid(event, args)
-            if args.collective and (collective := collective_of(number, times, event.tid, args)):
+            if args.collective and (
+                collective := collective_of(number, times, event.tid, self.process.rank, args)
+            ):
                 self.batcher.add(collective)
             shapes = _shapes(bytes(args.types), bytes(args.dimensions))
             return OperatorRecord(number, *times, name, 0, event.tid, args.external_id, shapes)
