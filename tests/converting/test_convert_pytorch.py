@@ -1,0 +1,173 @@
+"""PyTorch's profiler and rpd: small files, and real ones against their own events."""
+
+import gzip
+import json
+import sqlite3
+import subprocess
+from collections import Counter
+from decimal import Decimal
+
+import pytest
+
+from ctf_plugin.converting.parsing import json_stream
+from ctf_plugin.reading import Kernel, open_trace
+from support.converting import convert
+
+BASE = 1_751_410_836_000_000_000
+HEAD = '{"schemaVersion": 1, "deviceProperties": [], %s "traceEvents": [\n%s\n], "baseTimeNanoseconds": %d}'
+
+
+def event(category, name, ts, dur, pid=7, **args):
+    """Times go in as text, so that they keep every digit."""
+    fields = {"ph": "X", "cat": category, "name": name, "pid": pid, "tid": 7, "args": args}
+    return json.dumps(fields)[:-1] + f', "ts": {ts}, "dur": {dur}}}'
+
+
+def kernel(name, ts, dur, correlation=0, stream=0):
+    return event("kernel", name, ts, dur, pid=2, device=2, stream=stream, correlation=correlation)
+
+
+def write(path, *events, rank=None):
+    path.parent.mkdir(exist_ok=True)
+    distributed = "" if rank is None else f'"distributedInfo": {{"rank": {rank}}},'
+    path.write_text(HEAD % (distributed, ",\n".join(events), BASE))
+    return path
+
+
+def operations(result):
+    return [(e["kernel_name"], e.time, length) for e, length in result.spans("hip_op", "op_id")]
+
+
+STEP = (
+    event("user_annotation", "ProfilerStep#1", 1, 99),
+    event("python_function", "train.py(3): step", 2, 90),
+    event("python_function", "<built-in method mm>", 3, 50),
+    event("python_function", "model.py(12): forward", 4, 40),
+    event("cpu_op", "aten::mm", 5, 30, **{"Input type": ["float", "Scalar"], "Input Dims": [[8, 4], []]}),
+    event("cuda_runtime", "hipGraphLaunch", 6, 2, correlation=11),
+    event("cuda_runtime", "hipMemcpyAsync", 50, 2, correlation=12, src="0x1", dst="0x2", size="64", kind="1"),
+    kernel("a", 10, 5, correlation=11, stream=3),
+    kernel("b", 15, 5, correlation=11, stream=4),
+    kernel("unlaunched", 30, 1),
+    event("gpu_memcpy", "Memcpy HtoD (Host -> Device)", 55, 2, pid=2, device=2, stream=0, correlation=12),
+    event("gpu_memset", "Memset (Device)", 60, 2, pid=2, device=2, stream=0, bytes=8),
+    event("gpu_user_annotation", "ProfilerStep#1", 10, 50, pid=2),
+)
+
+
+@pytest.mark.parametrize("window", [64, 1 << 20])
+def test_a_step_becomes_the_events_of_a_recording(tmp_path, monkeypatch, window):
+    monkeypatch.setattr(json_stream, "_WINDOW", window)
+    result = convert(tmp_path / "out", write(tmp_path / "in.json", *STEP))
+    fields = "pid", "kind", "queue_id", "correlation_id", "bytes"
+    assert [tuple(map(e.__getitem__, fields)) for e in result.events("hip_op_begin")] == [
+        (7, "KernelExecution", 3, 11, 0),
+        (7, "KernelExecution", 4, 11, 0),
+        (7, "KernelExecution", 0, 0, 0),
+        (7, "CopyHostToDevice", 0, 12, 64),
+        (7, "FillBuffer", 0, 0, 8),
+    ]
+    assert [(e["message"], e["shapes"]) for e in result.events("operator_begin")] == [
+        ("aten::mm", "float[8,4]")
+    ]
+    report = result.report()
+    assert [(row["name"], row["kernels"]) for row in report["ranges"]] == [("ProfilerStep#1", 2)]
+    assert ("model.py", 12, 2) in [(row["file"], row["line"], row["kernels"]) for row in report["sources"]]
+    assert "1 python_function (built-in or module, with no file) and 1 gpu_user_annotation" in result.stderr
+
+
+def test_times_keep_digits_that_a_double_would_lose(tmp_path):
+    result = convert(tmp_path / "out", write(tmp_path / "in", kernel("k", "1700000000000000.001", "0.003")))
+    assert operations(result) == [("k", 1_700_000_000_000_000_001, 3)]
+    [read] = open_trace(result.directory).spans(Kernel)
+    assert read.begin == BASE + 1_700_000_000_000_000_001
+
+
+def test_kernels_that_look_alike_are_both_kept_but_a_second_copy_of_the_file_is_not(tmp_path):
+    path = write(tmp_path / "in/a.json", kernel("k", 5, 0), kernel("k", 5, 0))
+    path.with_suffix(".json.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert operations(convert(tmp_path / "out", tmp_path / "in")) == [("k", 5000, 0)] * 2
+
+
+def test_ranks_stay_apart_even_with_one_pid(tmp_path):
+    for rank in range(2):
+        sizes = {"In msg nelems": 4, "Out msg nelems": 8, "Group size": 2, "dtype": "Float", "Rank": 0}
+        group = {"Process Group Name": "0", "Process Group Ranks": "[0, 1]"}
+        gather = event(
+            "cpu_op", "record_param_comms", 1, 9, **{"Collective name": "_allgather_base"}, **sizes, **group
+        )
+        launch = event("cuda_runtime", "hipExtLaunchKernel", 2, 1, correlation=1)
+        write(tmp_path / f"in/{rank}.json", gather, launch, kernel("ncclDevKernel", 5, 5, 1), rank=rank)
+    result = convert(tmp_path / "out", tmp_path / "in")
+    fields = "rank", "member", "operation", "sequence", "bytes"
+    found = sorted(tuple(map(e.__getitem__, fields)) for e in result.events("collective_begin"))
+    assert found == [(0, 0, "AllGather", 1, 16), (1, 1, "AllGather", 1, 16)]
+    assert [(row["name"], row["calls"]) for row in result.report()["collectives"]] == [("AllGather", 2)]
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        '"memory bandwidth (GB/s)": inf',
+        '"Process Group Description": ',
+        '"file": "C:\\dir\t"',
+        '"x": "]}\\\\"',
+    ],
+)
+def test_what_kineto_writes_that_is_not_json_costs_nothing(tmp_path, odd):
+    damaged = kernel("k", 5, 1).replace('"device"', f'{odd}, "device"')
+    result = convert(tmp_path / "out", write(tmp_path / "in", damaged, kernel("next", 7, 1)))
+    assert operations(result) == [("k", 5000, 1000), ("next", 7000, 1000)]
+
+
+def test_cut_file_keeps_its_whole_events(tmp_path):
+    path = write(tmp_path / "in", kernel("k", 5, 1), kernel("cut", 7, 1))
+    path.write_text(path.read_text()[:-70])
+    result = convert(tmp_path / "out", path)
+    assert [event["kernel_name"] for event in result.events("hip_op_begin")] == ["k"]
+    assert "cut short" in result.stderr
+
+
+def gpu_work(report):
+    return {row["name"]: (row["calls"], row["total_ns"]) for row in report["kernels"]}
+
+
+def totals(kernels):
+    counts, times = Counter(), Counter()
+    for name, length in kernels:
+        counts[name] += 1
+        times[name] += length
+    return {name: (counts[name], times[name]) for name in counts}
+
+
+@pytest.mark.parametrize(
+    "name", ["gaunernst", "Qwen", "graph_execution", "sglang", "gpu_only", "mi250", "merged"]
+)
+def test_real_trace_equals_its_source(tmp_path, shared_data, name):
+    [path] = (shared_data / "pytorch").rglob(f"{name}*.json.gz")
+    events = json.loads(gzip.decompress(path.read_bytes()), parse_float=Decimal)["traceEvents"]
+    report = convert(tmp_path, path).report()
+    assert gpu_work(report) == totals(
+        (e["name"], e["dur"] * 1000) for e in events if e.get("cat") == "kernel"
+    )
+    subprocess.run(["babeltrace2", tmp_path, "-c", "sink.utils.dummy"], check=True)
+    assert bool(report["operators"]) == (name != "gpu_only")
+    collectives = {row["name"]: row["calls"] for row in report["collectives"]}
+    assert collectives == ({"AllReduce": 60, "Broadcast": 24} if name == "merged" else {})
+
+
+def test_real_rpd_file_equals_its_source(tmp_path, shared_data):
+    zipped = shared_data / "rpd/mytrace.rpd.gz"
+    (tmp_path / "plain.rpd").write_bytes(gzip.decompress(zipped.read_bytes()))
+    database = sqlite3.connect(tmp_path / "plain.rpd")
+    kernels = database.execute(
+        'SELECT string, "end" - start FROM rocpd_op JOIN rocpd_string s ON s.id = description_id '
+        "WHERE string > ''"
+    ).fetchall()
+    [(copied,)] = database.execute("SELECT sum(size) FROM rocpd_copyapi")
+    database.close()
+    report = convert(tmp_path / "out", zipped).report()
+    assert gpu_work(report) == totals(kernels)
+    assert [sum(row[key] for row in report["copies"]) for key in ("calls", "bytes")] == [1176, copied]
+    assert "aten::_scaled_mm" in {row["name"] for row in report["operators"]}
+    assert "execute_model" in {row["name"] for row in report["ranges"]}
