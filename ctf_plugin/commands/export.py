@@ -39,13 +39,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    chosen = FORMATS.get(args.output.suffix.lower())
+    ending = max(filter(args.output.name.lower().endswith, FORMATS), key=len, default="")
+    chosen = FORMATS.get(ending)
     if chosen is None:
         raise UserError(f"cannot tell the format of {args.output}: end its name in {_ANY_FORMAT}")
     for option in ("label_launches", "arguments", "instructions"):
         if getattr(args, option) and not chosen.has_details:
             flag = f"--{option.replace('_', '-')}"
-            raise UserError(f"{flag} is for {_FORMATS_WITH_DETAILS}, not for {args.output.suffix}")
+            raise UserError(f"{flag} is for {_FORMATS_WITH_DETAILS}, not for {ending}")
     trace = open_selection(args, arguments=args.arguments)
     options = ExportOptions(
         args.since, args.until, args.group_by == "domain", args.label_launches, args.instructions

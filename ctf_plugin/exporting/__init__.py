@@ -24,9 +24,11 @@ class ExportFormat:
         return export
 
 
-FORMATS = {
+FORMATS = {  # By the end of the file's name. The longest that fits holds.
     ".json": ExportFormat("chrome", has_details=True),
     ".pftrace": ExportFormat("pftrace", has_details=True),
     ".png": ExportFormat("picture", has_details=False),
     ".parquet": ExportFormat("parquet", has_details=False, reads_by_itself=True),
+    ".speedscope.json": ExportFormat("speedscope", has_details=False),
+    ".folded": ExportFormat("folded", has_details=False),
 }

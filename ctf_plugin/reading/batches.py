@@ -19,6 +19,8 @@ from ctf_plugin.reading.library import NativeBatch, NativeColumns, decode_json, 
 from ctf_plugin.reading.packets import read_packets
 from ctf_plugin.reading.requests import ReadRequest
 from ctf_plugin.reading.source import Source
+from ctf_plugin.reading.stacks import Stacks
+from ctf_plugin.reading.stacks.replays import Replays
 from ctf_plugin.reading.tables import ABSENT, PERIOD_TABLES, Table, table_types
 from ctf_plugin.reading.windows import ALL_TIME, SpanRule, TimeWindow
 
@@ -54,8 +56,8 @@ class Reading:
         self.legend = Legend(folders, known)
         self.window: TimeWindow = ALL_TIME
         self.raises_on_damage = False
-        self.own_code: Sequence[str] = ()  # As its trace has it.
         self.is_partial = False  # It has only the packets around its window.
+        self.stacks: dict[str, Stacks] = {}  # By folder. Whoever wants the stacks of replays sets them.
         self._source, self._request, self._show_progress = source, request, show_progress
         self._native_request = request.native()
         self._handle = library().ctf_timeline_create(source.handle, self._native_request)
@@ -89,6 +91,10 @@ class Reading:
             for of in self.account.folders
         )
 
+    @functools.cached_property
+    def _replays(self) -> Replays:
+        return Replays(self.stacks, self.legend, self.account, self.window.since if self.is_partial else 0)
+
     def __iter__(self) -> Iterator[Batch]:
         more, native, packets = True, NativeBatch(), 0
         while more:
@@ -106,6 +112,8 @@ class Reading:
             if self._request.arguments and "calls" in whole:
                 whole["calls"] = _with_arguments(whole["calls"], native.arguments)
             self._heed_the_account(whole)
+            if "kernels" in whole and whole["kernels"]["stack_id"].any():
+                self._replays.rewrite(whole["kernels"])
             self._show_progress(self._source.packets_begun - packets)
             packets = self._source.packets_begun
             yield Batch({name: self.window.apply(name, of) for name, of in whole.items()}, whole, self.legend)

@@ -44,6 +44,7 @@ class Call(Span):
     arguments: dict[str, Any] | None  # On request. Outputs replace the address that they were written to.
     call_id: int  # Numbers the calls of one loop over a trace, from 1.
     internal: bool  # The runtime made it, and not the program.
+    stack_id: int  # 0 if it has none. `Trace.stack` gives the frames.
 
 
 @dataclass(slots=True)
@@ -59,6 +60,7 @@ class Operation(Span):
     stream_id: int | None  # The `queue_id` that hip_activity has for it, whatever its own domain.
     internal: bool  # The runtime's own, such as the kernel with which HIP fills a buffer.
     operators: tuple[str, ...]  # PyTorch's operators around its launch; outermost first.
+    stack_id: int  # That of its launch, or of the launch that its graph captured.
 
 
 @dataclass(slots=True)

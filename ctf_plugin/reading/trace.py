@@ -21,7 +21,8 @@ from ctf_plugin.reading.legend import KnownProcesses
 from ctf_plugin.reading.requests import ReadRequest
 from ctf_plugin.reading.seeking import around, is_worth_seeking
 from ctf_plugin.reading.source import open_source
-from ctf_plugin.reading.spans import Process, Span
+from ctf_plugin.reading.spans import Call, Operation, Process, Span
+from ctf_plugin.reading.stacks import Frame, Stacks
 from ctf_plugin.reading.tables import Column, Table
 from ctf_plugin.reading.windows import SpanRule, TimeWindow
 
@@ -55,6 +56,7 @@ class Trace:
         self.own_code: Sequence[str] = ()  # Parts of paths whose frames count as the user's own too.
         self.step: int | None = None  # The step that its window is.
         self.scheduler: str | None = None  # The Dask cluster on which a report reads the folders.
+        self._stacks: dict[str, Stacks] = {}  # By folder, from its latest reading.
         self._known: KnownProcesses = {}
         self._kept_processes: list[Process] | None = None
         self._from_start: tuple[int | None, int | None] = (None, None)
@@ -89,6 +91,10 @@ class Trace:
     def losses(self) -> dict[str, int]:
         """How many events the tracer lost, by reason and whatever the filters."""
         return self.account().lost_events()
+
+    def stack(self, span: Call | Operation) -> tuple[Frame, ...]:
+        """Where a call was made, or where work was launched; innermost first. Empty without --stacks."""
+        return self.stacks_of(span.process).frames(span.process.pid, span.stack_id)
 
     def __iter__(self) -> Iterator[Span]:
         return self.spans()
@@ -127,6 +133,9 @@ class Trace:
 
     # What follows serves the package's own commands, and may change.
 
+    def stacks_of(self, process: Process) -> Stacks:
+        return self._stacks[process.folder]
+
     def read_each_folder(
         self, *tables: str, rule: SpanRule = SpanRule.OVERLAPS, progress: bool = False
     ) -> Iterator[Reading]:
@@ -143,6 +152,7 @@ class Trace:
             parts.append(part := copy.copy(self))
             vars(part).update(window, folders=[folder], timeline_folders=[folder], _kept_processes=None)
             vars(part).pop("start", None)
+            part._stacks = {}
             part._known = {key: process for key, process in self._known.items() if key[0] is folder}
         return parts
 
@@ -214,5 +224,6 @@ class Trace:
             source.raise_if_damaged()
             with contextlib.closing(Reading(source, folders, request, self._known, show_progress)) as reading:
                 reading.raises_on_damage = True
-                reading.own_code = self.own_code
+                reading.stacks = {folder.name: Stacks(folder, self.own_code) for folder in folders}
+                self._stacks |= reading.stacks
                 yield reading

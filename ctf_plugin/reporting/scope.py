@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from ctf_plugin.reading.batches import Batch, Reading
-from ctf_plugin.reading.stacks import Frame, Stacks
+from ctf_plugin.reading.stacks import Frame
 from ctf_plugin.reading.tables import Integers, Mask, Table, Timing
 
 
@@ -16,11 +16,8 @@ class Scope:
     def __init__(self, reading: Reading, range_pattern: str | None) -> None:
         (self.folder,) = reading.folders
         self.reading, self.legend, self.range_pattern = reading, reading.legend, range_pattern
+        self.stacks = reading.stacks[self.folder.name]
         self.matches = functools.lru_cache(1 << 16)(self._name_matches)
-
-    @functools.cached_property
-    def stacks(self) -> Stacks:
-        return Stacks(self.folder, self.reading.own_code)
 
     def source_of(self, process: int, stack_id: int) -> Frame | None:
         """The user's own line, for a row of a table."""

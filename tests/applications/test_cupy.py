@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 
 from support.recording import PATIENCE
+from support.stacks import kernels_by_line, report_of
 
 pytestmark = [pytest.mark.application, pytest.mark.stand_in]
 MULTIPLY = "cupy_multiply__float32_float32_float32"
@@ -56,3 +57,18 @@ def test_pool_of_workers_that_never_synchronise(
     assert run.wait().returncode == 0
     assert Counter(dispatch.gpu for dispatch in run.program_dispatches) == {0: 50, 1: 50}
     assert own_kernels(true_report(run, ends_well=False)) == {MULTIPLY: 100}
+
+
+def test_the_scripts_own_lines_are_the_sources(record, python, programs, cupy_environment):
+    script = programs / "cupy_training.py"
+    report = report_of(record("--stacks", program=[python, script], env=cupy_environment).directory)
+    lines = script.read_text().splitlines()
+    assert sorted((lines[line - 1].strip(), count) for line, count in kernels_by_line(report).items()) == [
+        ("cupy.multiply(weights, weights, out=outputs)", 2),  # Captured, and replayed twice.
+        ("descend((SIZE // BLOCK,), (BLOCK,), (weights, outputs))", 2),
+        ("descend((SIZE // BLOCK,), (BLOCK,), (weights, outputs))", 3),
+        ("loss = outputs.sum()", 3),
+        ("outputs = batch * weights", 3),
+        ("weights += weights", 5),
+    ]
+    assert {source["file"] for source in report["sources"]} == {str(script)}

@@ -13,6 +13,7 @@ import pytest
 from ctf_plugin.toolchain.cache import cached_folder
 from support.driver_log import hip_kernels_of_log, kernel_events_of_log
 from support.recording import PATIENCE
+from support.stacks import report_of
 from support.verdicts import why, why_once, why_text
 
 pytestmark = [pytest.mark.application, pytest.mark.stand_in]
@@ -118,3 +119,13 @@ def test_a_kernel_that_hangs_while_decoding_is_named(record, flags, model, on_cu
     for answer in live, why(run.directory):
         assert answer["verdict"] == "gpu_hang"
         assert [suspect["kernel"] for suspect in answer["suspects"]] == [begin["kernel_name"]]
+
+
+def test_its_own_functions_are_the_sources_even_of_replays(record, model, on_current_hip):
+    bench = ["llama-bench", "-m", model, "-p", 0, "-n", TOKENS, "-r", 1, "-t", 1, "--no-warmup"]
+    run = record("--stacks", program=bench, env=on_current_hip)
+    assert len(run.events("hipGraphLaunchBegin")) > TOKENS / 2
+    sources = [source for source in report_of(run.directory)["sources"] if source["kernels"]]
+    assert all("libggml" in source["module"] and source["function"] for source in sources)
+    rotations = sum(source["kernels"] for source in sources if "ggml_cuda_op_rope" in source["function"])
+    assert rotations == TOKENS * LAYERS * 2

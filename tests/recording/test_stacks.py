@@ -8,7 +8,7 @@ import pytest
 
 from support.recording import CTF_PLUGIN
 from support.rocm import PROGRAMS
-from support.stacks import line_of, report_of, stacks_of_calls
+from support.stacks import kernels_by_line, line_of, report_of, stacks_of_calls
 
 SOURCE = PROGRAMS / "stacks.hip"
 STEPS = ("left", "right", "stretchy", "aligned")
@@ -23,10 +23,6 @@ def library(rocm):
 def using(script, library):
     """As `script`, with programs/stacks.hip as `lines`."""
     return lambda text, path=library: script(f"lines = ctypes.CDLL({str(path)!r})\n{text}")
-
-
-def kernels_by_line(report):
-    return {source["line"]: source["kernels"] for source in report["sources"] if source["kernels"]}
 
 
 def test_a_remembered_stack_is_the_true_one(record, using):

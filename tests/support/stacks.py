@@ -27,3 +27,7 @@ def report_of(directory, *options):
 def line_of(path, text):
     (number,) = (number for number, line in enumerate(path.read_text().splitlines(), 1) if text in line)
     return number
+
+
+def kernels_by_line(report):
+    return {source["line"]: source["kernels"] for source in report["sources"] if source["kernels"]}

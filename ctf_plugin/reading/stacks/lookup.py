@@ -14,6 +14,7 @@ from ctf_plugin.reading.stacks.symbols import SymbolTable
 from ctf_plugin.text import listed
 
 _BINARIES_NAMED = 3
+_STACKS_KEPT = 1 << 14
 
 
 class Stacks:
@@ -22,6 +23,8 @@ class Stacks:
         self.folder = folder
         self.ownership = functools.cache(functools.partial(ownership, patterns=own))
         self._frames_at = functools.cache(self._symbolized)
+        self.frames = functools.lru_cache(_STACKS_KEPT)(self._frames)
+        self.source = functools.lru_cache(_STACKS_KEPT)(self._source)
         self._graph_ending = functools.lru_cache(1 << 10)(self._read_graph)
 
     @functools.cached_property
@@ -55,11 +58,11 @@ class Stacks:
                 yield from self._frames_at(frame) if isinstance(frame, Instruction) else [frame]
             stack_id = caller_id if caller_id < stack_id else 0  # Damage must make no loop.
 
-    def frames(self, pid: int, stack_id: int) -> tuple[Frame, ...]:
+    def _frames(self, pid: int, stack_id: int) -> tuple[Frame, ...]:
         """Innermost first. There are none for 0."""
         return tuple(self._walk(pid, stack_id))
 
-    def source(self, pid: int, stack_id: int) -> Frame | None:
+    def _source(self, pid: int, stack_id: int) -> Frame | None:
         """The innermost frame that is the user's own. One that has a name goes before one that has none."""
         obscure = None
         for frame in self._walk(pid, stack_id):

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ctf_plugin.reading.stacks import Frame, source_json
-from ctf_plugin.reading.stacks.replays import Replays
 from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
@@ -25,26 +24,18 @@ class SourceTimes(Section):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._tallies = {name: Tally() for name in self.tables}  # By process and stack, and by name.
-        stacks = scope.stacks
-        self._replays = Replays(stacks, self.legend, scope.reading.account) if stacks.were_recorded else None
 
     def add(self, excerpt: Excerpt) -> None:
-        if not self._replays:
-            return
-        kernels, copies = excerpt["kernels"].where(~excerpt["kernels"]["internal"]), excerpt["copies"]
-        of_kernels = self._replays.stack_ids(excerpt.batch.whole["kernels"], kernels)
-        for name, work, stack_ids in ("kernels", kernels, of_kernels), ("copies", copies, copies["stack_id"]):
-            self._tallies[name].add_spans(
-                work["process"].astype(np.int64) << 32 | stack_ids, work["name"], work
-            )
+        for name, tally in self._tallies.items() if self.scope.stacks.were_recorded else ():
+            work = excerpt[name].where(~excerpt[name]["internal"]) if name == "kernels" else excerpt[name]
+            tally.add_spans(work["process"].astype(np.int64) << 32 | work["stack_id"], work["name"], work)
 
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
         for kind, tally in self._tallies.items():
             for stack, name, statistics in tally:
                 source = self.scope.source_of(*divmod(stack, 1 << 32))
                 yield (source, kind, self.legend.names[name]), statistics
-        if self._replays:
-            yield "hints", self.scope.stacks.hints()
+        yield "hints", self.scope.stacks.hints()
 
     @classmethod
     def describe(cls, summary: Summary) -> Json:
@@ -100,4 +91,7 @@ def _gpu_time(source: Json) -> int:
 
 
 def _label(source: Frame) -> str:
-    return "[no stack, or none of your code in it]" if source == Frame() else str(source)
+    if source == Frame():
+        return "[no stack, or none of your code in it]"
+    # With no brackets, as a table cuts a long name down by dropping what looks like parameters.
+    return f"{source.place} in {source.function.removeprefix('void ')}" if source.function else source.place

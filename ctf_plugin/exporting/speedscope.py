@@ -1,0 +1,30 @@
+"""Writes a flame graph in speedscope's own format, as a profile of weighted samples."""
+
+import json
+from pathlib import Path
+
+from ctf_plugin.exporting.extract import Extract
+from ctf_plugin.exporting.flames import Flame, gpu_time_by_stack
+from ctf_plugin.version import __version__
+
+
+def export(extract: Extract, path: Path) -> None:
+    times = gpu_time_by_stack(extract)
+    numbers: dict[Flame, int] = {}
+    weights = [time for _, time in times]
+    profile = {
+        "type": "sampled",
+        "name": "GPU time (simulated)" if extract.trace.simulated else "GPU time",
+        "unit": "nanoseconds",
+        "startValue": 0,
+        "endValue": sum(weights),
+        "samples": [[numbers.setdefault(flame, len(numbers)) for flame in flames] for flames, _ in times],
+        "weights": weights,
+    }
+    document = {
+        "$schema": "https://www.speedscope.app/file-format-schema.json",
+        "exporter": f"ctf-plugin {__version__}",
+        "shared": {"frames": [{key: of for key, of in flame._asdict().items() if of} for flame in numbers]},
+        "profiles": [profile],
+    }
+    path.write_text(json.dumps(document), encoding="ascii")
