@@ -38,9 +38,8 @@ def compare(python, library):
     plain = {case: statistics.median(without[case] for without, _ in rounds) for case in rounds[0][0]}
     added = {case: statistics.median(both[1][case] - both[0][case] for both in rounds) for case in plain}
     per_call, definitions = added.pop("hip_api") / CALLS, added.pop("stacks")
-    print(
-        f"\n{subprocess.check_output([python, '--version'], text=True).strip():48} {'traced':>8} {'added':>8} {'ratio':>6}"
-    )
+    version = subprocess.check_output([python, "--version"], text=True).strip()
+    print(f"\n{version:48} {'traced':>8} {'added':>8} {'ratio':>6}")
     for case, ns in added.items():
         print(f"  {case:46} {plain[case]:8,.0f} {ns:8,.0f} {1 + ns / plain[case]:6.2f}")
     print(

@@ -14,7 +14,7 @@ from ctf_plugin.messages import UserError, printable, say
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.stacks import Frame
 from ctf_plugin.reading.tables import Timing
-from ctf_plugin.text import shorten
+from ctf_plugin.text import qualified_name, shorten
 
 _LONGEST_NAME = 100
 # What nearly every stack passes through, and so tells none from another.
@@ -34,7 +34,7 @@ def _flame_of(frame: Frame) -> Flame | None:
     if _PLUMBING.search(frame.module or "") or _STARTS.search(frame.function or ""):
         return None
     if frame.function:
-        name = f"{shorten(frame.function, _LONGEST_NAME)} ({frame.place})"
+        name = f"{shorten(qualified_name(frame.function), _LONGEST_NAME)} ({frame.place})"
     else:  # Addresses would split a binary's time into slivers.
         name = f"[{os.path.basename(frame.module) if frame.module else frame.place}]"
     return Flame(printable(name), frame.file and printable(frame.file), frame.line)

@@ -1,7 +1,7 @@
 """How numbers, names and tables are written for a person."""
 
 from ctf_plugin.messages import printable
-from ctf_plugin.text.names import as_cell, bare_name, clipped, distinct_labels, shorten
+from ctf_plugin.text.names import as_cell, bare_name, clipped, distinct_labels, qualified_name, shorten
 from ctf_plugin.text.numbers import counted, duration, listed, share, size, time_unit
 from ctf_plugin.text.terminal import line_width, print_lines, table
 
@@ -16,6 +16,7 @@ __all__ = [
     "listed",
     "print_lines",
     "printable",
+    "qualified_name",
     "share",
     "shorten",
     "size",

@@ -29,6 +29,12 @@ def _ever_shorter(name: str) -> Iterator[str]:
     yield _NAMESPACE.sub("", name)
 
 
+def qualified_name(name: str) -> str:
+    """Without the return type and parameters."""
+    _, qualified, _ = _ever_shorter(name.removesuffix(" const"))
+    return qualified
+
+
 def bare_name(name: str) -> str:
     """Without the return type, namespaces and parameters."""
     *_, shortest = _ever_shorter(name)

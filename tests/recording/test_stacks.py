@@ -68,7 +68,9 @@ def test_without_the_flag_there_is_nothing(record, using):
 @pytest.mark.rocm
 @pytest.mark.parametrize("forks", [False, True])
 def test_a_replay_has_the_lines_that_were_captured_during_a_pause(record, using, forks):
-    program = using(f"lines.capture({forks}); roctx.roctxProfilerResume(0); lines.replay_graph(5)")
+    program = using(
+        f"lines.capture({forks}); ctypes.CDLL(None).roctxProfilerResume(0); lines.replay_graph(5)"
+    )
     report = report_of(record("--stacks", "--trace-start", "off", program=program).directory)
     first, later, replay = (
         line_of(SOURCE, f"// {text}") for text in ("first twin", "later twins", "the replay")

@@ -13,36 +13,46 @@ __attribute__((no_sanitize("address", "thread"))) static inline uintptr_t word_a
 }
 
 /* The entry of this key, or the free one where it belongs. Keys are odd. */
-static inline uint32_t place_of(const struct memo *memo, uint64_t key) {
-    uint32_t place = (uint32_t)(key >> 32) % MEMO_ENTRIES;
-    while (memo->entries[place].key && memo->entries[place].key != key) place = (place + 1) % MEMO_ENTRIES;
-    return place;
+static inline struct memo_entry *entry_of(const struct memo *memo, uint64_t key) {
+    struct memo_entry *table = (struct memo_entry *)memo->entries + memo->capacity;
+    uint32_t mask = memo->capacity - 1;
+    uint32_t place = (uint32_t)(key >> 32) & mask;
+    while (table[place].key && table[place].key != key) place = (place + 1) & mask;
+    return &table[place];
 }
 
-static void put(struct memo *memo, uint64_t key, uint32_t value) {
-    struct memo_entry *entry = &memo->entries[place_of(memo, key)];
-    memo->entry_count += !entry->key;
-    *entry = (struct memo_entry){key, value};
+static void put(struct memo *memo, struct memo_entry entry) {
+    struct memo_entry *place = entry_of(memo, entry.key);
+    memo->entry_count += !place->key;
+    *place = entry;
+}
+
+static void grow_table(struct memo *memo) {
+    uint32_t old = memo->capacity;
+    memo->capacity = old ? 2 * old : MEMO_FIRST_ENTRIES;
+    memo->entry_count = 0;
+    memset(memo->entries + memo->capacity, 0, memo->capacity * sizeof *memo->entries);
+    for (uint32_t place = old; place < 2 * old; place++)
+        if (memo->entries[place].key) put(memo, memo->entries[place]);
 }
 
 struct search {
-    uint32_t found;   /* a stack's number, or 0. Then: */
-    uint32_t nearest; /* the last that was tried */
-    uint64_t link;    /* the key under which this stack belongs */
+    uint32_t found;                   /* a stack's number, which is where its words end, or 0. Then: */
+    const struct memo_entry *nearest; /* the last that was tried, or null */
+    uint64_t link;                    /* the key under which this stack belongs */
 };
 
 static inline struct search search_stacks(const struct memo *memo, uintptr_t base) {
     struct search search = {.link = stacks_mix(base % WIDEST_ALIGNMENT, 0) | 1};
-    for (uint32_t number; (number = memo->entries[place_of(memo, search.link)].value);) {
-        const struct memo_stack *stack = &memo->stacks[number];
-        const struct memo_word *word = memo->words + stack->first_word + stack->shared_words;
-        const struct memo_word *end = memo->words + stack->end_word;
+    for (const struct memo_entry *stack; (stack = entry_of(memo, search.link))->key;) {
+        const struct memo_word *word = memo->words + stack->words.first + stack->words.shared;
+        const struct memo_word *end = memo->words + stack->words.first + stack->words.count;
         while (word < end && word_at(base + word->offset) == word->value + (base & -(uintptr_t)word->is_relative))
             word++;
-        if (word == end) return (struct search){.found = number};
+        if (word == end) return (struct search){.found = (uint32_t)(end - memo->words)};
         /* What was taken for a frame pointer may be any variable, so its value must not choose the way. */
         uintptr_t seen = word->is_relative ? 0 : word_at(base + word->offset);
-        search.nearest = number;
+        search.nearest = stack;
         search.link = stacks_mix((uint64_t)(word - memo->words) + WIDEST_ALIGNMENT, seen) | 1;
     }
     return search;
@@ -52,11 +62,13 @@ static inline uint64_t key_of_id(uint32_t number, uint64_t python_hash) {
     return stacks_mix((uint64_t)number << 32, python_hash) | 1;
 }
 
-uint32_t memo_recognise(const struct memo *memo, uintptr_t base) { return search_stacks(memo, base).found; }
+uint32_t memo_recognise(const struct memo *memo, uintptr_t base) {
+    return memo->capacity ? search_stacks(memo, base).found : 0;
+}
 
 bool memo_recall(const struct memo *memo, uint32_t number, uint64_t python_hash, uint32_t *id) {
-    const struct memo_entry *entry = &memo->entries[place_of(memo, key_of_id(number, python_hash))];
-    *id = entry->value;
+    const struct memo_entry *entry = entry_of(memo, key_of_id(number, python_hash));
+    *id = entry->id;
     return entry->key;
 }
 
@@ -94,29 +106,25 @@ static uint32_t add_stack(struct memo *memo, const struct unwound_stack *stack, 
     struct memo_word *words = memo->words + memo->word_count;
     const struct memo_word *end = list_words(stack, words);
     if (!end) return 0;
-    const struct memo_stack *nearest = &memo->stacks[search.nearest];
-    uint32_t shared = 0;
-    while (words + shared < end && nearest->first_word + shared < nearest->end_word &&
-           memcmp(&words[shared], &memo->words[nearest->first_word + shared], sizeof *words) == 0)
-        shared++;
-    uint32_t number = ++memo->stack_count;
-    memo->stacks[number] = (struct memo_stack){memo->word_count, (uint32_t)(end - memo->words), shared};
-    memo->word_count = memo->stacks[number].end_word;
-    put(memo, search.link, number);
-    return number;
+    struct memo_entry entry = {search.link, .words = {memo->word_count, 0, (uint16_t)(end - words)}};
+    for (const struct memo_entry *nearest = search.nearest; nearest; entry.words.shared++) {
+        uint16_t at = entry.words.shared;
+        if (at == entry.words.count || at == nearest->words.count ||
+            memcmp(&words[at], &memo->words[nearest->words.first + at], sizeof *words) != 0)
+            break;
+    }
+    put(memo, entry);
+    return memo->word_count += entry.words.count;
 }
 
 void memo_learn(struct memo *memo, const struct unwound_stack *stack, uint64_t python_hash, uint32_t id) {
-    if (stack->is_in_handler || stack->count < 2) return;
-    if (memo->word_count + 2 * MAX_NATIVE_FRAMES > MEMO_WORDS || memo->stack_count + 1 == MEMO_STACKS ||
-        memo->entry_count > MEMO_ENTRIES / 4 * 3)
+    if (stack->count < 2) return;
+    if (memo->word_count + 2 * MAX_NATIVE_FRAMES > MEMO_WORDS || memo->entry_count >= MEMO_MOST_ENTRIES / 2)
         memo_forget(memo);
+    if (memo->entry_count >= memo->capacity / 2) grow_table(memo);
     struct search search = search_stacks(memo, stack->base);
     uint32_t number = search.found ? search.found : add_stack(memo, stack, search);
-    if (number) put(memo, key_of_id(number, python_hash), id);
+    if (number) put(memo, (struct memo_entry){key_of_id(number, python_hash), .id = id});
 }
 
-void memo_forget(struct memo *memo) {
-    if (memo->entry_count) memset(memo->entries, 0, sizeof memo->entries);
-    memo->word_count = memo->stack_count = memo->entry_count = 0;
-}
+void memo_forget(struct memo *memo) { memo->word_count = memo->entry_count = memo->capacity = 0; }

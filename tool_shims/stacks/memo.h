@@ -7,7 +7,7 @@
 #pragma once
 #include "stacks/unwinding.h"
 
-enum { MEMO_WORDS = 1 << 18, MEMO_STACKS = 1 << 14, MEMO_ENTRIES = 1 << 16 };
+enum { MEMO_WORDS = 1 << 19, MEMO_FIRST_ENTRIES = 1 << 8, MEMO_MOST_ENTRIES = 1 << 16 };
 
 struct memo_word {
     uint32_t offset;      /* from the base */
@@ -15,17 +15,21 @@ struct memo_word {
     uintptr_t value;
 };
 
-/* It is meant for fresh pages, of which it touches few. */
+/* It is meant for fresh pages. It keeps to few of them, as a launch leaves little of it in the processor's caches. */
 struct memo {
-    uint32_t word_count, stack_count, entry_count;
-    struct memo_stack {
-        uint32_t first_word, end_word;
-        uint32_t shared_words; /* with the stack that leads to it, and so compared already */
-    } stacks[MEMO_STACKS];     /* numbered from 1 */
+    uint32_t word_count, entry_count;
+    uint32_t capacity; /* of the table of entries, which lies from there to twice that. 0 at first. */
     struct memo_entry {
         uint64_t key;
-        uint32_t value;
-    } entries[MEMO_ENTRIES];
+        union {
+            uint32_t id;
+            /* Of a stack. Those that it shares with the stack that leads to it have been compared already. */
+            struct {
+                uint32_t first;
+                uint16_t shared, count;
+            } words;
+        };
+    } entries[2 * MEMO_MOST_ENTRIES];
     struct memo_word words[MEMO_WORDS];
 };
 
@@ -33,6 +37,6 @@ struct memo {
 uint32_t memo_recognise(const struct memo *memo, uintptr_t base);
 /* Finds the id of that stack, with Python frames of this hash. */
 bool memo_recall(const struct memo *memo, uint32_t number, uint64_t python_hash, uint32_t *id);
-/* While its frames are live, and with signals held back. */
+/* While its frames are live, and with signals held back. The stack must not be a signal handler's. */
 void memo_learn(struct memo *memo, const struct unwound_stack *stack, uint64_t python_hash, uint32_t id);
 void memo_forget(struct memo *memo);

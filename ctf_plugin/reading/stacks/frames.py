@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ctf_plugin.text import shorten
+from ctf_plugin.text import qualified_name, shorten
 
 _LONGEST_FUNCTION = 70
 
@@ -27,7 +27,11 @@ class Frame(NamedTuple):
         return binary if self.address is None else f"{binary}+{self.address:#x}"
 
     def __str__(self) -> str:
-        return f"{self.place} ({shorten(self.function, _LONGEST_FUNCTION)})" if self.function else self.place
+        return (
+            f"{self.place} ({shorten(qualified_name(self.function), _LONGEST_FUNCTION)})"
+            if self.function
+            else self.place
+        )
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict()

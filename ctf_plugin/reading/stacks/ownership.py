@@ -8,13 +8,15 @@ from fnmatch import fnmatchcase
 from ctf_plugin.reading.stacks.frames import Frame
 
 _INSTALLED = r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^/opt/rocm[^/]*/"
+# What Triton and torch.compile generate, and keep in caches that may be anywhere.
+_GENERATED = r"/(hip_utils|__triton_launcher)\.[^/]*so$|/torchinductor_[^/]*/"
 _OTHERS_FILE = re.compile(
-    rf"{_INSTALLED}|^<frozen |^/usr/(local/)?include/|^/usr/lib(64)?/"
+    rf"{_INSTALLED}|{_GENERATED}|^<frozen |^/usr/(local/)?include/|^/usr/lib(64)?/"
     r"|/include/(c\+\+|hip\w*|hsa|roc\w+|thrust)/|/lib/(clang|gcc)/"
 )
 # By name, because a distribution keeps its applications' libraries in the same folder as these.
 _OTHERS_BINARY = re.compile(
-    rf"{_INSTALLED}|/(ld-[^/]*|(lib)?python3[^/]*|linux-vdso[^/]*)$"
+    rf"{_INSTALLED}|{_GENERATED}|/(ld-[^/]*|(lib)?python3[^/]*|linux-vdso[^/]*)$"
     r"|/lib(amdhip64|amd_comgr|hsa-runtime64|hip(blas|fft|rand|rtc|solver|sparse|tensor)\w*|rccl|MIOpen"
     r"|roc(alution|blas|fft|profiler|rand|shmem|solver|sparse|tracer|tx)[\w-]*"
     r"|c|m|dl|pthread|stdc\+\+|c\+\+|gcc_s|ffi|[gi]?omp\d*|tbb|[at]san|mpi|ctf_core)(-[\d.a-f]+)?\.so[^/]*$"

@@ -11,7 +11,7 @@ from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.reporting.tally import Tally
-from ctf_plugin.text import bare_name, clipped, duration, share, table
+from ctf_plugin.text import bare_name, clipped, duration, qualified_name, share, table
 
 _LONGEST_KERNEL = 32
 _WIDEN = "`--own PATH` counts more code as yours, such as an installed package."
@@ -94,4 +94,4 @@ def _label(source: Frame) -> str:
     if source == Frame():
         return "[no stack, or none of your code in it]"
     # With no brackets, as a table cuts a long name down by dropping what looks like parameters.
-    return f"{source.place} in {source.function.removeprefix('void ')}" if source.function else source.place
+    return f"{source.place} in {qualified_name(source.function)}" if source.function else source.place
