@@ -54,6 +54,8 @@ class Request:
     def traced_domains(self) -> tuple[Domain, ...]:
         keeps_default = all(domain.keeps_default for domain in self.domains)
         named = (*DEFAULT_DOMAINS, *self.domains) if keeps_default else self.domains
+        if self.stacks and HIP not in named:
+            named = (HIP, *named)
         return (*named, KERNELS) if self.looks_inside_kernels and KERNELS not in named else named
 
     @property

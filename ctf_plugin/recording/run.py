@@ -142,6 +142,10 @@ def record(request: Request, is_last: bool = True) -> int:
     cluster.check_directory(request.directory)
     for domain in idle_filters(request):
         say(f"the {domain.name} filter does nothing without {domain.flag}")
+    if request.stacks and request.backend == "roctracer":
+        raise UserError(
+            "--stacks needs another back end: roctracer tells of a call only after it has returned"
+        )
     check_collection(request)
     shims = shims_folder(program)
     rank = load(shims / CORE_LIBRARY).ctf_rank_from_environment()

@@ -58,6 +58,8 @@ def _skip_known_differences(request):
     backend = request.config.getoption("--backend")
     if backend in _NOT_THROUGH and request.node.path.stem in _ONLY_THROUGH_THE_RUNTIME:
         pytest.skip(f"not through {backend}: it is about our own use of HIP's hooks")
+    if backend == "roctracer" and request.node.path.stem.endswith("_stacks"):
+        pytest.skip("not through roctracer: it tells of a call only after it has returned")
     for start, reason in _NOT_THROUGH.get(backend, {}).items():
         if request.node.name.startswith(start):
             pytest.skip(f"not through {backend}: {reason}")

@@ -42,9 +42,7 @@ def test_a_remembered_stack_is_the_true_one(record, using):
 
 
 @pytest.mark.rocm
-@pytest.mark.parametrize(
-    "flags", [(), ("--compact", "--keep", "50M"), ("--hip-trace", "--kernel-trace")], ids=" ".join
-)
+@pytest.mark.parametrize("flags", [(), ("--compact", "--keep", "50M"), ("--kernel-trace",)], ids=" ".join)
 def test_each_kernel_has_its_line(record, using, flags):
     report = report_of(record("--stacks", *flags, program=using("lines.launch_from_everywhere()")).directory)
     launched = {
