@@ -36,7 +36,7 @@ class TimeWindow:
         begin, end = table["begin"], table["end"]
         if name in PERIOD_TABLES:
             cut = table.with_columns(begin=np.maximum(begin, self.since), end=np.minimum(end, self.until))
-            return cut.where((end > self.since) & (begin < self.until))
+            return cut.where(cut["end"] > cut["begin"])
         if self.rule is SpanRule.BEGINS_IN:
             return table.where((begin >= self.since) & (begin < self.until))
         if name == "memory_changes":

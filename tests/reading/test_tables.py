@@ -97,6 +97,11 @@ def test_a_window_keeps_spans_by_its_rule_and_cuts_busy_time(mixed, rule, begins
     assert batch["busy"].rows("begin", "end") == [(120, 150), (160, 165)]
 
 
+def test_a_window_of_no_length_holds_no_busy_time(mixed):
+    with ctf_plugin.open(mixed, since=120, until=120).read("busy") as reading:
+        assert [len(batch["busy"]) for batch in reading] == [0]
+
+
 def test_memory_operations_are_read(capsys, mixed):
     (of,) = ctf_plugin.open(mixed).spans(MemoryOp)
     assert (of.name, of.duration, of.agent_id, of.bytes, of.address) == ("ALLOCATE", 10, -1, 64, 2**63)
