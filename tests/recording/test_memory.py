@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from ctf_plugin.cli import main
+from ctf_plugin.diagnosing.observing import holders
 from ctf_plugin.reading import seeking
 from support.rocm import PROGRAMS
 
@@ -41,8 +42,8 @@ def memory_of(command):
     return lambda run, *flags: json.loads(command("report", run.directory, "--json", *flags))["memory"]
 
 
-def by_line(holders):
-    return [(each["line"], each["bytes"], each["allocations"], *each["kinds"]) for each in holders]
+def by_line(entries):
+    return [(each["line"], each["bytes"], each["allocations"], *each["kinds"]) for each in entries]
 
 
 @pytest.mark.parametrize("flags", [["--args", "text"], ["--compact"]])
@@ -94,6 +95,20 @@ def test_virtual_memory_lasts_while_it_has_a_handle_or_is_mapped(record, script,
     file.write_bytes(data)
     memory = memory_of(run)
     assert (memory["peak_bytes"], by_line(memory["held"])) == (19 * MB, [(None, 2 * MB, 2, "virtual")])
+
+
+def test_why_names_who_held_it_when_an_allocation_failed(record, rocm, command, monkeypatch):
+    run = record("--stacks", program=[rocm.compile("leaks", "-O0"), "exhaust"])
+    answer = json.loads(command("why", run.directory, "--json"))
+    assert answer["verdict"] == "out_of_memory"
+    held = [(LINES["scratch"], 64 * MB, 1, "device"), (LINES["leak"], 7007, 7, "device")]
+    assert by_line(answer["suspects"][0]["held"]) == held  # The first was released before the exit.
+    assert f"67.1 MB in 1 allocation from leaks.hip:{LINES['scratch']} (main)" in command(
+        "why", run.directory
+    )
+    monkeypatch.setattr(holders, "MOST_BYTES", 100)
+    answer = json.loads(command("why", run.directory, "--json"))
+    assert (answer["suspects"][0]["held"], "ctf-plugin report" in answer["next"][0]) == (None, True)
 
 
 def test_a_leak_in_python(record, script, memory_of):

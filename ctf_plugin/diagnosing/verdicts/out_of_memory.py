@@ -2,17 +2,22 @@
 
 import math
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
 from ctf_plugin.diagnosing.evidence import look_closer, result_label, source_lines, thread_lines
+from ctf_plugin.diagnosing.observing.holders import HeldMemory, held_at
 from ctf_plugin.diagnosing.observing.job import ObservedJob
 from ctf_plugin.diagnosing.observing.participant import SECOND, Participant
 from ctf_plugin.diagnosing.observing.threads import SeenCall
 from ctf_plugin.diagnosing.wording import ago, ending, who
 from ctf_plugin.reading.results import is_out_of_memory
-from ctf_plugin.text import size
+from ctf_plugin.reading.stacks import Frame
+from ctf_plugin.text import counted, size
 
 _LONGEST_TEARDOWN = 60 * SECOND
+_MOST_HOLDERS = 4
 _SIZES = ("size", "sizeBytes", "bytesize")
 _SIZE_IN_TEXT = re.compile(rf"\b(?:{'|'.join(_SIZES)})=(\d+)")
 
@@ -40,7 +45,28 @@ def _failure(participant: Participant) -> SeenCall | None:
     return None
 
 
-def _suspect(participant: Participant, call: SeenCall) -> Suspect:
+def _holder_lines(held: HeldMemory) -> Iterator[str]:
+    def amount(holders: list[dict[str, Any]]) -> str:
+        in_all, blocks = (sum(holder[key] for holder in holders) for key in ("bytes", "allocations"))
+        return f"{size(in_all)} in {counted(blocks, 'allocation')}"
+
+    yield f"it then held {amount(held.holders)} of device memory"
+    if held.has_stacks:
+        for holder in held.holders[:_MOST_HOLDERS]:
+            source = Frame.from_json(holder)
+            yield f"  {amount([holder])} from {'none of your code' if source == Frame() else source}"
+        if others := held.holders[_MOST_HOLDERS:]:
+            yield f"  {amount(others)} from {counted(len(others), 'other line')}"
+    yield from (f"  {limit}" for limit in held.limits)
+
+
+def _advice(held: HeldMemory | None) -> str:
+    if held is None:
+        return "`ctf-plugin report --all` says what held the memory at its peak. "
+    return "" if held.has_stacks else "Record with --stacks to see which lines hold the memory. "
+
+
+def _suspect(participant: Participant, call: SeenCall, held: HeldMemory | None = None) -> Suspect:
     wanted = _bytes_of(call)
     asked = f" for {wanted:,} bytes" if wanted else ""
     line = (
@@ -49,8 +75,13 @@ def _suspect(participant: Participant, call: SeenCall) -> Suspect:
     )
     return Suspect(
         participant,
-        [line, *source_lines(participant, call), *thread_lines(participant)],
-        facts={"call": call.name, "bytes": wanted},
+        [
+            line,
+            *source_lines(participant, call),
+            *(_holder_lines(held) if held else ()),
+            *thread_lines(participant),
+        ],
+        facts={"call": call.name, "bytes": wanted, "held": held.holders if held else None},
     )
 
 
@@ -68,12 +99,10 @@ def judge(job: ObservedJob) -> Diagnosis | None:
     first, call = failures[0]
     wanted = f" of {size(amount)}" if (amount := _bytes_of(call)) else ""
     then = ending(first) or "has made no progress since"
-    advice = [
-        "`ctf-plugin report` lists the allocations that came before. "
-        "`amd-smi process` shows who else uses the GPU."
-    ]
+    held = held_at(first, call.begin)
+    advice = [f"{_advice(held)}`amd-smi process` shows who else uses the GPU."]
     return Diagnosis(
         f"{who(first)} ran out of memory in {call.name}{wanted}, and {then}.",
-        [_suspect(*failure) for failure in failures],
+        [_suspect(first, call, held), *(_suspect(*failure) for failure in failures[1:])],
         advice=advice,
     )

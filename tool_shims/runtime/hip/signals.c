@@ -222,20 +222,18 @@ static hsa_status copy_rectangle(const void *to, const void *to_offset, const vo
                                            signal);
 }
 
-#define CHAIN(name, hook) (next.name = hsa_slots.name ? *hsa_slots.name : NULL, HSA_HOOK(name, hook))
-
 void hip_signals_attach(void) { /* NOLINT(readability-function-cognitive-complexity): a list */
-    CHAIN(queue_create, create_queue);
-    CHAIN(amd_queue_create, create_queues);
-    CHAIN(queue_destroy, destroy_queue);
-    CHAIN(queue_add_write_index_screlease, reserve);
-    CHAIN(signal_silent_store_relaxed, arm);
-    CHAIN(signal_destroy, destroy_signal);
-    CHAIN(amd_profiling_get_dispatch_time, get_dispatch_time);
-    CHAIN(amd_profiling_get_async_copy_time, get_copy_time);
-    CHAIN(amd_memory_async_copy, copy);
-    CHAIN(amd_memory_async_copy_on_engine, copy_on_engine);
-    CHAIN(amd_memory_async_copy_rect, copy_rectangle);
+    HSA_CHAIN(next, queue_create, create_queue);
+    HSA_CHAIN(next, amd_queue_create, create_queues);
+    HSA_CHAIN(next, queue_destroy, destroy_queue);
+    HSA_CHAIN(next, queue_add_write_index_screlease, reserve);
+    HSA_CHAIN(next, signal_silent_store_relaxed, arm);
+    HSA_CHAIN(next, signal_destroy, destroy_signal);
+    HSA_CHAIN(next, amd_profiling_get_dispatch_time, get_dispatch_time);
+    HSA_CHAIN(next, amd_profiling_get_async_copy_time, get_copy_time);
+    HSA_CHAIN(next, amd_memory_async_copy, copy);
+    HSA_CHAIN(next, amd_memory_async_copy_on_engine, copy_on_engine);
+    HSA_CHAIN(next, amd_memory_async_copy_rect, copy_rectangle);
 }
 
-void hip_signals_deepen_queues(void) { CHAIN(queue_load_read_index_relaxed, load_lagging_read_index); }
+void hip_signals_deepen_queues(void) { HSA_CHAIN(next, queue_load_read_index_relaxed, load_lagging_read_index); }

@@ -1,0 +1,46 @@
+"""Who held a process's device memory at one moment. That takes all its calls, and not only the last."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+from ctf_plugin.diagnosing.observing.participant import Participant
+from ctf_plugin.messages import UserError
+from ctf_plugin.reading.batches import read_source
+from ctf_plugin.reading.folders import FIXED_STREAMS, domain_of
+from ctf_plugin.reading.memory import TABLE, Holdings, by_source, holders_json
+from ctf_plugin.reading.pinning import scratch_trace
+from ctf_plugin.reading.source import open_source
+from ctf_plugin.reading.stacks import Stacks
+
+MOST_BYTES = 64 << 20  # Of calls. More would keep the verdict waiting.
+
+
+class HeldMemory(NamedTuple):
+    holders: list[dict[str, Any]]  # As in the report's JSON.
+    limits: list[str]
+    has_stacks: bool
+
+
+def held_at(participant: Participant, time: int) -> HeldMemory | None:
+    """None if it has too many calls, none with a size, or files that are damaged or have just aged out."""
+    folder, pid = participant.reader.folder, participant.life.pid
+    calls = [file.path for file in participant.files if file.stream == "hip_api"]
+    # These tell of an exec.
+    names = [file for file in folder.files() if domain_of(file.name) in FIXED_STREAMS.values()]
+    with contextlib.suppress(UserError, FileNotFoundError):
+        if sum(file.stat().st_size for file in calls) > MOST_BYTES:
+            return None
+        with (
+            scratch_trace((folder.path / "metadata").read_bytes(), calls + names) as part,
+            open_source([part], lambda domain: True) as source,
+            read_source(source, [folder], [TABLE]) as reading,
+        ):
+            reading.raises_on_damage = True
+            holdings = Holdings(reading)
+            for batch in reading:
+                holdings.add(batch[TABLE].where(batch[TABLE]["end"] <= time))
+        stacks = Stacks(folder)
+        for holding in holdings.on_devices.values():
+            holders = holders_json(by_source(holding.held, stacks, pid))
+            return HeldMemory(holders, holdings.limits(stacks), stacks.were_recorded)
+    return None
