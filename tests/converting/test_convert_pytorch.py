@@ -9,8 +9,9 @@ from decimal import Decimal
 
 import pytest
 
+import ctf_plugin
 from ctf_plugin.converting.parsing import json_stream
-from ctf_plugin.reading import Kernel, open_trace
+from ctf_plugin.reading import Kernel
 from support.converting import convert
 
 BASE = 1_751_410_836_000_000_000
@@ -79,7 +80,7 @@ def test_a_step_becomes_the_events_of_a_recording(tmp_path, monkeypatch, window)
 def test_times_keep_digits_that_a_double_would_lose(tmp_path):
     result = convert(tmp_path / "out", write(tmp_path / "in", kernel("k", "1700000000000000.001", "0.003")))
     assert operations(result) == [("k", 1_700_000_000_000_000_001, 3)]
-    [read] = open_trace(result.directory).spans(Kernel)
+    [read] = ctf_plugin.open(result.directory).spans(Kernel)
     assert read.begin == BASE + 1_700_000_000_000_000_001
 
 
