@@ -7,6 +7,7 @@ import numpy as np
 
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.slices import Coded, Detail, coded
+from ctf_plugin.messages import printable
 from ctf_plugin.reading.folders import DOMAINS
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.tables import ABSENT, Table
@@ -20,7 +21,7 @@ Described = tuple[Coded[str], list[Detail]]
 
 class SpanDetails:
     def __init__(self, extract: Extract, kept: KeptReading) -> None:
-        self._kept = kept
+        self._kept, self._trace = kept, extract.trace
         self._names = kept.legend.names
         self._label_launches = extract.options.label_launches
 
@@ -44,6 +45,26 @@ class SpanDetails:
         every = (each or {} for each in calls["arguments"].tolist())
         return [{key: value for key, value in each.items() if key not in _NOT_ARGUMENTS} for each in every]
 
+    def stacks(self, table: Table) -> Coded[str] | None:
+        if not (table.has("stack_id") and table["stack_id"].any()):
+            return None
+        return coded(self._stack_text, table["process"], table["stack_id"])
+
+    def _stack_text(self, number: int, stack_id: int) -> str:
+        process = self._kept.legend.processes[number]
+        frames = self._trace.stacks_of(process).frames(process.pid, stack_id)
+        return "\n".join(printable(str(frame)) for frame in frames)
+
+    def _source_text(self, number: int, stack_id: int) -> str:
+        process = self._kept.legend.processes[number]
+        return printable(str(self._trace.stacks_of(process).source(process.pid, stack_id) or ""))
+
+    def _source(self, table: Table) -> list[Detail]:
+        if not table["stack_id"].any():
+            return []
+        texts = coded(self._source_text, table["process"], table["stack_id"])
+        return [Detail("source", texts, np.array(list(map(bool, texts.values)))[texts.codes])]
+
     def _text(self, key: str, table: Table, column: str) -> Detail:
         return Detail(key, coded(self._names.__getitem__, table[column]), table[column] > 0)
 
@@ -64,6 +85,7 @@ class SpanDetails:
             Detail("correlation_id", calls["correlation_id"]),
             Detail("result", results, calls["result"] != ABSENT),
             Detail("launched", coded(self._launched, *launch), (launch[0] > 0) | (launch[1] > 1)),
+            *self._source(calls),
         ]
         return coded(self._label, calls["name"], *launch), details
 
@@ -74,7 +96,7 @@ class SpanDetails:
         paths = [
             Detail(name, coded(self._path, work[name]), work[name] > 0) for name in ("ranges", "operators")
         ]
-        return [Detail("correlation_id", work["correlation_id"]), *own, *paths]
+        return [Detail("correlation_id", work["correlation_id"]), *own, *paths, *self._source(work)]
 
     def _kernels(self, kernels: Table) -> Described:
         has_shape = kernels["domain"] == DOMAINS.index("kernel_events")

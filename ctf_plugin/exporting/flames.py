@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctf_plugin.exporting.extract import Extract
+from ctf_plugin.exporting.slices import coded
 from ctf_plugin.messages import UserError, printable, say
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.stacks import Frame
@@ -46,11 +47,13 @@ def _time_by_launch(kept: KeptReading) -> Counter[tuple[int, ...]]:
     for batch in kept.batches():
         for work in batch["kernels"].where(~batch["kernels"]["internal"]), batch["copies"]:
             work = work.where(work["timing"] == Timing.SOUND)
-            keys = np.stack([work[column] for column in ("process", "stack_id", "operators", "name")], axis=1)
-            distinct, places = np.unique(keys, axis=0, return_inverse=True)
-            sums = np.zeros(len(distinct), np.int64)
-            np.add.at(sums, places.ravel(), work.durations)
-            times.update(dict(zip(map(tuple, distinct.tolist()), sums.tolist(), strict=True)))
+            if len(work):
+                keys = coded(
+                    lambda *key: key, *(work[name] for name in ("process", "stack_id", "operators", "name"))
+                )
+                sums = np.zeros(len(keys.values), np.int64)
+                np.add.at(sums, keys.codes, work.durations)
+                times.update(dict(zip(keys.values, sums.tolist(), strict=True)))
     return times
 
 

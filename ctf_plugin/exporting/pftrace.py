@@ -168,6 +168,16 @@ class _Packets:
         value = _number(DebugAnnotation, "uint_value" if values.dtype.kind == "u" else "int_value", values)
         return only(where, *_nested(TrackEvent, "debug_annotations", name, *value))
 
+    def _stack(self, text: str) -> Any:
+        """As an annotation: Perfetto's own field for stacks is an error to release 52."""
+        event, texts = TrackEvent(), self._interned.debug_annotation_string_values
+        if text:
+            value = texts.add(iid=len(texts) + 1, str=text.encode()).iid
+            event.debug_annotations.add(
+                name_iid=self._intern("debug_annotation_names", "stack"), string_value_iid=value
+            )
+        return event
+
     def _slices(self, slices: SliceColumns) -> list[Piece]:
         kind = TrackEvent.TYPE_INSTANT if slices.ends is None else TrackEvent.TYPE_SLICE_BEGIN
         event = [
@@ -178,6 +188,8 @@ class _Packets:
         if slices.mappings:
             event.append(_serialized(map(self._annotated, slices.mappings), np.arange(len(slices.mappings))))
         event += (piece for detail in slices.details for piece in self._detail(detail))
+        if slices.stacks:
+            event.append(_serialized(map(self._stack, slices.stacks.values), slices.stacks.codes))
         if slices.arrows_out:
             event += _flows("flow_ids", *slices.arrows_out)
         if slices.arrow_in is not None:

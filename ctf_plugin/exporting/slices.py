@@ -66,6 +66,7 @@ class SliceColumns:
     order: Column  # Within the sheet.
     details: list[Detail] = field(default_factory=list)
     mappings: Sequence[Mapping[str, Any]] | None = None  # Details whose keys differ from row to row.
+    stacks: Coded[str] | None = None  # Too long for a format that cannot intern them. Some may be empty.
     arrows_out: tuple[Column, Column] | None = None  # The first id, and how many.
     arrow_in: Column | None = None  # 0 for none.
 

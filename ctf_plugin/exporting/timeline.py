@@ -83,6 +83,7 @@ class Timeline:
             None if drawn.kind == "marks" else drawn.ends,
             table["order"],
             details + drawn.remarks,
+            stacks=self._details.stacks(table),
         )
         ids = np.zeros(len(table), np.int64)
         if drawn.kind == "calls":

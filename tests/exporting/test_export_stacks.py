@@ -4,8 +4,10 @@ import json
 import subprocess
 import sys
 
+from trace_processor import query
+
 import ctf_plugin
-from ctf_plugin.reading import Kernel
+from ctf_plugin.reading import Call, Kernel
 from support.recording import CTF_PLUGIN
 from support.rocm import PROGRAMS
 from support.stacks import line_of, report_of
@@ -50,6 +52,13 @@ def test_every_format_has_the_captured_lines(record, rocm, tmp_path):
         for kernel in trace.spans(Kernel)
     ]
     assert launches == [[first], [first + 1], [later], [later]] * 3
+
+    path = export(directory, tmp_path / "a.pftrace")
+    detail = "select extract_arg(arg_set_id, 'debug.{}') as text from slice where {} order by ts".format
+    sources, stacks = query(path, detail("source", "name = 'twin()'"), detail("stack", "text is not null"))
+    assert sources == [(f"stacks.hip:{line} (capture)",) for line in (first, later, later)] * 3
+    expected = ["\n".join(map(str, trace.stack(span))) for span in trace.spans(Call, Kernel) if span.stack_id]
+    assert sorted(text for (text,) in stacks) == sorted(expected)
 
 
 def test_without_stacks_a_flame_graph_has_only_the_work(tmp_path):

@@ -40,14 +40,19 @@ void python_find(struct interpreter *python) {
                    (int)strcspn(version, " "), version, strstr(version, "free-threading") ? " (free-threading)" : "");
 }
 
-/* An interpreter that is ending frees the frames of its other threads. */
-static inline const uint8_t *own_state(const struct interpreter *python) {
-    return python->layout && !python->is_finalizing() ? python->thread_state() : NULL;
+/* A member of this thread's state. An interpreter that is ending frees the states of its
+ * daemon threads, though not their frames. So what was read counts only if that had not begun. */
+static inline const uint8_t *read_state(const struct interpreter *python, size_t offset) {
+    const uint8_t *state = python->is_finalizing() ? NULL : python->thread_state();
+    const uint8_t *member = state ? pointer_at(state, offset) : NULL;
+    atomic_thread_fence(memory_order_acquire);
+    return python->is_finalizing() ? NULL : member;
 }
 
-static inline const uint8_t *innermost_frame(const struct python_layout *layout, const uint8_t *state) {
-    if (layout->thread.frame) return pointer_at(state, layout->thread.frame);
-    const uint8_t *c_frame = pointer_at(state, layout->thread.c_frame);
+static inline const uint8_t *innermost_frame(const struct interpreter *python) {
+    const struct python_layout *layout = python->layout;
+    if (layout->thread.frame) return read_state(python, layout->thread.frame);
+    const uint8_t *c_frame = read_state(python, layout->thread.c_frame);
     return c_frame ? pointer_at(c_frame, layout->c_frame.frame) : NULL;
 }
 
@@ -61,8 +66,7 @@ static inline bool is_internal(const struct python_layout *layout, const uint8_t
 
 bool python_hash_frames(const struct interpreter *python, uint64_t *hash) {
     const struct python_layout *layout = python->layout;
-    const uint8_t *state = own_state(python);
-    const uint8_t *frame = state ? innermost_frame(layout, state) : NULL;
+    const uint8_t *frame = layout ? innermost_frame(python) : NULL;
     if (frame && !python->is_proven) return false;
     uint64_t sum = 0;
     for (int count = 0; frame && count < MAX_PYTHON_FRAMES;
@@ -100,13 +104,12 @@ static size_t give_up(struct interpreter *python) {
 
 size_t python_list_frames(struct interpreter *python, struct python_site sites[MAX_PYTHON_FRAMES]) {
     const struct python_layout *layout = python->layout;
-    const uint8_t *state = own_state(python);
-    if (!state) return 0;
-    const uint8_t *c_frame = layout->thread.c_frame ? pointer_at(state, layout->thread.c_frame) : NULL;
+    if (!layout) return 0;
+    const uint8_t *c_frame = layout->thread.c_frame ? read_state(python, layout->thread.c_frame) : NULL;
     if (c_frame && !is_readable(c_frame, C_FRAME_BYTES)) return give_up(python);
     size_t count = 0;
     size_t placed = 0;
-    const uint8_t *frame = innermost_frame(layout, state);
+    const uint8_t *frame = innermost_frame(python);
     for (int seen = 0; frame && seen < MAX_PYTHON_FRAMES; frame = pointer_at(frame, layout->frame.previous), seen++) {
         if (!is_readable(frame, FRAME_BYTES)) return give_up(python);
         if (is_internal(layout, frame)) {
