@@ -52,7 +52,8 @@ static double time_batch(const std::string &mode, hipStream_t stream) {
     if (mode == "call") return time_of(CALLS_PER_BATCH, [&] { (void)hipGetDevice(&device); });
     if (mode == "each_call") return slowest_in_10000();
     if (mode == "floor")
-        return time_of(CALLS_PER_BATCH, [&] { clock_gettime(CLOCK_MONOTONIC, &time), clock_gettime(CLOCK_MONOTONIC, &time); });
+        return time_of(CALLS_PER_BATCH,
+                       [&] { clock_gettime(CLOCK_MONOTONIC, &time), clock_gettime(CLOCK_MONOTONIC, &time); });
     double sum = 0;
     for (int part = 0; part < 200; part++) {
         sum += time_of(16, [&] { (void)hipLaunchKernel((void *)empty, 1, 1, nullptr, 0, stream); });

@@ -44,7 +44,7 @@ static void print_wakeups_in_idle_second() {
 
 static void launch_around_fork() {
     launch_on_every_gpu();
-    if (!fork()) _exit(0);  // Before ROCm 7, the runtime does not survive exit() in a child.
+    if (!fork()) _exit(0); // Before ROCm 7, the runtime does not survive exit() in a child.
     int status;
     wait(&status);
     CHECK(status);

@@ -120,7 +120,8 @@ void guest_stop(void) {
         HOOK("hipRegisterTracerCallback", NULL);
     } else {
         for (uint32_t id = 1; id < IDS; id++) HOOK("hipRemoveApiCallback", id), HOOK("hipRemoveActivityCallback", id);
-        for (int operation = 0; operation < OPERATIONS; operation++) HOOK("hipEnableActivityCallback", operation, false);
+        for (int operation = 0; operation < OPERATIONS; operation++)
+            HOOK("hipEnableActivityCallback", operation, false);
     }
     fflush(stdout);
 }

@@ -22,9 +22,7 @@ int MPI_Finalize();
 
 __global__ void step() {}
 
-static long long now() {
-    return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count();
-}
+static long long now() { return std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count(); }
 
 int main(int argc, char **argv) {
     MPI(MPI_Init(&argc, &argv));

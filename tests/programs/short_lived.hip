@@ -77,7 +77,10 @@ static void stream_during_a_capture() {
 }
 
 int main(int, char **words) {
-#define SCENE(name, threads) {#name, {name, threads}}
+#define SCENE(name, threads) \
+    { \
+        #name, { name, threads } \
+    }
     // HIP's own captures and resets are not safe beside another thread's work.
     const std::map<std::string, std::pair<void (*)(), int>> scenes = {
         SCENE(synchronised_stream, 2), SCENE(busy_stream_and_event, 2), SCENE(thread_with_default_stream, 2),

@@ -61,7 +61,8 @@ int main(int, char **arguments) {
     if (name == "allocated" || name == "freed") touch_memory(stream, name == "freed");
     if (name == "last") pause(); // A synchronisation would put a barrier behind the kernel.
     if (name != "allocated" && name != "freed") return hipDeviceSynchronize() != hipSuccess;
-    // HSA 5.2 can miss a memory fault once the stream is waited for or asked about. Newer HIP fails every call after one.
+    // HSA 5.2 can miss a memory fault once the stream is waited for or asked about. Newer HIP fails every call after
+    // one.
     for (int device; hipGetDevice(&device) == hipSuccess;) usleep(10000);
     return 1;
 }

@@ -86,7 +86,7 @@ static void copies(int count) {
     CHECK(hipMemsetAsync(device, 0, count, stream));
     launch(1, stream);
     CHECK(hipMemcpyAsync(pinned, device, count, hipMemcpyDeviceToHost, stream));
-    CHECK(hipMemcpyAsync(device, pinned, count, hipMemcpyHostToDevice, nullptr));  // waits for the other stream
+    CHECK(hipMemcpyAsync(device, pinned, count, hipMemcpyHostToDevice, nullptr)); // waits for the other stream
 }
 
 // The work is found while a capture is open and an error is unread. Then HIP reports it too.

@@ -11,7 +11,7 @@
 
 namespace demo {
 template <typename Value> __global__ void scale(Value *values) { values[threadIdx.x] *= 2; }
-}
+} // namespace demo
 __global__ void graph_node() {}
 
 static float *on_gpu() {

@@ -58,7 +58,8 @@ void launch(const Span *span, const char *symbol) {
 void lookup(const Span *span) {
     hsa_api_data_t data{span->correlation_id};
     data.hsa_status_t_retval = HSA_STATUS_SUCCESS;
-    data.args.hsa_executable_get_symbol_by_name = {{0x77}, STALE<char>, STALE<hsa_agent_t>, STALE<hsa_executable_symbol_t>};
+    data.args.hsa_executable_get_symbol_by_name = {
+        {0x77}, STALE<char>, STALE<hsa_agent_t>, STALE<hsa_executable_symbol_t>};
     send(ACTIVITY_DOMAIN_HSA_API, HSA_API_ID_hsa_executable_get_symbol_by_name, span, &data);
 }
 
@@ -75,7 +76,7 @@ void operations(const Span *spans, size_t count, const char *symbol) {
     for (size_t i = 0; i < count; i++) {
         batch[i].domain = symbol ? ACTIVITY_DOMAIN_HIP_OPS : ACTIVITY_DOMAIN_HSA_OPS;
         batch[i].op = symbol ? (uint32_t)HIP_OP_ID_DISPATCH : (uint32_t)HSA_OP_ID_COPY;
-        batch[i].kind = 0x11f0;  // OpenCL's command type for a kernel
+        batch[i].kind = 0x11f0; // OpenCL's command type for a kernel
         batch[i].begin_ns = spans[i].begin;
         batch[i].end_ns = spans[i].end;
         batch[i].correlation_id = spans[i].correlation_id;

@@ -37,7 +37,7 @@ struct thread {
     uint32_t id;
     struct process *process;
     int32_t open_calls;
-    uint32_t device; // As it last told hipSetDevice.
+    uint32_t device;   // As it last told hipSetDevice.
     int64_t last_wait; // When it last returned from waiting for a GPU, or ABSENT.
     uint8_t outermost_domain;
     uint32_t outermost_stack_id;

@@ -9,12 +9,33 @@ enum { SUCCESS, OUT_OF_RESOURCES = 2, INVALID_DATA = 4 };
 enum { VALU = 6, IMMED = 9 };
 enum { CODE_OBJECT = 3, BEGIN = 1000, MOST_INSTRUCTIONS = 16 };
 
-struct pc { uint64_t address, code_object; };
-struct occupancy { struct pc pc; uint64_t time; uint8_t reserved, cu, simd, slot; uint32_t start : 1; };
-struct perf_event { int64_t time; uint16_t events[4]; uint8_t cu, bank; };
-struct realtime { int64_t cycle; uint64_t ticks, reserved; };
-struct state { int32_t type, duration; };
-struct instruction { uint32_t category : 8, stall : 24; int32_t duration; int64_t time; struct pc pc; };
+struct pc {
+    uint64_t address, code_object;
+};
+struct occupancy {
+    struct pc pc;
+    uint64_t time;
+    uint8_t reserved, cu, simd, slot;
+    uint32_t start : 1;
+};
+struct perf_event {
+    int64_t time;
+    uint16_t events[4];
+    uint8_t cu, bank;
+};
+struct realtime {
+    int64_t cycle;
+    uint64_t ticks, reserved;
+};
+struct state {
+    int32_t type, duration;
+};
+struct instruction {
+    uint32_t category : 8, stall : 24;
+    int32_t duration;
+    int64_t time;
+    struct pc pc;
+};
 struct wave {
     uint8_t cu, simd, slot, contexts;
     uint32_t reserved[3];

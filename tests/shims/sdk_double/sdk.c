@@ -56,7 +56,8 @@ rocprofiler_status_t rocprofiler_query_available_agents(rocprofiler_agent_versio
 rocprofiler_status_t rocprofiler_configure_callback_tracing_service(rocprofiler_context_id_t context,
                                                                     rocprofiler_callback_tracing_kind_t kind,
                                                                     const rocprofiler_tracing_operation_t *operations,
-                                                                    size_t count, rocprofiler_callback_tracing_cb_t callback,
+                                                                    size_t count,
+                                                                    rocprofiler_callback_tracing_cb_t callback,
                                                                     void *data) {
     listeners[kind].callback = callback;
     listeners[kind].data = data;
@@ -68,14 +69,15 @@ rocprofiler_status_t rocprofiler_query_callback_tracing_kind_operation_name(rocp
                                                                             const char **name, uint64_t *length) {
     *name = NULL;
     if (kind == KIND(HIP_RUNTIME_API) && id == ROCPROFILER_HIP_RUNTIME_API_ID_hipMalloc) *name = "hipMalloc";
-    if (kind == KIND(HIP_RUNTIME_API) && id == ROCPROFILER_HIP_RUNTIME_API_ID_hipLaunchKernel) *name = "hipLaunchKernel";
+    if (kind == KIND(HIP_RUNTIME_API) && id == ROCPROFILER_HIP_RUNTIME_API_ID_hipLaunchKernel)
+        *name = "hipLaunchKernel";
     if (kind == KIND(HIP_COMPILER_API) && id == 0) *name = "__hipRegisterFunction";
     if (kind == KIND(HSA_CORE_API) && id == 0) *name = "hsa_signal_store_screlease";
     return *name ? OK : ROCPROFILER_STATUS_ERROR_OPERATION_NOT_FOUND;
 }
 
-rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t agent, counters_callback *callback,
-                                                                  void *data) {
+rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t agent,
+                                                                  counters_callback *callback, void *data) {
     return callback(agent, (rocprofiler_counter_id_t[]){{0}, {1}, {2}}, COUNT(counters), data);
 }
 rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t id,
@@ -143,12 +145,14 @@ struct dispatch {
 static void report(int thread, int kind, int operation, int phase, void *payload, rocprofiler_user_data_t *state) {
     rocprofiler_callback_tracing_record_t record = {
         .thread_id = thread, .kind = kind, .operation = operation, .phase = phase, .payload = payload};
-    if (listeners[kind].callback) listeners[kind].callback(record, state ? state : &(rocprofiler_user_data_t){0}, listeners[kind].data);
+    if (listeners[kind].callback)
+        listeners[kind].callback(record, state ? state : &(rocprofiler_user_data_t){0}, listeners[kind].data);
 }
 
 void start(const char *tool_path, int major) {
     rocprofiler_configure_func_t configure = dlsym(dlopen(tool_path, RTLD_LAZY), "rocprofiler_configure");
-    rocprofiler_tool_configure_result_t *tool = configure(major * 10000, "of the double", 0, &(rocprofiler_client_id_t){0});
+    rocprofiler_tool_configure_result_t *tool =
+        configure(major * 10000, "of the double", 0, &(rocprofiler_client_id_t){0});
     if (!tool) return;
     tool->initialize(NULL, NULL);
     on_table(ROCPROFILER_HSA_TABLE, 0, 0, NULL, 0, NULL);
@@ -165,7 +169,8 @@ void load_kernel(uint64_t id, const char *symbol, const char *code, uint64_t cod
     report(0, KIND(CODE_OBJECT), ROCPROFILER_CODE_OBJECT_LOAD, PHASE(LOAD),
            &(rocprofiler_callback_tracing_code_object_load_data_t){.code_object_id = id,
                                                                    .load_delta = 4096 * id,
-                                                                   .storage_type = ROCPROFILER_CODE_OBJECT_STORAGE_TYPE_MEMORY,
+                                                                   .storage_type =
+                                                                       ROCPROFILER_CODE_OBJECT_STORAGE_TYPE_MEMORY,
                                                                    .memory_base = (uintptr_t)code,
                                                                    .memory_size = code_size},
            NULL);
@@ -206,7 +211,8 @@ struct dispatch *launch(uint64_t kernel, int gpu, uint32_t grid) {
                                                                         .grid_size = {grid, 1, 1},
                                                                         .workgroup_size = {1, 1, 1}};
     rocprofiler_user_data_t states[2] = {0};
-    rocprofiler_callback_tracing_hip_api_data_t call = {sizeof call, .args.hipLaunchKernel = {(void *)kernel, {grid, 1, 1}}};
+    rocprofiler_callback_tracing_hip_api_data_t call = {sizeof call,
+                                                        .args.hipLaunchKernel = {(void *)kernel, {grid, 1, 1}}};
     uint64_t doorbell[4] = {sizeof doorbell, 0xd00, grid, 0};
     report(0, KIND(HIP_RUNTIME_API), ROCPROFILER_HIP_RUNTIME_API_ID_hipLaunchKernel, PHASE(ENTER), &call, states);
     report(0, KIND(HSA_CORE_API), 0, PHASE(ENTER), doorbell, states + 1);
@@ -219,7 +225,8 @@ struct dispatch *launch(uint64_t kernel, int gpu, uint32_t grid) {
 void complete(struct dispatch *dispatch, uint64_t begin, uint64_t end) {
     dispatch->data.start_timestamp = begin;
     dispatch->data.end_timestamp = end;
-    report(dispatch->thread, KIND(KERNEL_DISPATCH), ROCPROFILER_KERNEL_DISPATCH_COMPLETE, PHASE(NONE), &dispatch->data, NULL);
+    report(dispatch->thread, KIND(KERNEL_DISPATCH), ROCPROFILER_KERNEL_DISPATCH_COMPLETE, PHASE(NONE), &dispatch->data,
+           NULL);
     double grid = dispatch->data.dispatch_info.grid_size.x;
     rocprofiler_counter_record_t values[COUNT(counters) * INSTANCES];
     size_t count = 0;

@@ -79,7 +79,8 @@ static struct ctf_tally *next_to_go(const struct survey *survey, uint64_t now) {
 /* Before the unlink, so that the trace never claims more than it holds. */
 static bool publish_horizon(struct ctf_trace *trace, uint64_t until, uint64_t events) {
     char name[CTF_STREAM_NAME_SIZE];
-    ctf_name_file(&(struct ctf_tally){.stream_type = CTF_LIFECYCLE, .pid = trace->owner, .number = CTF_HORIZON_FILE}, name);
+    ctf_name_file(&(struct ctf_tally){.stream_type = CTF_LIFECYCLE, .pid = trace->owner, .number = CTF_HORIZON_FILE},
+                  name);
     union ctf_page page;
     struct ctf_writer writer = ctf_page_writer(&page, &(struct ctf_origin){trace, trace->owner, trace->rank},
                                                CTF_LIFECYCLE, trace->start_time);

@@ -39,9 +39,11 @@ rocprofiler_status_t rocprofiler_query_callback_tracing_kind_operation_name(rocp
                                                                             rocprofiler_tracing_operation_t,
                                                                             const char **, uint64_t *);
 rocprofiler_status_t rocprofiler_iterate_agent_supported_counters(rocprofiler_agent_id_t, counters_callback *, void *);
-rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t, rocprofiler_counter_info_version_id_t, void *);
+rocprofiler_status_t rocprofiler_query_counter_info(rocprofiler_counter_id_t, rocprofiler_counter_info_version_id_t,
+                                                    void *);
 rocprofiler_status_t rocprofiler_query_record_counter_id(rocprofiler_counter_instance_id_t, rocprofiler_counter_id_t *);
 rocprofiler_status_t rocprofiler_create_counter_config(rocprofiler_agent_id_t, rocprofiler_counter_id_t *, size_t,
                                                        rocprofiler_counter_config_id_t *);
-rocprofiler_status_t rocprofiler_configure_callback_dispatch_counting_service(rocprofiler_context_id_t, config_callback *,
-                                                                              void *, values_callback *, void *);
+rocprofiler_status_t rocprofiler_configure_callback_dispatch_counting_service(rocprofiler_context_id_t,
+                                                                              config_callback *, void *,
+                                                                              values_callback *, void *);

@@ -24,12 +24,15 @@ typedef enum {
 typedef void (*rocprofiler_thread_trace_shader_data_callback_t)(rocprofiler_agent_id_t, int64_t, void *, size_t,
                                                                 rocprofiler_user_data_t);
 typedef rocprofiler_thread_trace_control_flags_t trace_callback(rocprofiler_agent_id_t, rocprofiler_queue_id_t,
-                                                                rocprofiler_async_correlation_id_t, rocprofiler_kernel_id_t,
-                                                                rocprofiler_dispatch_id_t, void *, rocprofiler_user_data_t *);
+                                                                rocprofiler_async_correlation_id_t,
+                                                                rocprofiler_kernel_id_t, rocprofiler_dispatch_id_t,
+                                                                void *, rocprofiler_user_data_t *);
 
-rocprofiler_status_t rocprofiler_configure_dispatch_thread_trace_service(
-    rocprofiler_context_id_t, rocprofiler_agent_id_t, rocprofiler_thread_trace_parameter_t *, size_t, trace_callback *,
-    rocprofiler_thread_trace_shader_data_callback_t, void *);
-rocprofiler_status_t rocprofiler_configure_device_thread_trace_service(
-    rocprofiler_context_id_t, rocprofiler_agent_id_t, rocprofiler_thread_trace_parameter_t *, size_t,
-    rocprofiler_thread_trace_shader_data_callback_t, rocprofiler_user_data_t);
+rocprofiler_status_t
+rocprofiler_configure_dispatch_thread_trace_service(rocprofiler_context_id_t, rocprofiler_agent_id_t,
+                                                    rocprofiler_thread_trace_parameter_t *, size_t, trace_callback *,
+                                                    rocprofiler_thread_trace_shader_data_callback_t, void *);
+rocprofiler_status_t rocprofiler_configure_device_thread_trace_service(rocprofiler_context_id_t, rocprofiler_agent_id_t,
+                                                                       rocprofiler_thread_trace_parameter_t *, size_t,
+                                                                       rocprofiler_thread_trace_shader_data_callback_t,
+                                                                       rocprofiler_user_data_t);
