@@ -53,6 +53,11 @@ def pytest_ignore_collect(collection_path, config):
     return collection_path in [CHECKOUT / "tests" / name for name in absent] or None
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Compressed data holds the time, and all workers of xdist must find the same ids."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m selects
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -13,6 +13,7 @@ from support import CHECKOUT
 def test_installed_wheel_traces_and_reports(rocm, record, tmp_path, monkeypatch):
     monkeypatch.delenv("PYTHONPATH", raising=False)
     monkeypatch.setenv("CTF_PLUGIN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("CTF_PLUGIN_CFLAGS", "-O0")  # Everything is built anew, and this is much quicker.
     monkeypatch.chdir(tmp_path)
     scripts = tmp_path / "venv" / "bin"
     subprocess.run([sys.executable, "-m", "venv", scripts.parent], check=True)
@@ -28,3 +29,4 @@ def test_installed_wheel_traces_and_reports(rocm, record, tmp_path, monkeypatch)
     assert kernels.count("smooth(float const*, float*)") == 12
     report = subprocess.check_output([scripts / "ctf-plugin", "report", run.directory], text=True)
     assert "smooth(float const*, float*)" in report
+    assert list(scripts.parent.glob("lib/*/site-packages/ctf_plugin/self_test/kernels.hip"))

@@ -11,10 +11,11 @@ import pytest
 
 from support.traces import count_events, hip_kernels, lost_events
 
-KILLS = 200
+KILLS, SHARES = 200, 4  # In shares, which run side by side.
 
 
-def test_kills_at_random_moments_lose_no_finished_call(record, script, tmp_path):
+@pytest.mark.parametrize("share", range(SHARES))
+def test_kills_at_random_moments_lose_no_finished_call(record, script, tmp_path, share):
     shared = tmp_path / "finished"
     program = script(f"""
         import mmap
@@ -23,10 +24,10 @@ def test_kills_at_random_moments_lose_no_finished_call(record, script, tmp_path)
         say(os.getpid(), "ready")
         work.get_device_for_ever(ctypes.byref(finished))
     """)
-    chance = random.Random(1)
+    chance = random.Random(share)
     shared.write_bytes(bytes(8))
     with open(shared, "r+b") as file, mmap.mmap(file.fileno(), 8) as counter:
-        for kill in range(KILLS):
+        for kill in range(share, KILLS, SHARES):
             counter[:] = bytes(8)
             run = record.prepare(program=program).start().wait_for_output("ready")
             pid = int(run.stdout.split()[0])
