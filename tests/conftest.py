@@ -7,6 +7,10 @@ import hypothesis
 import hypothesis.configuration
 import pytest
 
+from ctf_plugin import null_gpu
+from ctf_plugin.building.core import core_folder
+from ctf_plugin.building.shims import shims_folder
+from ctf_plugin.reading.library import library
 from support import CACHE, CHECKOUT
 from support.guard import RealRuntimeGuard
 from support.recording import Recorder
@@ -65,10 +69,20 @@ def pytest_collection_modifyitems(items):
             item.add_marker("rocm")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _built_ahead():
+    """Or whichever test came first on a worker would see a build's messages."""
+    core_folder()
+    library()
+
+
 @pytest.fixture(scope="session")
 def rocm(pytestconfig):
     """Fails, and never skips, where ROCm is missing."""
-    return Rocm.find(pytestconfig.getoption("--rocm"), pytestconfig.getoption("--hip-runtime"))
+    found = Rocm.find(pytestconfig.getoption("--rocm"), pytestconfig.getoption("--hip-runtime"))
+    shims_folder()
+    null_gpu.environment({}, gpus=1)
+    return found
 
 
 @pytest.fixture
