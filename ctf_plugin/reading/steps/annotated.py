@@ -23,6 +23,10 @@ class RangeSeries(NamedTuple):
         return bool(_NAME_OF_A_STEP.search(self.name))
 
 
+def family_of(name: str) -> str:
+    return _NUMBER.sub("N", name)
+
+
 def _fewest_repeats(name: str) -> int:
     return 1 if name == _PYTORCH_STEP else 2 if _NAME_OF_A_STEP.search(name) else 3
 
@@ -35,7 +39,7 @@ def likely_series(ranges: ColumnLog, process: int, names: list[str]) -> Iterator
         totals += np.bincount(table["name"], table.durations, len(names))
     families: dict[str, list[int]] = {}
     for number in np.flatnonzero(counts).tolist():
-        families.setdefault(_NUMBER.sub("N", names[number]), []).append(number)
+        families.setdefault(family_of(names[number]), []).append(number)
 
     def rank(name: str) -> tuple[bool, bool, float]:
         return name == _PYTORCH_STEP, bool(_NAME_OF_A_STEP.search(name)), totals[families[name]].sum()

@@ -90,7 +90,9 @@ class Failures(Section):
                 yield f"No {call} of the program failed."
         if internal := sum(of["calls"] for of in report["failed_internal_calls"]):
             yield f"The runtime's own calls gave {counted(internal, 'error')}, which --json lists."
-        if account.is_whole and not report["launches_without_work"]:
+        # What another tool lost, its files do not say.
+        is_recorded = all(of.folder.env.get("source") == "record" for of in account.folders)
+        if is_recorded and account.is_whole and not report["launches_without_work"]:
             yield "The tracer lost no event."
         elif not account.losses and any(
             of.folder.env.get("source") == "record" and not of.has_lifecycle for of in account.folders

@@ -47,7 +47,9 @@ class TopFindings(Section):
             yield from _wrapped(
                 f"{duration(of['cost_ns'])} ({share(of['share'])}): {of['text']}", f"  {number}. "
             )
-            yield from _wrapped(of["evidence"] + (f" At {of['source']}." if of["source"] else ""))
+            yield from _wrapped(of["evidence"])
+            if of["source"]:
+                yield f"     At {of['source']}"
             yield from _wrapped("Try: " + of["advice"][0].lower() + of["advice"][1:])
 
 

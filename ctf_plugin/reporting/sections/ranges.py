@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Any
 
+from ctf_plugin.reading.steps.annotated import family_of
 from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope, finished
 from ctf_plugin.reporting.section import Json, Summary, Totals
@@ -62,7 +63,17 @@ class RangeTimes(TimesByName):
 
     @classmethod
     def render(cls, summary: Summary, top: int) -> Iterator[str]:
-        ranges = summary.report["ranges"]
+        return cls._table(summary.report["ranges"], top)
+
+    @classmethod
+    def render_briefly(cls, summary: Summary, top: int) -> Iterator[str]:
+        told_as_steps = summary.report["steps"].get("name")
+        return cls._table(
+            [of for of in summary.report["ranges"] if family_of(of["name"]) != told_as_steps], top
+        )
+
+    @staticmethod
+    def _table(ranges: list[Json], top: int) -> Iterator[str]:
         heading = title("rocTX ranges", len(ranges), top) + ", with the GPU work launched inside them"
         headers = ["kernel time", "kernels", "copy time"]
         has_others = any(
