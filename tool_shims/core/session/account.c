@@ -90,7 +90,9 @@ void ctf_account_beat(void) { add_entry(write_beat, NULL); }
 
 static void write_end(const void *end) {
     if (atomic_exchange(&account.member->has_said_its_end, true)) return;
-    ctf_write_process_end(&account.stream.writer, account.member->last_alive = ctf_system_time(), end);
+    uint64_t now = ctf_system_time();
+    account.member->last_alive = now;
+    ctf_write_process_end(&account.stream.writer, now, end);
     ctf_save_buffered_windows();
 }
 

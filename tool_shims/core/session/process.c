@@ -114,7 +114,8 @@ static void attach(void *data) {
     trace->backends |= attachment->is_made ? UINT64_C(1) << attachment->backend : CTF_SKIPPED_A_RANK;
     if (!attachment->is_made) return;
     attached |= UINT64_C(1) << attachment->type;
-    trace->attached |= ctf_member()->attached |= attached;
+    ctf_member()->attached |= attached;
+    trace->attached |= attached;
     if (attachment->type == CTF_ROCTX && attachment->backend == CTF_BACKEND_RUNTIME) return;
     ctf_start_housekeeping();
     /* Each time, because it must run before the exit handlers of the runtime that just started. */

@@ -41,8 +41,8 @@ static void close_earlier_files(void *data) {
 void ctf_close_earlier_files(struct ctf_stream *stream) { ctf_aside(close_earlier_files, stream); }
 
 void ctf_abandon_spans(struct ctf_stream *stream) {
-    for (struct ctf_stream *file = stream; file; file = file->earlier) file->open_spans = 0;
     stream->is_writing_an_end = false;
+    for (struct ctf_stream *file = stream; file; file = file->earlier) file->open_spans = 0;
     if (stream->earlier) ctf_close_earlier_files(stream);
 }
 
