@@ -5,7 +5,7 @@ cd "$(dirname "$(readlink -f "$0")")"
 usage() {
   cat <<'END'
 ./build.sh                  install what is missing, and build into .venv
-./build.sh demo             trace an example, and say where the trace is
+./build.sh demo             trace an example and print its report, then find a hang in another
 ./build.sh test             run every test on this machine's ROCm; more arguments go to pytest
 ./build.sh test --all-rocm  the same, then the runtime's tests on ROCm 6.3 and 7.2, and real applications
 ./build.sh lint             check the style, types and layers of the Python, and the style of the C
@@ -119,8 +119,33 @@ demo() {
   show rocprof --ctf-format "${driver[@]}" --hip-trace -d "$out" build/pipeline
   show ctf-plugin report "$out"
   show ctf-plugin export "$out" -o "$out/timeline.png"
-  say "The trace is in $PWD/$out/CTF_trace, beside timeline.png. To list its events:"
+  demo_hang "${out/demo/hang}"
+  say "The first trace is in $PWD/$out/CTF_trace, beside timeline.png. To list its events:"
   echo "  babeltrace2 $(printf %q "$PWD/$out/CTF_trace")"
+}
+
+# On the stand-in driver even beside a GPU, which a kernel that never ends could take down.
+demo_hang() {
+  local out=$1 job deadline=$((SECONDS + 300))
+  local record=(rocprof --ctf-format --null-gpu --stacks -d "$out" build/training)
+  local why=(ctf-plugin why "$out" --stall 2s)
+  say "Compiling examples/training.hip, one of whose kernels the stand-in driver will never finish"
+  HIP_PLATFORM=amd "$rocm/bin/hipcc" -g -O2 --offload-arch=gfx906 examples/training.hip -o build/training
+  say "NULLGPU_HANG=grid=4096 ${record[*]} &"
+  NULLGPU_HANG=grid=4096 "${record[@]}" &
+  job=$!
+  trap 'kill $(jobs -p) 2>/dev/null' EXIT
+  until [[ $("${why[@]}" 2>/dev/null) == "gpu_hang: validate"* ]]; do
+    if ! kill -0 "$job" 2>/dev/null || ((SECONDS > deadline)); then
+      show "${why[@]}" || true
+      fail "the hang was not found"
+    fi
+    sleep 1
+  done
+  show "${why[@]}" || [ $? = 1 ]
+  show kill "$job"
+  wait "$job" || true
+  trap - EXIT
 }
 
 show() {

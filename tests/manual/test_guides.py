@@ -1,0 +1,106 @@
+"""Each guide in docs/guides, from its first command to its last."""
+
+import contextlib
+import os
+
+import pytest
+from guide_shell import GuideShell
+
+from support import CHECKOUT
+from support.recording import CTF_PLUGIN
+from support.rocm import Rocm
+
+SRUN = """srun() {
+  local rank tasks=()
+  for rank in $(seq 0 $(($2 - 1))); do
+    SLURM_PROCID=$rank SLURM_NTASKS=$2 SLURM_STEP_ID=0 "${@:3}" &
+    tasks+=($!)
+  done
+  for rank in "${tasks[@]}"; do wait "$rank" || return; done
+}"""
+
+
+@pytest.fixture
+def follow(pytestconfig, tmp_path):
+    """Opens a guide in what looks like a checkout. One ROCm is enough, so this avoids the `rocm` fixture."""
+    (tmp_path / "examples").symlink_to(CHECKOUT / "examples")
+    path = [CTF_PLUGIN.parent, Rocm.find(pytestconfig.getoption("--rocm")).prefix / "bin", os.environ["PATH"]]
+    env = os.environ | {"PATH": os.pathsep.join(map(str, path)), "COLUMNS": "110"}
+
+    @contextlib.contextmanager
+    def opened(name):
+        with contextlib.closing(GuideShell(CHECKOUT / "docs/guides" / name, tmp_path, env)) as guide:
+            guide.next("mkdir")
+            yield guide
+            assert not guide.commands_left
+
+    return opened
+
+
+def at_line_of(code):
+    lines = (CHECKOUT / "examples/training.hip").read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if code in line)
+    return rf"training\.hip:{number} \(main\)"
+
+
+def test_my_job_hangs(follow):
+    stuck = r"gpu_hang: validate\(float const\*, float\*\) ha[sd] not finished"
+    launch, wait = at_line_of("validate<<<"), at_line_of("% wait_every")
+    with follow("hangs.md") as guide:
+        guide.next("hipcc")
+        guide.next("NULLGPU_HANG")
+        guide.next(
+            "why", stuck, "grid 4096x1x1", launch, f"in hipDeviceSynchronize .* {wait}", status=1, again=True
+        )
+        guide.next("kill")
+        guide.next("why", stuck, launch, "killed by SIGTERM", status=1)
+        guide.next("cut", "wrote")
+        guide.next("why", stuck)
+
+
+def test_my_job_is_slow(follow):
+    with follow("slow.md") as guide:
+        guide.next("hipcc")
+        guide.next("export")
+        guide.next("--stacks", "training: 40 steps", "none lost")
+        guide.next(
+            "report",
+            f"The host synchronises .*? At {at_line_of('% wait_every')}.*? Try",
+            "40 steps, from the kernels",
+            f"40 0 forward {at_line_of('forward<<<')}",
+        )
+        guide.next("sed", r"wait_every == 0\) check\(hipDeviceSynchronize")
+        guide.next("rocprof", "none lost")
+        guide.next("diff", r"fewer .{20,60} hipDeviceSynchronize")
+        guide.next("export", "wrote step.png")
+
+
+def test_leave_it_on(follow):
+    with follow("leave-it-on.md") as guide:
+        guide.next("hipcc")
+        guide.next("--keep")
+        guide.next("check", "KEPT", "RUNNING", again=True)
+        guide.next("why", "^running")
+        guide.next("cut", "wrote moment")
+        guide.next("kill")
+        guide.next("report", "CUT", "[1-9][0-9]* kernels took")
+        guide.next("--watchdog")
+        guide.next("cat", r"gpu_hang: validate\(", again=True)
+        guide.next("kill")
+        guide.type(f"export SLURM_JOB_ID=4711; {SRUN}")
+        guide.next("ctf-plugin build")
+        guide.next("srun", "traces/4711/CTF_trace")
+        guide.next("why", "^finished", "ranks 0-1: exited")
+
+
+def test_i_already_have_a_trace(follow):
+    with follow("existing-traces.md") as guide:
+        guide.next("sample_profiles.py")
+        guide.next("convert", "60 operators, 40 kernels")
+        guide.next(
+            "report", r"1\. 60.0 ms \(30.0%\): The host synchronises", r"train\.py:31", "109 ms .* aten::mm"
+        )
+        guide.next("convert", "60 calls, 20 kernels")
+        guide.next("report", r"1\. 26.6 ms \(26.6%\): Memory is allocated and freed inside the loop")
+        guide.next("query", "gemm_kernel 20 108.8 relu_kernel 20 27.9")
+        guide.next("export", "wrote step.pftrace")
