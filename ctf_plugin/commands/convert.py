@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+import pyarrow as pa
+
 from ctf_plugin.converting.conversion import convert
 
 
@@ -32,5 +34,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    pa.set_memory_pool(pa.system_memory_pool())  # Arrow's own keeps tens of megabytes that it has freed.
     convert(args.inputs, args.directory, decoder=args.att_library_path)
     return 0

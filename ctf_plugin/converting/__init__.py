@@ -1,7 +1,7 @@
 """Turns the output of AMD's profilers into traces.
 
-discovery offers each file to formats/, which parse it into records. spool sorts those on disk, processes
-decides which belong together, events writes them, and drafts publishes the result.
+discovery offers each file to formats/, which parse it into columns of records. spool holds those, processes
+decides which belong together, ordering sorts and links them, events/ writes them, and drafts publishes.
 
 Imports go one way: from here to formats/, to thread_trace/, to parsing/.
 """

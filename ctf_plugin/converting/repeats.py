@@ -43,7 +43,7 @@ def apart_within(parts: Sequence[int], rows: pa.RecordBatch, starts: Starts) -> 
     """Rows of one of these parts are no repeats of each other, however alike."""
     part = numbers(rows["part"])
     leading_part = part[starts][np.cumsum(starts) - 1]
-    return starts | ((part == leading_part) & np.isin(part, parts))
+    return np.asarray(starts | ((part == leading_part) & np.isin(part, parts)))
 
 
 def count_repeats(rows: pa.RecordBatch, starts: Starts) -> int:

@@ -20,7 +20,7 @@ from ctf_plugin.converting.parsing.records import (
 from ctf_plugin.converting.parsing.times import settle_times
 from ctf_plugin.converting.parts import Part
 
-_MEMORY = "96MB"
+_MEMORY = "64MB"
 _ROWS_AT_ONCE = 8192
 
 
@@ -115,7 +115,7 @@ class Spool:
         )
 
     def select(self, sql: str) -> Iterator[pa.RecordBatch]:
-        return iter(self.database.sql(sql).to_arrow_reader(_ROWS_AT_ONCE))
+        yield from self.database.sql(sql).to_arrow_reader(_ROWS_AT_ONCE)
 
     def _has_any(self, sql: str) -> bool:
         return bool(self.database.execute(f"{sql} LIMIT 1").fetchall())

@@ -48,7 +48,7 @@ class EventEncoder:
         self.fields = fields
         self.converters = {field.name: _converter(field) for field in fields}
         members = [(field.name, _c_type(field)) for field in fields]
-        self.structure = type(event.name, (ctypes.Structure,), {"_fields_": members})
+        self.structure: Any = type(event.name, (ctypes.Structure,), {"_fields_": members})
         self.write = getattr(core, f"ctf_write_{event.name}")
         self.write.argtypes = ctypes.c_void_p, ctypes.c_uint64, ctypes.POINTER(self.structure)
 

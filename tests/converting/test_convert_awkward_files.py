@@ -69,6 +69,11 @@ def test_kernels_with_impossible_times_are_counted_and_flagged(run):
     ]
 
 
+def test_row_of_units_is_no_kernel(run):
+    result = run(kernels=[COMPUTE_HEADER, "-,-,-,waves,ns,ns", f"0,0,k,8,{T},{T + 5}"])
+    assert result.kernels() == [("k", T, 5)]
+
+
 def test_call_with_no_end_is_kept_with_no_length(run):
     result = run(calls=[API_HEADER, call_row("hipFree", 1, 5, -T)])
     assert result.calls() == [("hipFree", T + 5, T + 5)]

@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Callable, Collection
 
+import pyarrow as pa
+
 from ctf_plugin.converting.events.gpu import GpuEvents
 from ctf_plugin.converting.events.host import HostEvents
 from ctf_plugin.converting.ordering import ProcessRecords
@@ -24,7 +26,7 @@ def write_process(
     counts["Python stack"] = len(stacks.innermost)
     advance(records.counts[kinds.FrameRecord])
     gpu = GpuEvents(process, counts, fractional, has_hip_operations=bool(records.counts[kinds.HipOperation]))
-    writers = {
+    writers: dict[type[kinds.Record], Callable[[pa.RecordBatch], None]] = {
         kinds.Dispatch: gpu.dispatches,
         kinds.CounterRecord: gpu.counters,
         kinds.CopyRecord: gpu.copies,

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctf_plugin.converting.events.numbering import FreshIds, SmallNumbers
-from ctf_plugin.converting.parsing.arrays import encoded, is_one_of, mask, numbers, per_value
+from ctf_plugin.converting.parsing.arrays import count, encoded, is_one_of, mask, numbers, per_value
 from ctf_plugin.converting.parsing.records import HOST
 from ctf_plugin.converting.parsing.times import is_credible
 from ctf_plugin.converting.parsing.vocabulary import KERNEL_COMMAND, operation_and_kind
@@ -57,7 +57,7 @@ class GpuEvents:
         node = EventColumns("graph_node", rows["begin"], _columns(rows))
         write_records(self._process, RecordColumns(node, where=numbers(rows["graph_id"]) > 0))
         begins, ends = numbers(rows["begin"]), numbers(rows["end"])
-        self._counts[UNTIMED] += np.count_nonzero((begins == 0) & (ends == 0))
+        self._counts[UNTIMED] += count((begins == 0) & (ends == 0))
         if not self._has_hip_operations:
             self._counts["kernel"] += len(rows)
             place["queue_id"] = self._queues(pc.coalesce(rows["stream_id"], rows["queue_id"]))
@@ -97,7 +97,7 @@ class GpuEvents:
             for at in (0, 1)
         )
         for operation, noun in ("dispatch", "kernel"), ("copy", "copy"), ("barrier", "barrier"):
-            self._counts[noun] += np.count_nonzero(is_one_of(operations, operation))
+            self._counts[noun] += count(is_one_of(operations, operation))
         kernel_names = pc.if_else(is_one_of(operations, "dispatch"), names, "")
         self._spans(
             "hip_op", rows, **self._place(rows), op=operations, kind=kinds, kernel_name=encoded(kernel_names)

@@ -7,7 +7,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ctf_plugin.converting.events.numbering import FreshIds
-from ctf_plugin.converting.parsing.arrays import is_one_of, mask, numbers
+from ctf_plugin.converting.parsing.arrays import count, is_one_of, mask, numbers
 from ctf_plugin.writing import ProcessWriter
 from ctf_plugin.writing.columns import EventColumns, RecordColumns, span_columns, write_calls, write_records
 
@@ -51,7 +51,7 @@ class HostEvents:
         is_mark = (begins == ends) & is_one_of(rows["style"], "")
         is_pushed, is_open = self._are_pushed(rows, ~is_mark), mask(rows["unfinished"])
         is_started = ~is_mark & ~is_pushed
-        self._counts.update(mark=np.count_nonzero(is_mark), range=np.count_nonzero(~is_mark))
+        self._counts.update(mark=count(is_mark), range=count(~is_mark))
         threads, stoppers = numbers(rows["thread_id"]), numbers(rows["stop_thread_id"])
         fields = {"thread_id": threads, "message": rows["name"], "range_id": self._ids.take(len(rows))}
         mark, push, start = (

@@ -5,11 +5,11 @@ import functools
 import itertools
 from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ctf_plugin.converting.parsing import rows
-from ctf_plugin.converting.parsing.arrays import numbers
+from ctf_plugin.converting.parsing.arrays import count, mask, numbers
 from ctf_plugin.converting.parsing.batching import in_batches
 from ctf_plugin.converting.parsing.cells import Cells
 from ctf_plugin.converting.parsing.column_names import column_key
@@ -119,6 +119,17 @@ def _markers(source: InputFile, header: TableHeader) -> Iterator[RangeRecord]:
     yield from itertools.chain(*begun.values())
 
 
+def _without_remarks(cells: Cells) -> Cells:
+    """A row with words for both of its times, such as a row of units, is no record."""
+    is_remark = np.ones(len(cells), bool)
+    for column in ("Start_Timestamp", "End_Timestamp"):
+        is_remark &= mask(pc.match_substring_regex(cells.text(column), r"^\D+$"))
+        if not is_remark.any():
+            return cells
+    cells.tell(cells.source.fault, is_remark, "it has words where its times belong")
+    return cells.where(~is_remark)
+
+
 def _batches(cells: Cells, table: CsvKind, header: TableHeader) -> Iterator[ParsedBatch]:
     gpus = cells.source.gpus
     if table is CsvKind.CALLS:
@@ -150,12 +161,12 @@ def _read(source: InputFile, table: CsvKind, header: TableHeader) -> Iterator[Pa
         yield from in_batches(source, "line", _markers(source, header))
         return
     long_times = rounded_times = 0
-    for cells in read_cells(source, header):
+    for cells in filter(len, map(_without_remarks, read_cells(source, header))):
         yield from _batches(cells, table, header)
         if not header.quoted:  # Some GPUs do count in tens.
             begins, ends = (numbers(cells.integers(rows.COMMON[name], 62)) for name in ("begin", "end"))
-            long_times += np.count_nonzero(is_long := begins >= 10**15)
-            rounded_times += np.count_nonzero(is_long & (begins % 10 == 0) & (ends % 10 == 0))
+            long_times += count(is_long := begins >= 10**15)
+            rounded_times += count(is_long & (begins % 10 == 0) & (ends % 10 == 0))
     if long_times == rounded_times >= 3:
         source.note("every timestamp ends in 0: a spreadsheet keeps 15 digits, so durations may be 10 ns out")
 

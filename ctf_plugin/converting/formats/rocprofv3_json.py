@@ -61,7 +61,11 @@ class _Run:
     def records(self, array: str, number: int, entry: Json) -> list[Record]:
         data = entry.get("dispatch_data", entry)
         times = data.get("start_timestamp"), data.get("end_timestamp")
-        ids = self.process.pid, entry.get("thread_id"), data["correlation_id"]["internal"]
+        ids: tuple[int, Any, Any] = (
+            self.process.pid,
+            entry.get("thread_id"),
+            data["correlation_id"]["internal"],
+        )
         if array == "kernel_dispatch":
             return [self._dispatch(Dispatch(number, *times, "", *ids), entry)]
         if array == "counter_collection":
@@ -72,7 +76,7 @@ class _Run:
         if array == "memory_copy":
             return [self._copy(CopyRecord(number, *times, copy_kind(name), *ids), entry)]
         if array in ("memory_allocation", "scratch_memory"):
-            size, address = entry.get("allocation_size"), _handle(entry.get("address"))
+            size, address = entry.get("allocation_size", 0), _handle(entry.get("address"))
             return [
                 MemoryOperation(number, *times, name, *ids, self._agent(entry["agent_id"]), size, address)
             ]

@@ -12,6 +12,10 @@ def mask(values: pa.Array) -> NDArray[np.bool_]:
     return np.array(values.fill_null(False))
 
 
+def count(chosen: NDArray[np.bool_]) -> int:
+    return int(np.count_nonzero(chosen))
+
+
 def numbers(values: pa.Array, unknown: int = 0) -> NDArray[Any]:
     return np.asarray(values.fill_null(unknown))
 

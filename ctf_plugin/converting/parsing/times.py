@@ -15,7 +15,8 @@ _MOST_REVERSED = 10**9  # A GPU can report an end just before its begin.
 
 
 def is_credible(begins: NDArray[Any], ends: NDArray[Any]) -> NDArray[np.bool_]:
-    return (ends > 0) & ((begins > 0) | (ends <= _LONGEST_FROM_ZERO)) & (begins - ends <= _MOST_REVERSED)
+    has_begin = (begins > 0) | (ends <= _LONGEST_FROM_ZERO)
+    return np.asarray(has_begin & (ends > 0) & (begins - ends <= _MOST_REVERSED))
 
 
 def settle_times(source: InputFile, batch: ParsedBatch) -> ParsedBatch:
