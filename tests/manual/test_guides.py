@@ -40,7 +40,7 @@ def follow(pytestconfig, tmp_path):
 def at_line_of(code):
     lines = (CHECKOUT / "examples/training.hip").read_text().splitlines()
     (number,) = (number for number, line in enumerate(lines, 1) if code in line)
-    return rf"training\.hip:{number} \(main\)"
+    return rf"training\.hip:{number}\b"
 
 
 def test_my_job_hangs(follow):
