@@ -5,6 +5,7 @@ import functools
 import itertools
 from collections.abc import Iterator
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
