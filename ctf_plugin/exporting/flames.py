@@ -70,7 +70,7 @@ def gpu_time_by_stack(extract: Extract) -> list[tuple[tuple[Flame, ...], int]]:
     for (number, stack_id, operators, name), time in by_launch.items():
         process = legend.processes[number]
         frames = trace.stacks_of(process).frames(process.pid, stack_id)
-        flames = []
+        flames: list[Flame] = []
         for flame, run in groupby(filter(None, map(flame_of, reversed(frames)))):
             flames += [flame] if flame.name.startswith("[") else run
         inner = [*legend.ranges(operators), f"{shorten(legend.names[name], _LONGEST_NAME)} [GPU]"]

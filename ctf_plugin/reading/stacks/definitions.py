@@ -19,7 +19,7 @@ class Binary(NamedTuple):
     modified: int
 
 
-class Instruction(NamedTuple):
+class CallSite(NamedTuple):
     binary: Binary | None  # None for code that was made at run time.
     address: int
 
@@ -34,7 +34,7 @@ class CapturedLaunch(NamedTuple):
 @dataclass
 class Definitions:
     # A stack's innermost frame, which a replay's lacks, and the id of the rest.
-    stacks: dict[Key, tuple[Frame | Instruction | None, int]] = field(default_factory=dict)
+    stacks: dict[Key, tuple[Frame | CallSite | None, int]] = field(default_factory=dict)
     replays: dict[Key, int] = field(default_factory=dict)  # The last launch that was captured.
     launches: dict[Key, CapturedLaunch] = field(default_factory=dict)
     texts: dict[Key, str] = field(default_factory=dict)
@@ -49,8 +49,8 @@ class Definitions:
                 binary = Binary(of["path"], of["build_id"].strip("-"), of["bytes"], of["modified"])
                 self.binaries[pid, of["module_id"]] = binary
             case "native_frame":
-                instruction = Instruction(self.binaries.get((pid, of["module_id"])), of["address"])
-                self.stacks[pid, of["stack_id"]] = instruction, of["caller_id"]
+                site = CallSite(self.binaries.get((pid, of["module_id"])), of["address"])
+                self.stacks[pid, of["stack_id"]] = site, of["caller_id"]
             case "python_frame":
                 file, function = (self.texts.get((pid, of[key])) for key in ("file_id", "function_id"))
                 self.stacks[pid, of["stack_id"]] = Frame(file, of["line"] or None, function), of["caller_id"]
@@ -65,7 +65,7 @@ class Definitions:
     def addresses(self) -> dict[Binary, set[int]]:
         found: dict[Binary, set[int]] = {}
         for frame, _ in self.stacks.values():
-            if isinstance(frame, Instruction) and frame.binary:
+            if isinstance(frame, CallSite) and frame.binary:
                 found.setdefault(frame.binary, set()).add(frame.address)
         return found
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctf_plugin.reading.folders import Folder
-from ctf_plugin.reading.stacks.definitions import Definitions, Instruction, has_stacks, read_definitions
+from ctf_plugin.reading.stacks.definitions import Definitions, CallSite, has_stacks, read_definitions
 from ctf_plugin.reading.stacks.frames import Frame
 from ctf_plugin.reading.stacks.graphs import CapturedGraph
 from ctf_plugin.reading.stacks.ownership import Ownership, ownership
@@ -41,8 +41,8 @@ class Stacks:
         table.find(self.definitions.addresses())
         return table
 
-    def _symbolized(self, instruction: Instruction) -> tuple[Frame, ...]:
-        binary, address = instruction
+    def _symbolized(self, site: CallSite) -> tuple[Frame, ...]:
+        binary, address = site
         if binary is None:
             return (Frame(address=address),)
         symbols = self._symbols.known.get(binary, {}).get(address) or [(None, None, None)]
@@ -55,7 +55,7 @@ class Stacks:
         while stack_id and (entry := self.definitions.stacks.get((pid, stack_id))):
             frame, caller_id = entry
             if frame:
-                yield from self._frames_at(frame) if isinstance(frame, Instruction) else [frame]
+                yield from self._frames_at(frame) if isinstance(frame, CallSite) else [frame]
             stack_id = caller_id if caller_id < stack_id else 0  # Damage must make no loop.
 
     def _frames(self, pid: int, stack_id: int) -> tuple[Frame, ...]:

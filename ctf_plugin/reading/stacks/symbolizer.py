@@ -22,10 +22,12 @@ class NoSymbols(Exception):
 def _build_id(path: str) -> str:
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
+    from elftools.elf.segments import NoteSegment
 
     with open(path, "rb") as file:
         try:
-            notes = (note for part in ELFFile(file).iter_segments("PT_NOTE") for note in part.iter_notes())
+            parts = ELFFile(file).iter_segments()
+            notes = (note for part in parts if isinstance(part, NoteSegment) for note in part.iter_notes())
             return next((note["n_desc"] for note in notes if note["n_type"] == "NT_GNU_BUILD_ID"), "")
         except ELFError:
             return ""
