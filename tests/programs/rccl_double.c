@@ -25,6 +25,21 @@ int ncclCommInitRank(struct communicator **made, int members, struct unique_id i
     return id.bytes[127] == 'z' ? 0 : INVALID_ARGUMENT;
 }
 
+int ncclCommInitRankConfig(struct communicator **made, int members, struct unique_id id, int member, void *config) {
+    return config == (void *)9 ? ncclCommInitRank(made, members, id, member) : INVALID_ARGUMENT;
+}
+
+int ncclCommInitRankScalable(struct communicator **made, int members, int member, int count, struct unique_id *ids,
+                             void *config) {
+    return ncclCommInitRankConfig(made, members, ids[count - 1], member, config);
+}
+
+int ncclCommShrink(struct communicator *parent, int *excluded, int count, struct communicator **made, void *config,
+                   int flags) {
+    *made = make(parent->member, parent->members - count);
+    return 0;
+}
+
 /* As one that does not block: the handle comes only with finish_split. */
 int ncclCommSplit(struct communicator *parent, int color, int key, struct communicator **made, void *config) {
     *(promised = made) = NULL;

@@ -71,6 +71,42 @@ def test_ranks_number_alike_through_pauses_refusals_and_late_splits(run_script, 
     assert joined == {(communicator, member) for communicator in communicators for member in (0, 1)}
 
 
+def test_every_way_to_make_a_communicator_gives_its_ranks_one_number(run_script, double):
+    run = run_script(
+        f"""
+        rccl, config = ctypes.CDLL({str(double())!r}), c_void_p(9)
+        for member, excluded in (0, (2, 3)), (1, (3, 2)):
+            made = [c_void_p() for _ in range(3)]
+            assert not rccl.ncclCommInitRankConfig(byref(made[0]), 4, UniqueId(b"z" * 128), member, config)
+            ids = (UniqueId * 1)(UniqueId(b"y" + b"z" * 127))
+            assert not rccl.ncclCommInitRankScalable(byref(made[1]), 4, member, 1, ids, config)
+            assert not rccl.ncclCommShrink(made[0], (ctypes.c_int * 2)(*excluded), 2, byref(made[2]), None, 0)
+            for communicator in made: all_reduce(communicator, 1)
+        """,
+        "--compact",
+    )
+    found = [(e["communicator"], e["members"], e["sequence"]) for e in run.events("collective_begin")]
+    assert found[:3] == found[3:]
+    assert len({0, *(communicator for communicator, *_ in found)}) == 4
+    assert [members for _, members, _ in found[:3]] == [4, 4, 2]
+
+
+def test_a_ring_keeps_the_newest_collectives_and_all_communicators(run_script, double):
+    run = run_script(
+        f"""
+        rccl = ctypes.CDLL({str(double())!r})
+        ranks = join(b"a", 0)
+        for _ in range(15000):
+            rccl.ncclGroupStart(); all_reduce(ranks, 1); all_reduce(ranks, 2); rccl.ncclGroupEnd()
+        """,
+        *("--keep", "2M"),
+    )
+    begins, ends = run.events("collective_begin"), run.events("collective_end")
+    assert 1 < begins[0]["sequence"] < begins[-1]["sequence"] == 30000
+    assert {e["collective_id"] for e in begins} == {e["collective_id"] for e in ends}
+    assert len(run.events("communicator_joined")) == 1
+
+
 def test_a_groups_collectives_end_with_the_outermost_group(run_script, double):
     run = run_script(
         f"""
