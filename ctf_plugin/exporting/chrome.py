@@ -8,7 +8,7 @@ import numpy as np
 
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.ids import Ids
-from ctf_plugin.exporting.joining import Piece, PieceKind, chosen, fixed, interleaved, join, only
+from ctf_plugin.exporting.joining import PieceKind, RowPiece, chosen, fixed, interleaved, join, only
 from ctf_plugin.exporting.slices import ArrowColumns, Coded, Detail, Sheet, SliceColumns
 from ctf_plugin.exporting.track_export import export_tracks
 from ctf_plugin.exporting.tracks import Group, Sample, Track
@@ -36,14 +36,14 @@ def _metadata(name: str, place: str, /, **args: str | int) -> str:
     return f',\n{{"ph":"M","name":"{name}",{place},"args":{_encode(args)}}}'
 
 
-def _detail(detail: Detail) -> list[Piece]:
+def _detail(detail: Detail) -> list[RowPiece]:
     key, values, where = detail
     if where is not None and not where.any():
         return []
     if isinstance(values, Coded):
         return only(where, chosen([f'"{key}":{_encode(v)},'.encode() for v in values.values], values.codes))
     kind = PieceKind.UNSIGNED if values.dtype.kind == "u" else PieceKind.SIGNED
-    return only(where, fixed(f'"{key}":'.encode()), Piece(kind, values), fixed(b","))
+    return only(where, fixed(f'"{key}":'.encode()), RowPiece(kind, values), fixed(b","))
 
 
 class _Events:
@@ -88,26 +88,26 @@ class _Events:
     def _places_and_ts(self, tracks: Coded[Track]) -> list[bytes]:
         return [f',{self._places[track]},"ts":'.encode() for track in tracks.values]
 
-    def _slices(self, slices: SliceColumns) -> Iterator[Piece]:
+    def _slices(self, slices: SliceColumns) -> Iterator[RowPiece]:
         if slices.ends is None:
             yield fixed(b',\n{"ph":"i","s":"t"')
         else:
             yield from (
                 fixed(b',\n{"ph":"X","dur":'),
-                Piece(PieceKind.MICROSECONDS, slices.ends - slices.begins),
+                RowPiece(PieceKind.MICROSECONDS, slices.ends - slices.begins),
             )
         for key, texts in ("name", slices.names), ("cat", slices.categories):
             yield chosen([f',"{key}":{_encode(text)}'.encode() for text in texts.values], texts.codes)
         yield chosen(self._places_and_ts(slices.tracks), slices.tracks.codes)
-        yield from (Piece(PieceKind.MICROSECONDS, slices.begins), fixed(b',"args":{'))
+        yield from (RowPiece(PieceKind.MICROSECONDS, slices.begins), fixed(b',"args":{'))
         if slices.mappings:
             members = [f"{_encode(each)[1:-1]},".encode() if each else b"" for each in slices.mappings]
             yield chosen(members, np.arange(len(members)))
         for detail in slices.details:
             yield from _detail(detail)
-        yield from (Piece(PieceKind.NO_COMMA), fixed(b"}}"))
+        yield from (RowPiece(PieceKind.NO_COMMA), fixed(b"}}"))
 
-    def _arrows(self, arrows: ArrowColumns) -> Iterator[Piece]:
+    def _arrows(self, arrows: ArrowColumns) -> Iterator[RowPiece]:
         places = self._places_and_ts(arrows.tracks)
         ends = zip(
             (b'"s"', b'"f","bp":"e"'),
@@ -117,5 +117,5 @@ class _Events:
         )
         for phase, tracks, times in ends:
             yield fixed(b',\n{"ph":%b,"name":"launch","cat":"launch","id":' % phase)
-            yield from (Piece(PieceKind.SIGNED, arrows.ids), chosen(places, tracks))
-            yield from (Piece(PieceKind.MICROSECONDS, times), fixed(b"}"))
+            yield from (RowPiece(PieceKind.SIGNED, arrows.ids), chosen(places, tracks))
+            yield from (RowPiece(PieceKind.MICROSECONDS, times), fixed(b"}"))

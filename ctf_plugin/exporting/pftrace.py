@@ -15,7 +15,7 @@ from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import (
 
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.exporting.ids import Ids
-from ctf_plugin.exporting.joining import Piece, PieceKind, chosen, fixed, interleaved, join, only
+from ctf_plugin.exporting.joining import PieceKind, RowPiece, chosen, fixed, interleaved, join, only
 from ctf_plugin.exporting.slices import Coded, Detail, Sheet, SliceColumns
 from ctf_plugin.exporting.track_export import export_tracks
 from ctf_plugin.exporting.tracks import Group, Track
@@ -84,31 +84,31 @@ class _Tracks:
         return descriptor
 
 
-def _tag(message: Any, field: str, wire_type: int) -> Piece:
+def _tag(message: Any, field: str, wire_type: int) -> RowPiece:
     tag = message.DESCRIPTOR.fields_by_name[field].number << 3 | wire_type
     return fixed(bytes([tag] if tag < 0x80 else [tag & 0x7F | 0x80, tag >> 7]))
 
 
-def _number(message: Any, field: str, values: Column) -> list[Piece]:
-    return [_tag(message, field, _VARINT), Piece(PieceKind.VARINT, values)]
+def _number(message: Any, field: str, values: Column) -> list[RowPiece]:
+    return [_tag(message, field, _VARINT), RowPiece(PieceKind.VARINT, values)]
 
 
-def _nested(message: Any, field: str, *content: Piece) -> list[Piece]:
-    return [_tag(message, field, _WITH_LENGTH), Piece(PieceKind.OPEN), *content, Piece(PieceKind.CLOSE)]
+def _nested(message: Any, field: str, *content: RowPiece) -> list[RowPiece]:
+    return [_tag(message, field, _WITH_LENGTH), RowPiece(PieceKind.OPEN), *content, RowPiece(PieceKind.CLOSE)]
 
 
-def _serialized(messages: Iterable[Any], codes: Column | None) -> Piece:
+def _serialized(messages: Iterable[Any], codes: Column | None) -> RowPiece:
     """Messages that are written one after another read as one, too."""
     return chosen([message.SerializeToString() for message in messages], codes)
 
 
-def _packet(times: Column, *event: Piece) -> list[Piece]:
+def _packet(times: Column, *event: RowPiece) -> list[RowPiece]:
     sequence = _serialized([TracePacket(**_IN_SEQUENCE)], None)
     timestamp = _number(TracePacket, "timestamp", times)
     return _nested(Trace, "packet", *timestamp, sequence, *_nested(TracePacket, "track_event", *event))
 
 
-def _flows(field: str, firsts: Column, counts: Column) -> list[Piece]:
+def _flows(field: str, firsts: Column, counts: Column) -> list[RowPiece]:
     """The field is not packed, so each id has its tag."""
     return [
         _tag(TrackEvent, field, _FIXED64)._replace(kind=PieceKind.FIXED_RUN, values=firsts, counts=counts)
@@ -148,7 +148,7 @@ class _Packets:
     def _iids_of(self, table: str, texts: Coded[str]) -> Column:
         return np.array([self._intern(table, text) for text in texts.values])[texts.codes]
 
-    def _on_track(self, kind: int, tracks: Coded[Track]) -> Piece:
+    def _on_track(self, kind: int, tracks: Coded[Track]) -> RowPiece:
         events = (TrackEvent(type=kind, track_uuid=self._tracks.uuids[track]) for track in tracks.values)
         return _serialized(events, tracks.codes)
 
@@ -158,7 +158,7 @@ class _Packets:
             _annotate(event.debug_annotations.add(), self._intern("debug_annotation_names", key), value)
         return event
 
-    def _detail(self, detail: Detail) -> list[Piece]:
+    def _detail(self, detail: Detail) -> list[RowPiece]:
         key, values, where = detail
         if where is not None and not where.any():
             return []
@@ -178,7 +178,7 @@ class _Packets:
             )
         return event
 
-    def _slices(self, slices: SliceColumns) -> list[Piece]:
+    def _slices(self, slices: SliceColumns) -> list[RowPiece]:
         kind = TrackEvent.TYPE_INSTANT if slices.ends is None else TrackEvent.TYPE_SLICE_BEGIN
         event = [
             self._on_track(kind, slices.tracks),

@@ -20,8 +20,10 @@ class _Engines:
         return self.files[min(self.files)]
 
     def write(self, parent: Path) -> WrittenTrace | None:
-        # rocprofv3 leaves the raw data beside what it decoded from it.
-        if self.dispatch.folder / f"ui_output_{self.dispatch.suffix}" in self.inputs.separate_traces:
+        # rocprofv3 leaves the raw data beside what it decoded from it, or in the host's folder there.
+        decoded = {key.resolve() for key in self.inputs.separate_traces if isinstance(key, Path)}
+        folder = self.dispatch.folder.resolve()
+        if any(each / f"ui_output_{self.dispatch.suffix}" in decoded for each in (folder, folder.parent)):
             return None
         return convert_dispatch(
             f"thread_trace_{self.dispatch.suffix}",

@@ -29,7 +29,7 @@ class PieceKind(enum.IntEnum):
     NO_COMMA = enum.auto()  # Takes back a comma.
 
 
-class Piece(NamedTuple):
+class RowPiece(NamedTuple):
     kind: PieceKind
     values: Column | None = None
     offsets: Column | None = None
@@ -43,17 +43,17 @@ class JoinedRows(NamedTuple):
     offsets: Column  # One more than there are rows.
 
 
-def chosen(texts: Sequence[bytes], codes: Column | None) -> Piece:
+def chosen(texts: Sequence[bytes], codes: Column | None) -> RowPiece:
     """For each row, the text that its code picks."""
     offsets = np.cumsum([0, *map(len, texts)])
-    return Piece(PieceKind.TEXT, codes, offsets, np.frombuffer(b"".join(texts) + b"\0", np.uint8))
+    return RowPiece(PieceKind.TEXT, codes, offsets, np.frombuffer(b"".join(texts) + b"\0", np.uint8))
 
 
-def fixed(text: bytes) -> Piece:
+def fixed(text: bytes) -> RowPiece:
     return chosen([text], None)
 
 
-def only(where: Mask | None, *pieces: Piece) -> list[Piece]:
+def only(where: Mask | None, *pieces: RowPiece) -> list[RowPiece]:
     if where is None or where.all():
         return list(pieces)
     if not where.any():
@@ -72,7 +72,7 @@ def _native_join() -> Any:
     return join
 
 
-def _most_bytes(piece: Piece, count: int) -> int:
+def _most_bytes(piece: RowPiece, count: int) -> int:
     if piece.offsets is None:
         return _LONGEST_NUMBER * count
     if piece.counts is not None:
@@ -82,7 +82,7 @@ def _most_bytes(piece: Piece, count: int) -> int:
     )
 
 
-def join(pieces: Iterable[Piece], count: int) -> JoinedRows:
+def join(pieces: Iterable[RowPiece], count: int) -> JoinedRows:
     table, size, kept = [], 0, []
     for piece in pieces:
         numbers = (
@@ -105,6 +105,6 @@ def interleaved(parts: Sequence[JoinedRows], orders: Sequence[Column]) -> memory
         rows = np.argsort(np.concatenate(orders), kind="stable")
         data = np.concatenate([part.data for part in parts])
         parts = [
-            join([Piece(PieceKind.TEXT, rows, np.concatenate([*offsets, starts[-1:]]), data)], len(rows))
+            join([RowPiece(PieceKind.TEXT, rows, np.concatenate([*offsets, starts[-1:]]), data)], len(rows))
         ]
     return parts[0].data.data

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctf_plugin.reading.folders import Folder
-from ctf_plugin.reading.stacks.definitions import Definitions, CallSite, has_stacks, read_definitions
+from ctf_plugin.reading.stacks.definitions import CallSite, Definitions, has_stacks, read_definitions
 from ctf_plugin.reading.stacks.frames import Frame
 from ctf_plugin.reading.stacks.graphs import CapturedGraph
 from ctf_plugin.reading.stacks.ownership import Ownership, ownership

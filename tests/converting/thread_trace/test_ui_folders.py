@@ -187,3 +187,11 @@ def test_real_folders(tmp_path, shared_data, kernel, coverage):
     assert sum(row["latency"] for row in trace["categories"]) == sum(row[7] for row in code)
     printed = subprocess.run(["babeltrace2", tmp_path], capture_output=True, check=True).stdout
     assert printed.count(b" att_instruction: ") == sum(row[6] for row in code)
+
+
+@pytest.mark.parametrize("place", [".", "node1"])
+def test_raw_data_that_was_decoded_needs_no_decoder(tmp_path, place):
+    write_folder(tmp_path / "in")
+    write_lines(tmp_path / "in" / place / "100_9_shader_engine_0_3.att", "raw")
+    result = convert(tmp_path / "out", tmp_path / "in")
+    assert (result.folders(), result.stderr.count("\n")) == ([NAME], 1)
