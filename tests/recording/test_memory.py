@@ -88,6 +88,9 @@ def test_virtual_memory_lasts_while_it_has_a_handle_or_is_mapped(record, script,
     (file,) = run.trace.glob("*_hip_api_*")
     data = bytearray(file.read_bytes())
     begins = [e for e in run.events() if e.name.endswith("Begin")]
+    if "size" not in begins[0].fields:
+        assert not (memory_of(run) or {}).get("held")
+        pytest.skip("the headers are of another release, so hipMemCreate has no arguments")
     for begin, (_, inputs, outputs) in zip(begins, calls, strict=True):
         context = struct.pack("<IQ", begin["thread_id"], begin["correlation_id"])
         struct.pack_into(f"<{len(inputs)}Q", data, data.index(context) + len(context), *inputs)
