@@ -116,6 +116,15 @@ def test_a_real_loop_that_reads_a_result_back_has_its_steps_and_its_wait(record,
     assert "synchronisation" in [of["rule"] for of in found["findings"]]
 
 
+def test_waits_on_both_sides_of_a_decade_are_one_cause(capsys, tmp_path):
+    with a_program(tmp_path) as program:
+        for number in range(40):
+            program.launch("gemm", 5 * MS)
+            program.wait()
+            program.think(11 * MS if number % 3 == 0 else 9 * MS)
+    assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ["synchronisation"]
+
+
 def test_findings_are_ranked_and_open_a_report_of_one_screen(capsys, tmp_path):
     with a_program(tmp_path) as program:
         for number in range(40):

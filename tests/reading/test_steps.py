@@ -99,6 +99,20 @@ def test_a_long_run_is_split_alike_in_every_chunk(capsys, tmp_path, monkeypatch)
     assert (steps["count"], steps["slow"], steps["typical"]["duration_ns"]) == (6000, 0, 600 * US)
 
 
+def test_the_typical_step_has_its_kernels_though_streams_overlap(capsys, tmp_path):
+    with a_program(tmp_path) as program:
+        for number in range(21):
+            at, later = (number + 1) * 10 * MS, 8 * MS if number % 2 else 0
+            program.app.pushed("step", at, at + MS)
+            # The work of every other step runs in the time of the next.
+            program.app.launch("gemm", at + 1, at + 2 + later, at + 4 * MS + later, queue_id=number % 2)
+    typical = report(capsys, tmp_path)["steps"]["typical"]
+    assert typical["kernels"] == 1
+    assert typical["compute_ns"] / typical["duration_ns"] == pytest.approx(
+        6 / 20, abs=0.02
+    )  # Two overlap by 2 ms.
+
+
 def test_annotations_come_first_and_the_gpu_may_lag(capsys, tmp_path):
     with a_program(tmp_path) as program:
         for epoch in range(3):
@@ -108,7 +122,8 @@ def test_annotations_come_first_and_the_gpu_may_lag(capsys, tmp_path):
                         program.launch("gemm", 9 * MS if (epoch, number) == (1, 2) else MS)
                         program.launch("gemm", MS)
     steps = report(capsys, tmp_path)["steps"]
-    assert (steps["count"], steps["name"], steps["typical"]["compute_ns"]) == (15, "iteration N", 2 * MS)
+    assert (steps["count"], steps["name"]) == (15, "iteration N")
+    assert steps["typical"]["compute_ns"] == pytest.approx(2 * MS, rel=0.001)
     assert [(slow["step"], slow["duration_ns"]) for slow in steps["outliers"]] == [(8, 10 * MS)]
 
 
@@ -139,7 +154,7 @@ def test_warm_up_stands_apart_and_slow_steps_say_what_differed(capsys, uneven):
     typical = steps["typical"]
     assert (typical["compute_ns"], typical["compute_ns"] + typical["idle_ns"]) == (MS, typical["duration_ns"])
     text = Command(capsys, "report", uneven, "--all").out
-    assert "30.0 ms more of evaluate (+1 runs)" in text
+    assert "30.0 ms more of evaluate (1 more run)" in text
     assert "20.0 ms more idle, with 20.0 ms more in hipMalloc on the host" in text
     assert "10.0 ms more idle, with no slow call on the host" in text
 

@@ -20,15 +20,20 @@ class Steps:
     process: int
     source: str  # "annotations", "kernels" or "graphs".
     name: str | None  # Of the annotation.
+    marks: Column  # As `edges`, but when the host began each, however far the GPU lagged.
     edges: Column  # Step n, counted from 1, runs from edges[n - 1] to edges[n].
     weight: tuple[int, ...]  # Of several folders, the heaviest speaks for the run.
 
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def index_of(self, times: Column) -> Column:
-        """From 0, and `len(self)` for a time outside all steps."""
-        return (np.searchsorted(self.edges, times, "right") - 1) % (len(self) + 1)
+    def index_of(self, spans: Table) -> Column:
+        """From 0, and `len(self)` outside all steps. Work belongs to the step that launched it."""
+        if spans.has("launch_time"):
+            places = np.searchsorted(self.marks, launch_times(spans), "right")
+        else:
+            places = np.searchsorted(self.edges, spans["begin"] + spans.durations // 2, "right")
+        return (places - 1) % (len(self) + 1)
 
 
 class StepFinder:
@@ -71,13 +76,32 @@ class StepFinder:
         for series in likely_series(self._ranges, process, self._legend.names):
             if series.is_named_so or 2 * self._launched_between(series.marks, process) >= kernels[process]:
                 return Steps(
-                    process, "annotations", series.name, self._edges(series.marks, process), weight(process)
+                    process,
+                    "annotations",
+                    series.name,
+                    series.marks,
+                    self._edges(series.marks, process),
+                    weight(process),
                 )
         by_launch = 20 * unlaunched[process] < kernels[process]
         if found := find_repetition(lambda: self.kernels.of(process), kernels[process], by_launch):
             edges = self._edges(found.marks, process, by_launch)
-            return Steps(process, "graphs" if found.is_of_graphs else "kernels", None, edges, weight(process))
+            return Steps(
+                process,
+                "graphs" if found.is_of_graphs else "kernels",
+                None,
+                found.marks,
+                edges,
+                weight(process),
+            )
         return None
+
+    def kernel_counts(self, steps: Steps) -> Column:
+        """How many were launched in each step."""
+        counts = np.zeros(len(steps) + 1, np.int64)
+        for kernels in self.kernels.of(steps.process):
+            np.add.at(counts, steps.index_of(kernels), 1)
+        return counts[:-1]
 
     def _launched_between(self, marks: Column, process: int) -> int:
         launches = map(launch_times, self.kernels.of(process))

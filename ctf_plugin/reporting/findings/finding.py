@@ -14,6 +14,8 @@ LEAST_SHARE = 0.05
 LEAST_COST = 1_000_000  # Nanoseconds.
 FEWEST_REPEATS = 5
 
+_MUCH_LONGER = 5
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -52,10 +54,14 @@ def idle(summary: Summary, gpu: Json, cause: IdleCause, decades: slice = slice(N
 def after_waits(summary: Summary, gpu: Json) -> tuple[Statistics, Statistics]:
     """The gaps after a synchronisation that recur, and the few that are much longer than those."""
     enough = max(FEWEST_REPEATS, summary.report["steps"]["count"] // 2)
-    decades, rare = Breakdown.by_decade(summary, gpu, IdleCause.AFTER_WAIT), Statistics()
-    while decades and rare.count + decades[-1].count < enough:
-        rare += decades.pop()
-    return sum(decades, Statistics()), rare
+    recurring = [of for of in Breakdown.by_decade(summary, gpu, IdleCause.AFTER_WAIT) if of.count]
+    rare: list[Statistics] = []
+    while recurring and sum(of.count for of in rare) + recurring[-1].count < enough:
+        rare.append(recurring.pop())
+    # Gaps of one length can lie on both sides of a decade's edge.
+    if recurring and rare and rare[-1].mean < _MUCH_LONGER * recurring[-1].mean:
+        recurring.append(rare.pop())
+    return sum(recurring, Statistics()), sum(rare, Statistics())
 
 
 def mean_kernel(summary: Summary) -> float:

@@ -8,6 +8,7 @@ from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.text import duration, line_width, share
 
 _MOST_FINDINGS = 5
+_HEADING = "Findings, by the time that they cost and its share of the whole run"
 
 
 class TopFindings(Section):
@@ -38,11 +39,7 @@ class TopFindings(Section):
         findings = summary.report["findings"]
         if findings or summary.report["breakdown"]:
             yield ""
-            yield (
-                "Findings, by the time that they cost"
-                if findings
-                else "No findings: nothing that we look for costs much."
-            )
+            yield (_HEADING if findings else "No findings: nothing that we look for costs much.")
         for number, of in enumerate(findings, 1):
             yield from _wrapped(
                 f"{duration(of['cost_ns'])} ({share(of['share'])}): {of['text']}", f"  {number}. "

@@ -57,12 +57,15 @@ class StepTimes(Section):
         gpus = {agent: of.total for process, agent, of in self._busy_by_gpu if process == steps.process}
         agent = max(gpus, key=gpus.__getitem__, default=None)
 
-        def step(index: int) -> Json:
-            times = self._busy_times(agent, *steps.edges[index : index + 2].tolist())
-            length = int(lengths[index])
+        def step(index: int, busy: Column) -> Json:
+            times, length = dict(zip(_TIMES, map(round, busy.tolist()), strict=True)), int(lengths[index])
             about = {"step": index + 1, "at_ns": int(steps.edges[index]), "duration_ns": length}
-            return about | times | {"idle_ns": length - sum(times.values())}
+            return about | times | {"idle_ns": max(length - sum(times.values()), 0)}
 
+        # Where streams overlap, one step's time can hold another's work, so the shares are of all usual ones.
+        usual_edges = steps.edges[np.flatnonzero(np.diff(~is_slow, prepend=False, append=False))]
+        shares = self._busy_times(agent, usual_edges) / max(lengths[usual].sum(), 1)
+        kernels = np.sort(self._finder.kernel_counts(steps)[usual])[len(usual) // 2]
         logs = {"kernel": self._finder.kernels, "copy": self._finder.copies, "call": self._long_calls}
         logs["wait"] = self._long_waits
         compared = {
@@ -70,7 +73,7 @@ class StepTimes(Section):
             for kind, log in logs.items()
             if len(shown)
         }
-        outliers = [step(index) for index in shown.tolist()]
+        outliers = [step(at, self._busy_times(agent, steps.edges[at : at + 2])) for at in shown.tolist()]
         for place, outlier in enumerate(outliers):
             least = (outlier["duration_ns"] - lengths[typical]) / 10
             outlier["differences"] = [
@@ -88,25 +91,25 @@ class StepTimes(Section):
             "at_ns": int(steps.edges[0]),
             "duration_ns": int(lengths.sum()),
             "warm_up": {"count": warm_up, "duration_ns": int(lengths[:warm_up].sum())},
-            "typical": step(typical) | {"kernels": self._kernels_in(steps, typical)},
+            "typical": step(typical, shares * lengths[typical]) | {"kernels": int(kernels)},
             "spread_ns": round(_spread(lengths[warm_up:])),
             "slow": len(slow),
             "slow_extra_ns": int((lengths[slow] - lengths[typical]).sum()),
             "outliers": outliers,
         }
 
-    def _busy_times(self, agent: int | None, since: int, until: int) -> dict[str, int]:
+    def _busy_times(self, agent: int | None, edges: Column) -> Column:
+        """By activity, from the first edge to the second, from the third to the fourth, and so on."""
         times = np.zeros(len(Activity))
-        for busy in self._busy.near(since, until):
-            within = np.clip(busy["end"], since, until) - np.clip(busy["begin"], since, until)
-            times += np.bincount(busy["activity"], within * (busy["agent_id"] == agent), len(Activity))
-        return dict(zip(_TIMES, map(round, times.tolist()), strict=True))
-
-    def _kernels_in(self, steps: Steps, index: int) -> int:
-        return sum(
-            int(np.count_nonzero((steps.index_of(of["begin"]) == index) & (of["process"] == steps.process)))
-            for of in self._finder.kernels.near(*steps.edges[index : index + 2].tolist())
-        )
+        for busy in self._busy.near(edges[0], edges[-1]):
+            if len(busy := busy.where(busy["agent_id"] == agent)):
+                # Periods are in order and apart, so the time before any moment grows along them.
+                corners = np.column_stack([busy["begin"], busy["end"]]).ravel() - edges[0]
+                for activity in np.flatnonzero(np.bincount(busy["activity"])).tolist():
+                    sums = np.append(0, np.cumsum(busy.durations * (busy["activity"] == activity)))
+                    before = np.interp(edges - edges[0], corners, sums.repeat(2)[1:-1])
+                    times[activity] += (before[1::2] - before[::2]).sum()
+        return times
 
     @classmethod
     def describe(cls, summary: Summary) -> Json:
@@ -162,7 +165,7 @@ def what_differed(slow: Json, steps: Json, name_width: int) -> str:
         state = "more idle" if steps["agent_id"] is not None else "more"
         parts.append((idle, f"{duration(idle)} {state}, with {host} on the host"))
     for each in work[:1] if parts else work[:2]:
-        runs = f" ({each['extra_calls']:+,} runs)" if each["extra_calls"] else ""
+        runs = f" ({counted(each['extra_calls'], 'more run')})" if each["extra_calls"] > 0 else ""
         name = shorten(each["name"], name_width // (2 if len(work) > 1 and not parts else 1))
         parts.append((each["extra_ns"], f"{duration(each['extra_ns'])} more of {name}{runs}"))
     return (
@@ -190,7 +193,7 @@ class _Comparison:
         self._found: list[dict[int, list[int]]] = [{} for _ in chosen]
         sums = np.zeros((2, 0))
         for table in tables:
-            place = places[steps.index_of(table["begin"] + table.durations // 2)]
+            place = places[steps.index_of(table)]
             usual = place == -1
             size = max(sums.shape[1], int(table["name"].max()) + 1)
             sums = np.pad(sums, ((0, 0), (0, size - sums.shape[1])))
