@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import select
 import signal
 import subprocess
 import time
@@ -55,13 +56,13 @@ class GuideShell:
             found, output = self.type(command.text)
         print(f"$ {command.text}\n{output}", end="")
         assert (found, _missing(patterns, output)) == (status, [])
-        return output
 
     def type(self, text):
         """The status and the output. A file takes the latter, since a job in the background keeps it open."""
         self._typed += 1
         file = self._outputs / str(self._typed)
         print(f"{{ {text}\n}} </dev/null >'{file}' 2>&1; echo $?", file=self._bash.stdin, flush=True)
+        assert select.select([self._bash.stdout], [], [], PATIENCE)[0], f"`{text}` does not end"
         return int(self._bash.stdout.readline()), file.read_text()
 
     def close(self):
