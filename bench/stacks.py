@@ -2,7 +2,6 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -11,59 +10,50 @@ from pathlib import Path
 from ctf_plugin.reading.packets import read_packets
 
 PROGRAMS = Path(__file__).parent / "programs"
-ROUNDS = int(os.environ.get("BENCH_ROUNDS", 5))
 RECORD = [sys.executable, "-m", "ctf_plugin", "record", "--null-gpu"]
-CALLS = 15 * 4 * (8192 + 1024 + 1024 // 16 + 1) + 1024  # Those with a stack that programs/stacks.py makes.
+LAUNCHES = 16_000
 
 
-def bytes_in(folder, stream):
-    files = Path(folder).glob(f"CTF_trace/*_{stream}_*")
-    return sum(packet.content for file in files for packet in read_packets(file))
-
-
-def run(python, library, *flags):
+def record(*words):
+    """What the program prints, and the bytes of its calls."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [*RECORD, "-d", folder, *flags, python, "-I", PROGRAMS / "stacks.py", library]
+        environment = os.environ | {"NULLGPU_KERNEL_NS": "100"}
         done = subprocess.run(
-            command, env=os.environ | {"NULLGPU_KERNEL_NS": "100"}, capture_output=True, text=True
+            [*RECORD, "-d", folder, *words], env=environment, capture_output=True, text=True
         )
         if done.returncode or "none lost" not in done.stderr:
-            sys.exit(f"{command} failed: {done.stderr}")
-        return json.loads(done.stdout) | {name: bytes_in(folder, name) for name in ("hip_api", "stacks")}
+            sys.exit(f"{words} failed: {done.stderr}")
+        files = Path(folder).glob("CTF_trace/*_hip_api_*")
+        return done.stdout, sum(packet.content for file in files for packet in read_packets(file))
 
 
-def compare(python, library):
-    # They take turns, so that a slow spell falls on both alike.
-    rounds = [(run(python, library), run(python, library, "--stacks")) for _ in range(ROUNDS)]
-    plain = {case: statistics.median(without[case] for without, _ in rounds) for case in rounds[0][0]}
-    added = {case: statistics.median(both[1][case] - both[0][case] for both in rounds) for case in plain}
-    per_call, definitions = added.pop("hip_api") / CALLS, added.pop("stacks")
+def measure_time(python, library):
+    printed, _ = record("--stacks", python, "-I", PROGRAMS / "stacks.py", library)
     version = subprocess.check_output([python, "--version"], text=True).strip()
-    print(f"\n{version:48} {'traced':>8} {'added':>8} {'ratio':>6}")
-    for case, ns in added.items():
-        print(f"  {case:46} {plain[case]:8,.0f} {ns:8,.0f} {1 + ns / plain[case]:6.2f}")
-    print(
-        f"  {per_call:.1f} bytes added to a call, and {definitions / 1000:,.0f} kB for 2,000 distinct stacks"
-    )
+    print(f"\n{version:48} {'no stack':>8} {'added':>8} {'ratio':>6}")
+    for case, (without, added) in json.loads(printed).items():
+        print(f"  {case:46} {without:8,.0f} {added:8,.0f} {1 + added / without:6.2f}")
+
+
+def measure_bytes(library):
+    program = [
+        sys.executable,
+        "-c",
+        f"import ctypes; ctypes.CDLL({str(library)!r}).time_calls(1, 30, 1, {LAUNCHES})",
+    ]
+    added = record("--stacks", *program)[1] - record(*program)[1]
+    print(f"\n{added / (LAUNCHES + LAUNCHES // 16):.1f} bytes are added to each launch and wait")
 
 
 def main():
     print("Nanoseconds of the calling thread's CPU time, on the stand-in driver")
     with tempfile.TemporaryDirectory() as folder:
         library = Path(folder, "stacks.so")
-        hipcc = [
-            "hipcc",
-            "-O2",
-            "-shared",
-            "-fPIC",
-            "--offload-arch=gfx906",
-            PROGRAMS / "stacks.hip",
-            "-o",
-            library,
-        ]
-        subprocess.run(hipcc, env=os.environ | {"HIP_PLATFORM": "amd"}, check=True)
+        hipcc = ["hipcc", "-O2", "-shared", "-fPIC", "--offload-arch=gfx906", PROGRAMS / "stacks.hip"]
+        subprocess.run([*hipcc, "-o", library], env=os.environ | {"HIP_PLATFORM": "amd"}, check=True)
         for python in sys.argv[1:] or [sys.executable]:
-            compare(python, library)
+            measure_time(python, library)
+        measure_bytes(library)
 
 
 if __name__ == "__main__":

@@ -38,3 +38,6 @@ extern "C" double time_calls(bool are_launches, int depth, unsigned paths, unsig
     }
     return sum / calls;
 }
+
+// It takes the place of the tracer's own function, for the calls that are to have no stack.
+extern "C" unsigned no_stack() { return 0; }
