@@ -186,7 +186,7 @@ def add_request_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="how often GPU records are written (default: 50ms)",
     )
-    less.add_argument("--compact", action="store_true", help="write a sixth of the bytes, in format 2")
+    less.add_argument("--compact", action="store_true", help="write fewer bytes, in format 2")
     less.add_argument(
         "--keep",
         type=quantities.size_or_duration,
