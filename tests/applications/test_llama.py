@@ -14,7 +14,7 @@ from ctf_plugin.toolchain.cache import cached_folder
 from support.driver_log import hip_kernels_of_log, kernel_events_of_log
 from support.recording import PATIENCE
 from support.stacks import report_of
-from support.verdicts import why, why_once, why_text
+from support.verdicts import wait_for_the_hang, why, why_once, why_text
 
 pytestmark = [pytest.mark.application, pytest.mark.stand_in]
 LAYERS, TOKENS = 4, 16
@@ -113,7 +113,7 @@ def test_a_kernel_that_hangs_while_decoding_is_named(record, flags, model, on_cu
     hang = {"NULLGPU_HANG": healthy.dispatches.index(dispatch) + 1}
 
     run = record.prepare(*flags, program=bench, env=on_current_hip | hang).start()
-    live = why_once(run.directory, lambda answer: answer["verdict"] == "gpu_hang")
+    live = why_once(wait_for_the_hang(run).directory, lambda answer: answer["verdict"] == "gpu_hang")
     run.kill().wait()
     print(why_text(run.directory, "--stall", "1s")[1])
     for answer in live, why(run.directory):

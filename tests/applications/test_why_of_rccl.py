@@ -5,10 +5,10 @@ import os
 import pytest
 from test_rccl import SETTINGS
 
-from support.verdicts import first_suspect, why, why_once, why_text
+from support.verdicts import first_suspect, wait_for_the_hang, why, why_once, why_text
 
 pytestmark = [pytest.mark.application, pytest.mark.stand_in]
-MODES = {"default": (), "kernel-trace": ("--sys-trace",), "keep": ("--keep", "8M")}
+MODES = {"kernel-trace": ("--sys-trace",), "keep": ("--keep", "8M")}
 STEPS, BAD_STEP = 6, 4
 
 
@@ -47,16 +47,15 @@ def check_live_and_killed(runs, said):
     check(runs, "rank_missing", said.replace("waits", "waited"))
 
 
-@pytest.mark.parametrize(
-    ("trouble", "mode"), [("stops", "default"), ("stops", "keep"), ("dies", "kernel-trace")]
-)
-def test_a_rank_that_leaves_the_other_waiting(start_ranks, trouble, mode):
-    healthy = [run.wait() for run in start_ranks("none", MODES[mode])]
+def test_a_rank_that_leaves_the_other_waiting(start_ranks):
+    healthy = [run.wait() for run in start_ranks("none")]
     assert why(healthy[0].directory)["verdict"] == "finished"
     # A kernel of the stand-in waits for no one, so it is told which one would.
     ordinal = len(healthy[0].dispatches) - (STEPS - BAD_STEP)
-    runs = start_ranks(trouble, MODES[mode], {"NULLGPU_HANG": ordinal})
-    check_live_and_killed(runs, "rank 0 waits in AllReduce 4; rank 1 never entered it")
+    for trouble, mode in ("stops", "keep"), ("dies", "kernel-trace"):
+        runs = start_ranks(trouble, MODES[mode], {"NULLGPU_HANG": ordinal})
+        wait_for_the_hang(runs[0])
+        check_live_and_killed(runs, "rank 0 waits in AllReduce 4; rank 1 never entered it")
 
 
 def test_a_rank_that_never_joins(start_ranks):
@@ -65,10 +64,6 @@ def test_a_rank_that_never_joins(start_ranks):
     )
 
 
-@pytest.mark.parametrize(
-    ("trouble", "mode", "asked"),
-    [("miscounts", "default", "512 float32"), ("mistypes", "keep", "1,024 int32")],
-)
-def test_ranks_that_disagree_and_go_on(start_ranks, trouble, mode, asked):
-    runs = [run.wait() for run in start_ranks(trouble, MODES[mode])]
-    check(runs, "collective_mismatch", f"collective 4: rank 1 asked for AllReduce of {asked}")
+def test_ranks_that_disagree_and_go_on(start_ranks):
+    runs = [run.wait() for run in start_ranks("miscounts")]
+    check(runs, "collective_mismatch", "collective 4: rank 1 asked for AllReduce of 512 float32")

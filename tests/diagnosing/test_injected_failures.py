@@ -54,6 +54,9 @@ ROWS = {
     "hangs beside work": hang("hangs_beside_work", "5 kernels"),
     "hangs under polling": hang("polls_a_hang", "hipStreamQuery"),
     "hangs past the index": hang("hangs", "grid 7777x1x1", env={"NULLGPU_EARLY_INDEX": 1}),
+    "waits for a callback": Row(
+        "stalls_in_callback", "gpu_hang", "at a barrier(?s:.*)host callback", None, "gpu_hang"
+    ),
     "long kernel that ends": Row("hangs", "finished", "status 0", env={"NULLGPU_HANG_MS": 1500}),
     "resident kernel": Row("keeps_a_kernel", "running", "culprit.*other work goes on", when_killed="died"),
     "paused": Row("rests", "running", "is paused", when_killed="died", flags=("--trace-start", "off")),

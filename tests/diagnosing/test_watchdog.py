@@ -4,24 +4,15 @@ import os
 import signal
 import subprocess
 import sys
-import time
 
 import pytest
 
 from ctf_plugin.recording.cluster import glob_of_every_rank
-from support.recording import PATIENCE
-from support.verdicts import why_once
+from support.verdicts import wait_until, why_once
 
 pytestmark = pytest.mark.stand_in
 HANG = {"NULLGPU_HANG": "grid=7777"}
 BARK = "ctf-plugin: watchdog: work has not moved for 1.00 s"
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + PATIENCE / 5
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def wait_for_quiet(run, seconds):

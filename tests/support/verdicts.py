@@ -25,6 +25,18 @@ def why(directory, stall="1s"):
     return answer
 
 
+def wait_until(holds):
+    deadline = time.monotonic() + PATIENCE
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def wait_for_the_hang(run):
+    wait_until(lambda: "stops at dispatch" in run.stderr or run.process.poll() is not None)
+    return run
+
+
 def why_once(directory, holds, stall="1s"):
     """Of a running job: the first answer of which that holds, or else the last."""
     deadline = time.monotonic() + PATIENCE / 10

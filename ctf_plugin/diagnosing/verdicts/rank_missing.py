@@ -96,6 +96,8 @@ def judge(job: ObservedJob) -> Diagnosis | None:
             f"`py-spy dump -p {first.life.pid}` or `gdb -p {first.life.pid}` on {first.host} shows "
             "where it waits."
         )
+    elif first.was_killed_with_the_job and not first.stuck_queues:
+        advice = f"Find what {who(first)} does after its last call. --stacks gives that call's source line."
     else:
         advice = f"Read the output of {who(first)}, and `dmesg` on {first.host}. The other ranks only wait."
     suspects = [_suspect(each, holdup.wait) for each in absent]

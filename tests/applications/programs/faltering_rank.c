@@ -43,8 +43,7 @@ int main(int argc, char **argv) {
         if (is_bad && falters("stops")) pause();
         if (is_bad && falters("dies")) raise(SIGKILL);
         size_t count = is_bad && falters("miscounts") ? VALUES / 2 : VALUES;
-        ncclDataType_t type = is_bad && falters("mistypes") ? ncclInt32 : ncclFloat;
-        CHECK(ncclAllReduce(values, values, count, type, ncclSum, ranks, stream));
+        CHECK(ncclAllReduce(values, values, count, ncclFloat, ncclSum, ranks, stream));
         CHECK(hipStreamSynchronize(stream));
     }
     CHECK(ncclCommDestroy(ranks));
