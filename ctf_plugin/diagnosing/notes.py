@@ -44,6 +44,9 @@ def notes_on(job: ObservedJob) -> Iterator[str]:
         for name in sorted(names)
     ]:
         yield f"Damaged or missing: {listed(files, _MOST_NAMED - 1)}. `ctf-plugin check` says more."
+    if unknown := job.unknown_lives:
+        names = (f"rank {life.rank}" if life.rank >= 0 else f"pid {life.pid}" for life in unknown)
+        yield f"Not judged, for lack of a whole lifecycle file: {listed(names, _MOST_NAMED)}."
     if job.earlier_runs:
         yield (
             f"Left out as earlier runs: {listed((folder.name for folder in job.earlier_runs), _MOST_NAMED)}."

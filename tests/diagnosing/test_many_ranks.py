@@ -185,6 +185,7 @@ def cut_short(file):
     ("harm", "said"),
     [
         (shutil.rmtree, "not judged: ranks 0-3"),
+        (lambda folder: (folder / "1001_lifecycle_0").unlink(), "whole lifecycle file: rank 1"),
         (lambda folder: (folder / "metadata").unlink(), "Left out: CTF_trace,"),
         (
             lambda folder: cut_short(folder / "1002_collectives_0"),
@@ -199,6 +200,17 @@ def test_a_missing_or_damaged_host_is_named_and_the_rest_is_judged(tmp_path, har
     verdict, suspects, text = judged(tmp_path)
     assert (verdict, suspects) == ("rank_missing", [7])
     assert said in text
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [("1000_lifecycle_0", 2), ("100000_lifecycle_0", 1), ("strings_association_stream", 1)],
+)
+def test_damage_never_makes_a_hang_look_finished(tmp_path, name, status):
+    with staged_job(tmp_path, size=1, hosts=1) as (rank,):
+        rank.is_busy(10, kernel="attention")
+    cut_short(tmp_path / "CTF_trace" / name)
+    assert why_text(tmp_path)[0] == status
 
 
 def test_an_earlier_run_in_the_same_folder_is_left_out(tmp_path):

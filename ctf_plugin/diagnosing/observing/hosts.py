@@ -29,6 +29,16 @@ def _doubt_heartbeats_of_a_copy(account: FolderAccount) -> None:
                 life.state = State.DIED
 
 
+def _doubt_only_damaged_lives(account: FolderAccount) -> None:
+    """The account doubts every death once any file is damaged, but a life's end can be only in its own."""
+    if "metadata" in account.unreadable or account.folder.repaired:
+        return
+    for life in (*account.runs, *account.processes):
+        is_sound = not any(name.startswith(f"{life.pid}_lifecycle_") for name in account.unreadable)
+        if life.state is State.UNKNOWN and life.identity and is_sound:
+            life.state = State.DIED
+
+
 def _by_pid(tails: list[Tail]) -> dict[int, list[Tail]]:
     grouped = defaultdict(list)
     for tail in tails:
@@ -43,6 +53,7 @@ def _has_a_long_kernel(participant: Participant) -> bool:
 
 def read_host(account: FolderAccount, stall: int) -> tuple[list[Participant], set[str]]:
     """Its processes, and the names of its damaged files."""
+    _doubt_only_damaged_lives(account)
     if (account.folder.path / "metrics_stream").exists():
         _doubt_heartbeats_of_a_copy(account)
     reader = Tails(account.folder, (*DECODED_STREAMS, *GPU_STREAMS, "torch_ops"))

@@ -10,13 +10,14 @@ from ctf_plugin.diagnosing.observing.hosts import read_host
 from ctf_plugin.diagnosing.observing.participant import SECOND, TWO_SAMPLES, Participant
 from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError
-from ctf_plugin.reading.account import FolderAccount, Life, read_account
+from ctf_plugin.reading.account import FolderAccount, Life, State, read_account
 from ctf_plugin.reading.folders import Folder
 from ctf_plugin.reading.source import DamagedTraceError
 
 # Hosts' clocks differ, and the ranks of one job do not start at once.
 _LONGEST_GAP_IN_A_JOB = 60 * SECOND
 _TIME_TO_KILL_A_JOB = SECOND
+_DAMAGED = "is damaged; `ctf-plugin check` says how"
 
 
 @dataclass
@@ -47,6 +48,12 @@ class ObservedJob:
     @functools.cached_property
     def has_several_hosts(self) -> bool:
         return len({each.host for each in self.participants}) > 1
+
+    @property
+    def unknown_lives(self) -> list[Life]:
+        """Those whose own account is damaged or missing."""
+        lives = (life for account in self.accounts for life in account.processes)
+        return [life for life in lives if life.state is State.UNKNOWN]
 
     def peers_of(self, participant: Participant) -> list[Participant]:
         """Those that it may wait for: who shares a communicator with it, or failing that the other ranks."""
@@ -85,7 +92,7 @@ def _why_not(account: FolderAccount) -> str | None:
     if _lives(account):
         return None
     if account.unreadable or account.has_lifecycle:
-        return "is damaged; `ctf-plugin check` says how"
+        return _DAMAGED
     if account.folder.env.get("source") != "record":
         return "was converted, and does not say how the run ended"
     return "is of an older release, and does not say how the run ended"
@@ -118,7 +125,10 @@ def observe(folders: Sequence[Folder], stall: int) -> ObservedJob:
         try:
             participants, damaged = read_host(account, stall)
         except (DamagedTraceError, OSError):
-            job.unjudged[account.folder] = "is damaged; `ctf-plugin check` says how"
+            job.unjudged[account.folder] = _DAMAGED
+            continue
+        if not participants and (account.processes or account.unreadable):
+            job.unjudged[account.folder] = _DAMAGED
             continue
         job.participants += participants
         job.launchers += account.runs

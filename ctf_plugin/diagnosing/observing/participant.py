@@ -16,6 +16,7 @@ from ctf_plugin.diagnosing.observing.queues import BusyQueue, GpuProgress, progr
 from ctf_plugin.diagnosing.observing.threads import THREAD_STREAMS, SeenCall, SeenThread, threads_from
 from ctf_plugin.format.schema import streams_of
 from ctf_plugin.reading.account import Life, Loss, State
+from ctf_plugin.reading.source import DamagedTraceError
 from ctf_plugin.reading.stacks import Stacks
 from ctf_plugin.reading.tails import StreamFile, Tail, Tails
 
@@ -220,9 +221,12 @@ class Participant:
     def stack_of(self, call: SeenCall | None, kernel: str | None = None) -> list[dict[str, Any]]:
         """With --stacks, and after a closer look. A kernel of a replay has that of its capture."""
         stack_id = call.fields.get("stack_id") if call and self.was_looked_at_closely else None
-        if stack_id and kernel:
-            stack_id = self._stacks.captured(self.life.pid, stack_id, kernel)
-        return self._stacks.as_json(self.life.pid, stack_id) if stack_id else []
+        try:
+            if stack_id and kernel:
+                stack_id = self._stacks.captured(self.life.pid, stack_id, kernel)
+            return self._stacks.as_json(self.life.pid, stack_id) if stack_id else []
+        except DamagedTraceError:
+            return []
 
     def call_with(self, correlation_id: int) -> SeenCall | None:
         calls = (call for thread in self.threads for call in reversed(thread.calls) if not call.is_underlying)

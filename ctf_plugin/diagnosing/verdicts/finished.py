@@ -23,4 +23,7 @@ def judge(job: ObservedJob) -> Diagnosis:
         sentence = "The program ended with status 0. What it left to die had long been idle."
     failures = list(failure_lines(job.participants))
     advice = ["`ctf-plugin report` lists every failed call of the run."] * bool(failures or unhappy)
-    return Diagnosis(sentence, evidence=failures, advice=advice)
+    is_partial = bool(job.unjudged or job.unknown_lives)
+    if is_partial:
+        sentence = f"As far as the trace can be read, {sentence[0].lower()}{sentence[1:]}"
+    return Diagnosis(sentence, evidence=failures, advice=advice, is_certain=not is_partial)
