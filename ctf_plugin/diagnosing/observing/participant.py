@@ -30,7 +30,7 @@ _OF_THE_HOST = (*THREAD_STREAMS, "collectives")
 _NEVER_LONG = ("queues", "communicators")
 DECODED_STREAMS = (*_OF_THE_HOST, *_NEVER_LONG)
 EVENTS_AT_FIRST_SIGHT = 256  # Of each file.
-_EVENTS_ON_A_CLOSER_LOOK = 60_000  # Of all files together.
+_EVENTS_ON_A_CLOSER_LOOK = 12_000  # Of all files together.
 # A kernel that has once taken this share of its present time may simply be a long one.
 _SHARE_OF_A_KNOWN_RUN = 0.5
 
@@ -53,6 +53,7 @@ class Participant:
     was_killed_with_the_job: bool = False  # Its death then explains nothing.
     was_looked_at_closely: bool = False
     _last_call_time: int = 0
+    _whole_files: set[StreamFile] = field(default_factory=set)
 
     def newest_files(self, *streams: str) -> list[StreamFile]:
         """A ring gives a thread many files in turn. Otherwise each file is some thread's newest."""
@@ -80,9 +81,9 @@ class Participant:
         unread = [file for file in self.files if file.stream == "roctx" and file not in read]
         self.threads = threads_from(tails, self.reader.last_time(unread[-1]) if unread else 0)
         self.seats, self.seats_in_the_making = collectives_from(tails), seats_in_the_making(tails)
-        whole = {tail.file for tail in tails if tail.is_whole}
+        self._whole_files = {tail.file for tail in tails if tail.is_whole}
         self.knows_all_collectives = self.is_from_the_start and all(
-            file in whole for file in self.files if file.stream == "collectives"
+            file in self._whole_files for file in self.files if file.stream == "collectives"
         )
 
     def look_closer(self) -> None:
@@ -93,7 +94,8 @@ class Participant:
         # A ring keeps the file of an open range, which so becomes one of its oldest.
         oldest = [file for file in self.files if file.stream == "roctx"][:2]
         files = list(dict.fromkeys(oldest + self.newest_files(*_OF_THE_HOST, "communicators")))
-        count = max(_EVENTS_ON_A_CLOSER_LOOK // max(len(files), 2), EVENTS_AT_FIRST_SIGHT)
+        long_files = sum(file not in self._whole_files for file in files)
+        count = max(_EVENTS_ON_A_CLOSER_LOOK // max(long_files, 1), EVENTS_AT_FIRST_SIGHT)
         self._take_calls(self.reader.last(files, count))
 
     @property

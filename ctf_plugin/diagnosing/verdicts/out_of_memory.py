@@ -88,7 +88,8 @@ def _suspect(participant: Participant, call: SeenCall, held: HeldMemory | None =
 def judge(job: ObservedJob) -> Diagnosis | None:
     over = [each for each in job.participants if not each.ended_well and (not each.runs or each.is_quiet)]
     over.sort(key=lambda each: each.last_active)
-    look_closer(over)  # Freeing everything at an exit can take thousands of calls.
+    # Freeing everything at an exit can take thousands of calls.
+    look_closer([each for each in over if not each.runs and not each.was_killed_with_the_job])
     failures = [(each, call) for each in over if (call := _failure(each))]
     if not any(each.stuck_queues or each.stuck_calls for each in over):
         # A server refuses the one request, and rests until the next.
