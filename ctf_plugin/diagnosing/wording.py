@@ -34,8 +34,10 @@ def kernel_label(name: str | None) -> str:
 def runs_of(numbers: Iterable[int]) -> str:
     """Such as "0-6 and 9"."""
     groups = itertools.groupby(enumerate(sorted(set(numbers))), lambda pair: pair[1] - pair[0])
-    runs = ([number for _, number in group] for _, group in groups)
-    return listed((f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs), _MOST_NAMED)
+    runs = [[number for _, number in group] for _, group in groups]
+    words = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_MOST_NAMED]]
+    rest = sum(map(len, runs[_MOST_NAMED:]))
+    return listed(words + [f"{rest:,} more"] * bool(rest))
 
 
 def ranks_label(ranks: Iterable[int]) -> str:

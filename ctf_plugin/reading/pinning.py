@@ -2,15 +2,22 @@
 
 import contextlib
 import os
+import re
 import resource
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading.folders import domain_of, stream_files
 
 _SPARE_DESCRIPTORS = 64
+_EVENT_LINE = re.compile(rb"^event \{ stream_id = (\d{1,9});.*\};\n", re.MULTILINE)
+
+
+def declaring_only(metadata: bytes, stream_ids: Collection[int]) -> bytes:
+    """Without the events of other streams. Parsing HIP's takes longer than reading a small stream."""
+    return _EVENT_LINE.sub(lambda line: line[0] if int(line[1]) in stream_ids else b"", metadata)
 
 
 @contextlib.contextmanager

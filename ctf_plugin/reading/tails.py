@@ -10,7 +10,7 @@ from pathlib import Path
 from ctf_plugin.reading.folders import Folder, domain_of
 from ctf_plugin.reading.library import decode_json, library
 from ctf_plugin.reading.packets import Packet, PacketLayout, layout_of, read_packets
-from ctf_plugin.reading.pinning import scratch_trace
+from ctf_plugin.reading.pinning import declaring_only, scratch_trace
 from ctf_plugin.reading.source import Scrutiny, open_source
 from ctf_plugin.reading.spans import Event
 
@@ -24,6 +24,7 @@ _BYTES_PER_EVENT = 128
 class StreamFile:
     path: Path
     stream: str
+    stream_id: int
     pid: int
     thread_id: int  # Its first writer, where packets say so.
     first_cycles: int
@@ -112,7 +113,7 @@ class Tails:
             if head := opened.read(self._layout.header.size):
                 if not (packet := self._layout.unpack(head, 0)):
                     raise _Damaged
-                return StreamFile(path, stream, packet.pid, packet.thread_id, packet.begin)
+                return StreamFile(path, stream, packet.stream_id, packet.pid, packet.thread_id, packet.begin)
         return None
 
     def last_time(self, file: StreamFile) -> int:
@@ -161,7 +162,8 @@ class Tails:
             return []
         tails = []
         # Read after the packets, so that it declares all that they hold.
-        with scratch_trace((self.folder.path / "metadata").read_bytes()) as scratch:
+        metadata = (self.folder.path / "metadata").read_bytes()
+        with scratch_trace(declaring_only(metadata, {file.stream_id for file in pieces})) as scratch:
             for name, file in by_name.items():
                 (scratch / name).write_bytes(pieces[file][0])
             with open_source([scratch], scrutiny=Scrutiny.NONE) as source:

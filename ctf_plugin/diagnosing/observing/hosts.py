@@ -90,6 +90,6 @@ def read_host(account: FolderAccount, stall: int) -> tuple[list[Participant], se
     records = [
         file for each in participants if _has_a_long_kernel(each) for file in each.newest_files(*GPU_STREAMS)
     ]
-    for pid, own in _by_pid(reader.last(records, 4 * EVENTS_AT_FIRST_SIGHT)).items():
+    for pid, own in _by_pid(reader.last(records, 2 * EVENTS_AT_FIRST_SIGHT)).items():
         by_pid[pid].longest_runs = longest_runs(own)
     return participants, reader.damaged

@@ -1,6 +1,7 @@
 """Reads the account of each folder, and adds them up."""
 
 import contextlib
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -12,7 +13,8 @@ from ctf_plugin.reading.account.lives import LIFECYCLE_EVENTS, Life, Lifecycle, 
 from ctf_plugin.reading.account.losses import Loss, loss_from
 from ctf_plugin.reading.folders import Folder, domain_of
 from ctf_plugin.reading.packets import layout_of, packet_problem, read_packets
-from ctf_plugin.reading.source import DamagedTraceError, open_source, scratch_trace
+from ctf_plugin.reading.pinning import declaring_only, scratch_trace
+from ctf_plugin.reading.source import DamagedTraceError, open_source
 from ctf_plugin.reading.spans import Event
 
 OWN_STREAMS = ("lifecycle", "losses")
@@ -224,7 +226,9 @@ def _events(account: FolderAccount, files: list[Path]) -> Iterator[Event]:
     account.unreadable += (file.name for file in damaged)
     try:
         metadata = (account.folder.path / "metadata").read_bytes()
-        sound = (file for file in files if file not in damaged)
+        sound = [file for file in files if file not in damaged]
+        firsts = (packet for file in sound for packet in itertools.islice(read_packets(file, layout), 1))
+        metadata = declaring_only(metadata, {packet.stream_id for packet in firsts})
         with scratch_trace(metadata, sound) as scratch, open_source([scratch]) as source:
             yield from source.events([*LIFECYCLE_EVENTS, "events_lost", "process_name"])
             account.unreadable += (file.name for file, seen in source.statuses() if seen.error)
