@@ -11,9 +11,11 @@ from ctf_plugin.reporting.layout import title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.reporting.tally import Tally
-from ctf_plugin.text import bare_name, clipped, duration, qualified_name, share, table
+from ctf_plugin.text import bare_name, clipped, duration, line_width, share, table
 
-_LONGEST_KERNEL = 32
+_LONGEST_KERNEL = 28
+_OTHER_COLUMNS = _LONGEST_KERNEL + 42
+_SHORTEST_SOURCE = 40
 _WIDEN = "`--own PATH` counts more code as yours, such as an installed package."
 
 
@@ -93,5 +95,5 @@ def _gpu_time(source: Json) -> int:
 def _label(source: Frame) -> str:
     if source == Frame():
         return "[no stack, or none of your code in it]"
-    # With no brackets, as a table cuts a long name down by dropping what looks like parameters.
-    return f"{source.place} in {qualified_name(source.function)}" if source.function else source.place
+    # The table would make it fit by dropping what looks like parameters, which here is the function.
+    return clipped(str(source), max(line_width() - _OTHER_COLUMNS, _SHORTEST_SOURCE))
