@@ -160,11 +160,22 @@ static void start(const std::function<void()> &trouble) {
 
 // The parent never uses the GPU before it forks.
 static void lose_a_worker() {
+    int has_begun[2];
+    char byte = 0;
+    CHECK(pipe(has_begun));
     pid_t worker = fork();
-    if (!worker) start([] { raise(SIGKILL); });
+    if (!worker)
+        start([&] {
+            CHECK(write(has_begun[1], &byte, 1) != 1);
+            for (;; usleep(20000)) work(1);
+        });
     printf("suspect %d\n", worker);
-    waitpid(worker, nullptr, 0);
-    start(rest);
+    start([&] {
+        CHECK(read(has_begun[0], &byte, 1) != 1);
+        kill(worker, SIGKILL);
+        waitpid(worker, nullptr, 0);
+        rest();
+    });
 }
 
 static const std::map<std::string, std::function<void()>> TROUBLES = {
