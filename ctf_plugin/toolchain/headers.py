@@ -74,9 +74,10 @@ def _own_roots(program: Path, header: str) -> Iterator[Path]:
         # Triton also comes with PyTorch's other builds, and has only pieces of the profilers' headers.
         if header in (HIP_HEADER, HSA_HEADER) and _has_runtime(site / "torch/lib"):
             yield site / _TRITON
-    for folder in (*os.environ.get("LD_LIBRARY_PATH", "").split(":"), prefix / "lib"):
-        root = Path(folder).parent / "include"
-        if folder and _has_runtime(Path(folder)) and os.path.isfile(root / HIP_HEADER):
+    searched = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    for folder in (*map(Path, searched), prefix / "lib"):
+        root = folder.parent / "include"
+        if _has_runtime(folder) and os.path.isfile(root / HIP_HEADER):
             yield root
 
 

@@ -20,7 +20,7 @@ from ctf_plugin.converting.conversion import convert
 from ctf_plugin.reading import Kernel
 from ctf_plugin.writing import TraceWriter
 
-KERNEL_FIELDS = [name for name in Kernel.__slots__ if name in Kernel.__annotations__]
+KERNEL_FIELDS = [name for name in Kernel.__annotations__ if name != "collective"]
 real_record = steps._record
 
 
