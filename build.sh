@@ -163,6 +163,8 @@ run_tests() {
   need "${TEST_PACKAGES[@]}"
   need_from_rocm "${TEST_ROCM_PACKAGES[@]}"
   set_up '.[test]'
+  # Outside the checkout. Without bytecode, each of the tests' many Pythons would compile its modules again.
+  unset PYTHONDONTWRITEBYTECODE
   export PYTHONPYCACHEPREFIX=${CTF_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ctf-plugin-tests}/bytecode
   # One worker more than there are cores, as many tests wait.
   set -- --numprocesses=$(($(nproc) + 1)) --maxprocesses=8 --dist=worksteal "$@"
