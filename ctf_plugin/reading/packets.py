@@ -48,12 +48,13 @@ class PacketLayout:
         values = vars(packet) | {"magic": _MAGIC, "size": 8 * packet.size, "content": 8 * packet.content}
         return self.header.pack(*(values[name] for name in self.fields))
 
-    def unpack(self, data: bytes, offset: int) -> Packet | None:
+    def unpack(self, data: bytes, offset: int, *, trusts_size: bool = True) -> Packet | None:
         """None unless these bytes could begin a packet."""
         if len(data) < self.header.size:
             return None
         values = dict(zip(self.fields, self.header.unpack_from(data), strict=True))
         size, content = values.pop("size"), values.pop("content")
+        size = size if trusts_size else content + -content % 8
         if size % 8 or not 8 * self.header.size <= content <= size:
             return None
         return Packet(offset, size=size // 8, content=content // 8, **values)
@@ -108,13 +109,14 @@ def read_packets(file: Path, layout: PacketLayout | None = None) -> Iterator[Pac
 
 
 def find_packets(file: Path, layout: PacketLayout) -> list[Packet]:
-    """As `read_packets`, and also those that a damaged size would have it step over."""
+    """As `read_packets`, and also those that a damaged size would have it refuse or step over."""
     found = {packet.offset: packet for packet in read_packets(file, layout)}
     with file.open("rb", buffering=0) as stream:
-        descriptor, offset = stream.fileno(), 0
-        while offset := _next_header(descriptor, offset + 1, layout) or 0:
-            if packet := layout.unpack(os.pread(descriptor, layout.header.size, offset), offset):
-                found[offset] = packet
+        descriptor, start = stream.fileno(), 0
+        while (offset := _next_header(descriptor, start, layout)) is not None:
+            header, start = os.pread(descriptor, layout.header.size, offset), offset + 1
+            if packet := layout.unpack(header, offset, trusts_size=False):
+                found.setdefault(offset, packet)
     return [found[offset] for offset in sorted(found)]
 
 

@@ -1,5 +1,7 @@
 """A rank that --ranks leaves out is silent, unless the whole job is left out."""
 
+import re
+
 import pytest
 
 LAUNCHERS = {
@@ -10,13 +12,13 @@ LAUNCHERS = {
 
 @pytest.fixture
 def said(record, rocm):
-    """What is on stderr after a run with these --ranks."""
+    """What is on stderr after a run with these --ranks, but for what HSA 7.2 says untraced too."""
     record(program=["true"])  # Any build has its say here.
 
     def run(ranks, env):
         done = record("--stats", "--ranks", ranks, program=[rocm.compile("one_rank"), 1], env=env)
         assert done.returncode == 0
-        return done.stderr
+        return re.sub(r"Warning: Resource leak detected.*\n", "", done.stderr)
 
     return run
 

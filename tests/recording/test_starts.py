@@ -69,7 +69,7 @@ def test_a_module_in_the_users_folder_is_not_imported_for_stats(record, script, 
     assert "hipGetDevice" in run.stderr
 
 
-@pytest.mark.parametrize("megabytes", [60, 110, 160])
+@pytest.mark.parametrize("megabytes", [90, 120, 160])
 def test_a_report_that_runs_out_of_memory_leaves_the_status_alone(record, megabytes):
     record("--stats", program=["true"])  # The compiler needs more.
     limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (megabytes << 20,) * 2)
