@@ -1,6 +1,5 @@
 import json
 import resource
-import shutil
 import signal
 import subprocess
 import time
@@ -8,7 +7,7 @@ from collections import Counter
 
 import pytest
 from sample_traces import call, write_paused_run, write_timeline, writer
-from trace_processor import query
+from trace_processor import needs_node, query
 
 from ctf_plugin.cli import main
 from ctf_plugin.exporting import FORMATS
@@ -105,7 +104,7 @@ def test_a_failed_write_is_named_and_leaves_nothing(long_timeline, tmp_path):
 
 
 @pytest.mark.stand_in
-@pytest.mark.skipif(not shutil.which("node"), reason="the trace processor needs node")
+@needs_node
 @pytest.mark.parametrize("name", ["out.json", "out.pftrace"])
 def test_a_recording_has_the_driver_s_kernels_each_with_an_arrow(rocm, record, tmp_path, name):
     run = record("--sys-trace", "--kfd-trace", program=[rocm.compile("every_kind_of_work"), 3], gpus=2)

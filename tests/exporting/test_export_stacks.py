@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from trace_processor import query
+from trace_processor import needs_node, query
 
 import ctf_plugin
 from ctf_plugin.reading import Call, Kernel
@@ -20,6 +20,7 @@ def export(directory, output):
     return output
 
 
+@needs_node
 def test_every_format_has_the_captured_lines(record, rocm, tmp_path):
     script = tmp_path / "odd; name.py"
     script.write_text(

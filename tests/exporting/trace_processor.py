@@ -4,9 +4,11 @@ No package has its shell, so this runs the WebAssembly build from Perfetto's UI,
 """
 
 import importlib.util
+import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from perfetto.common.query_result_iterator import QueryResultIterator
 from perfetto.trace_processor.platform import PlatformDelegate
 from perfetto.trace_processor.protos import ProtoFactory
@@ -14,6 +16,7 @@ from perfetto.trace_processor.protos import ProtoFactory
 PROTOS = ProtoFactory(PlatformDelegate())
 RPC = PROTOS.TraceProcessorRpc
 PROBLEMS = "select name, value from stats where value > 0 and severity != 'info'"
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="the trace processor needs node")
 
 
 def query(path, *statements):

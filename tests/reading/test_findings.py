@@ -125,6 +125,20 @@ def test_waits_on_both_sides_of_a_decade_are_one_cause(capsys, tmp_path):
     assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ["synchronisation"]
 
 
+@pytest.mark.parametrize(("weights", "when"), [(0, "in each step"), (400, "again and again")])
+def test_waits_while_a_model_loads_are_not_put_on_the_steps(capsys, tmp_path, weights, when):
+    with a_program(tmp_path) as program:
+        for _ in range(weights):
+            program.copy(10 * US)
+            program.wait()
+            program.think(500 * US)
+        for number in range(20):
+            synchronisation(program, number, bad=True)
+    found = report(capsys, tmp_path)
+    assert found["steps"]["count"] == 20
+    assert [when in of["text"] for of in found["findings"] if of["rule"] == "synchronisation"] == [True]
+
+
 def test_findings_are_ranked_and_open_a_report_of_one_screen(capsys, tmp_path):
     with a_program(tmp_path) as program:
         for number in range(40):

@@ -12,7 +12,8 @@ def find(summary: Summary) -> Finding | None:
     if not gpu:
         return None
     steps = summary.report["steps"]["count"]
-    when = "in each step" if steps and gpu.time.count >= 0.8 * steps else "again and again"
+    # Where there are many more, most may lie outside the steps, as when a model is loaded.
+    when = "in each step" if 0.8 * steps <= gpu.time.count <= 4 * steps else "again and again"
     waits = Clues.by_name(summary, Effect.WAITS)
     calls = listed(f"{name} ({counted(of.calls, 'call')})" for name, of in list(waits.items())[:2])
     return Finding(
