@@ -7,7 +7,7 @@ import sys
 from trace_processor import needs_node, query
 
 import ctf_plugin
-from ctf_plugin.reading import Call, Kernel
+from ctf_plugin.reading import Barrier, Call, Kernel
 from support.recording import CTF_PLUGIN
 from support.rocm import PROGRAMS
 from support.stacks import line_of, report_of
@@ -58,7 +58,8 @@ def test_every_format_has_the_captured_lines(record, rocm, tmp_path):
     detail = "select extract_arg(arg_set_id, 'debug.{}') as text from slice where {} order by ts".format
     sources, stacks = query(path, detail("source", "name = 'twin()'"), detail("stack", "text is not null"))
     assert sources == [(f"stacks.hip:{line} (capture)",) for line in (first, later, later)] * 3
-    expected = ["\n".join(map(str, trace.stack(span))) for span in trace.spans(Call, Kernel) if span.stack_id]
+    spans = trace.spans(Call, Kernel, Barrier)  # HIP 6.3 puts barriers around a replay.
+    expected = ["\n".join(map(str, trace.stack(span))) for span in spans if span.stack_id]
     assert sorted(text for (text,) in stacks) == sorted(expected)
 
 
