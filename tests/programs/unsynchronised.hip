@@ -65,6 +65,16 @@ static void replayed(int count) {
     for (int i = 0; i < 4; i++) CHECK(hipGraphLaunch(replay, stream));
 }
 
+// After the first replay, HIP's barriers use signals that kernels had.
+static void replayed_in_turn(int count) {
+    hipStream_t stream = new_stream();
+    hipGraphExec_t replay = capture(stream, [=] { launch(count / 4, stream); });
+    for (int i = 0; i < 4; i++) {
+        CHECK(hipGraphLaunch(replay, stream));
+        CHECK(hipStreamSynchronize(stream));
+    }
+}
+
 static void ahead_of_a_stuck_kernel(int count) {
     launch(count, nullptr);
     launch_endless(nullptr);
@@ -134,7 +144,7 @@ int main(int, char **words) {
     const std::map<std::string, void (*)(int)> scenes = {
         SCENE(on_null_stream),          SCENE(on_threads_that_end),   SCENE(behind_an_event), SCENE(replayed),
         SCENE(ahead_of_a_stuck_kernel), SCENE(ahead_of_a_stuck_node), SCENE(copies),          SCENE(during_a_capture),
-        SCENE(on_many_streams),         SCENE(behind_a_gate)};
+        SCENE(on_many_streams),         SCENE(behind_a_gate),         SCENE(replayed_in_turn)};
     scenes.at(words[1])(atoi(words[2]));
     CHECK(hipGetLastError());
     await_line();

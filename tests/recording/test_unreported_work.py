@@ -124,6 +124,13 @@ def test_an_exit_with_no_synchronisation_keeps_them(record, rocm, scene):
     assert "none lost" in run.stderr
 
 
+def test_a_replay_that_is_found_half_done_and_then_reported_has_each_kernel_once(record, rocm):
+    program = [rocm.compile("unsynchronised"), "replayed_in_turn", 200]
+    run = record("--flush-rate", "50ms", program=program, env={"NULLGPU_KERNEL_NS": 8_000_000})
+    assert len(hip_kernels_of_log(run)) == 200
+    assert "none lost" in run.stderr
+
+
 def test_a_capture_an_error_and_the_device_are_left_alone_and_nothing_is_written_twice(start):
     run = start("during_a_capture", 50, gpus=2)
     wait_for(run, 50)

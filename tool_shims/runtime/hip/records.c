@@ -5,13 +5,13 @@
 
 enum { FIRST_RELEASE_WITH_DRIVER_NODES = 504, FIRST_RELEASE_WITH_RIGHT_REPLAYS = 700 };
 
-/* Records mostly come in the order of the packets. */
+/* Records mostly come in the order of the packets. One may be of a barrier that overdue.c has already passed over. */
 static struct hip_part *part_starting_at(struct hip_work *work, uint64_t time) {
     for (uint32_t i = 0; i < work->part_count; i++) {
         uint32_t index = (work->next_part + i) % work->part_count;
         struct hip_part *part = &work->parts[index];
-        if (part->state == HIP_PART_DONE || !part->is_timed || hip_rounded(part->times.start) != hip_rounded(time))
-            continue;
+        bool is_accounted_for = part->state == HIP_PART_DONE && part->type != HIP_PART_OTHER;
+        if (is_accounted_for || !part->is_timed || hip_rounded(part->times.start) != hip_rounded(time)) continue;
         work->next_part = index + 1;
         return part;
     }
