@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ import numpy as np
 from ctf_plugin.format.schema import streams_of
 from ctf_plugin.reading.account import Account, read_account
 from ctf_plugin.reading.blind_spots import BlindSpots
+from ctf_plugin.reading.decoders import Decoders
 from ctf_plugin.reading.folders import Folder
 from ctf_plugin.reading.legend import KnownProcesses, Legend
-from ctf_plugin.reading.library import NativeBatch, NativeColumns, decode_json, library
+from ctf_plugin.reading.library import NativeBatch, NativeColumns, decode_json, integers, library
 from ctf_plugin.reading.packets import read_packets
 from ctf_plugin.reading.requests import ReadRequest
 from ctf_plugin.reading.source import Source
@@ -27,6 +29,17 @@ from ctf_plugin.reading.windows import ALL_TIME, SpanRule, TimeWindow
 ShowProgress = Callable[[int], object]  # Takes the number of packets begun since the last call.
 
 _PROGRESS_DELAY = 0.5  # Seconds: a short read shows no bar.
+
+_open_timelines: set[int] = set()
+
+
+def _stop_threads() -> None:
+    for handle in list(_open_timelines):
+        library().ctf_timeline_stop_threads(handle)
+
+
+# A child would inherit graphs in mid-change, and wait for threads that it does not have.
+os.register_at_fork(before=_stop_threads)
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class Reading:
 
     def __init__(
         self,
-        source: Source,
+        decoders: Decoders,
         folders: Sequence[Folder],
         request: ReadRequest,
         known: KnownProcesses,
@@ -58,11 +71,16 @@ class Reading:
         self.raises_on_damage = False
         self.is_partial = False  # It has only the packets around its window.
         self.stacks: dict[str, Stacks] = {}  # By folder. Whoever wants the stacks of replays sets them.
-        self._source, self._request, self._show_progress = source, request, show_progress
-        self._native_request = request.native()
-        self._handle = library().ctf_timeline_create(source.handle, self._native_request)
+        self._decoders, self._request, self._show_progress = decoders, request, show_progress
+        # The timeline points into these.
+        self._native_request, self._stream_numbers = request.native(), integers(decoders.stream_numbers)
+        self._handle = library().ctf_timeline_create(self._native_request)
+        _open_timelines.add(self._handle)
+        sources = integers([source.handle for source in decoders.sources])
         try:
-            start = library().ctf_timeline_start(self._handle)
+            start = library().ctf_timeline_start(
+                self._handle, sources, len(sources), self._stream_numbers, decoders.has_threads
+            )
         except BaseException:
             self.close()
             raise
@@ -102,7 +120,7 @@ class Reading:
                 raise ValueError("this reading is over")
             more = library().ctf_timeline_read(self._handle, native)
             if self.raises_on_damage:
-                self._source.raise_if_damaged()
+                self._decoders.raise_if_damaged()
             whole = {
                 name: _copied(name, native.tables[number])
                 for number, name in enumerate(table_types())
@@ -114,8 +132,8 @@ class Reading:
             self._heed_the_account(whole)
             if "kernels" in whole and whole["kernels"]["stack_id"].any():
                 self._replays.rewrite(whole["kernels"])
-            self._show_progress(self._source.packets_begun - packets)
-            packets = self._source.packets_begun
+            shown, packets = packets, self._decoders.packets_begun
+            self._show_progress(packets - shown)
             yield Batch({name: self.window.apply(name, of) for name, of in whole.items()}, whole, self.legend)
         self.close()
 
@@ -138,6 +156,7 @@ class Reading:
 
     def close(self) -> None:
         if self._handle is not None:
+            _open_timelines.remove(self._handle)
             library().ctf_timeline_destroy(self._handle)
         self._handle = None
 
@@ -163,7 +182,9 @@ def read_source(
     """Read all of a source that the caller has opened. A damaged stream only ends early."""
     with (
         progress_bar(source.files, progress) as show_progress,
-        contextlib.closing(Reading(source, folders, ReadRequest(tables), {}, show_progress)) as reading,
+        contextlib.closing(
+            Reading(Decoders([source]), folders, ReadRequest(tables), {}, show_progress)
+        ) as reading,
     ):
         yield reading
 

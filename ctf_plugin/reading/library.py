@@ -15,7 +15,7 @@ from ctf_plugin.toolchain.system_packages import GET_BABELTRACE
 
 _SOURCES = Path(__file__).with_name("native")
 _FILE = "libctf_reader.so"
-_FLAGS = ("-shared", "-fvisibility=hidden", "-fno-plt")
+_FLAGS = ("-shared", "-fvisibility=hidden", "-fno-plt", "-pthread")
 _HOW_TO_INSTALL = f"run {GET_BABELTRACE}"
 
 
@@ -82,8 +82,9 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ctf_source_failed_streams": (c_uint64, c_void_p),
     "ctf_source_status": (POINTER(StreamStatus), c_void_p, c_size_t),
     "ctf_source_destroy": (None, c_void_p),
-    "ctf_timeline_create": (c_void_p, c_void_p, POINTER(NativeRequest)),
-    "ctf_timeline_start": (c_int64, c_void_p),
+    "ctf_timeline_create": (c_void_p, POINTER(NativeRequest)),
+    "ctf_timeline_start": (c_int64, c_void_p, POINTER(c_int64), c_size_t, POINTER(c_int64), c_bool),
+    "ctf_timeline_stop_threads": (None, c_void_p),
     "ctf_timeline_read": (c_bool, c_void_p, POINTER(NativeBatch)),
     "ctf_timeline_destroy": (None, c_void_p),
     "ctf_tables_describe": (c_char_p,),
@@ -105,7 +106,7 @@ def _build(folder: Path) -> None:
 def library() -> ctypes.PyDLL:
     folder = cached_folder("reader", [_SOURCES, *compile_command(), *_FLAGS], _build)
     try:
-        # PyDLL holds the interpreter's lock during each call: libbabeltrace2 is not thread-safe.
+        # PyDLL holds the interpreter's lock during each call: all graphs share libbabeltrace2's plugin.
         loaded = ctypes.PyDLL(str(folder / _FILE))
     except OSError as error:
         advice = f": {_HOW_TO_INSTALL}" if "cannot open shared object file" in str(error) else ""

@@ -9,14 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import starmap
 from pathlib import Path
+from typing import NamedTuple
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading.folders import DOMAINS, FRAGMENT_START, domain_of, stream_files
 from ctf_plugin.reading.library import StreamStatus, decode, decode_json, integers, library
 from ctf_plugin.reading.packets import layout_of, metadata_head, packet_problem, read_packets
-from ctf_plugin.reading.pinning import allow_open_files, pinned
-from ctf_plugin.reading.pinning import scratch_trace as scratch_trace
+from ctf_plugin.reading.pinning import allow_open_files, pinned, scratch_trace
 from ctf_plugin.reading.spans import Event
+
+WantsDomain = Callable[[str | None], bool]
 
 _RING = re.compile(rb"\bring = 1;")
 _SHORTEST_METADATA = 100
@@ -86,43 +88,68 @@ class Source:
         return list(zip(numbers[0 : 2 * count : 2], numbers[1 : 2 * count : 2], strict=True))
 
 
+class View(NamedTuple):
+    """A folder, or some of its streams, as the library is to be given it."""
+
+    folder: Path
+    readable: Path
+    declarations: int  # The size of the folder's metadata beforehand.
+
+
 @contextlib.contextmanager
 def open_source(
-    folders: Sequence[Path],
-    wants: Callable[[str | None], bool] = lambda domain: True,
-    scrutiny: Scrutiny = Scrutiny.EVENTS,
+    folders: Sequence[Path], wants: WantsDomain = lambda domain: True, scrutiny: Scrutiny = Scrutiny.EVENTS
 ) -> Iterator[Source]:
     """Open the streams whose domain it `wants`. A stream that turns out damaged ends early, and says why."""
+    with views_of(folders) as views, open_views(views, wants, scrutiny) as source:
+        yield source
+
+
+@contextlib.contextmanager
+def views_of(folders: Sequence[Path]) -> Iterator[list[View]]:
+    with contextlib.ExitStack() as scratch:
+        views = []
+        for folder in folders:
+            _refuse_damaged_files(folder)
+            declarations = _metadata_size(folder)
+            views.append(View(folder, scratch.enter_context(_as_the_library_takes_it(folder)), declarations))
+        yield views
+
+
+@contextlib.contextmanager
+def open_views(views: Sequence[View], wants: WantsDomain, scrutiny: Scrutiny) -> Iterator[Source]:
     native = library()
     handle = native.ctf_source_create(scrutiny)
     if not handle:
         raise UserError(
             "libbabeltrace2 has no `ctf` plugin: install babeltrace2, or set BABELTRACE_PLUGIN_PATH"
         )
-    with contextlib.ExitStack() as scratch:
-        scratch.callback(native.ctf_source_destroy, handle)
-        files: dict[int, Path] = {}
-        declarations: dict[Path, int] = {}
-        port = 0
-        allow_open_files(len(folders))  # The library keeps each folder's metadata open.
-        for folder in folders:
-            _refuse_damaged_files(folder)
-            declarations[folder] = _metadata_size(folder)
-            readable = scratch.enter_context(_as_the_library_takes_it(folder))
-            if reason := native.ctf_source_add_folder(handle, os.fsencode(readable)):
-                raise DamagedTraceError(folder, reason)
-            numbered = _files_by_stream_number(folder)
-            while port_name := os.fsdecode(native.ctf_source_port_name(handle, port) or b""):
-                numbers = " | ".join(port_name.split(" | ")[-2:])
-                file = numbered.get(numbers) or folder / os.path.basename(port_name)
-                if wants(domain_of(file.name)):
-                    files[port] = file
-                port += 1
+    try:
+        ports: list[tuple[Path, int]] = []
+        allow_open_files(len(views))  # The library keeps each folder's metadata open.
+        for view in views:
+            # By name, since the library's own order is the file system's.
+            ports += sorted(_add_folder(handle, view, first_port=len(ports)))
+        ports = [(file, port) for file, port in ports if wants(domain_of(file.name))]
+        files = [file for file, _ in ports]
         allow_open_files(len(files))
-        domains = integers([_domain_number(file) for file in files.values()])
-        if reason := native.ctf_source_start(handle, len(files), integers(list(files)), domains):
-            raise DamagedTraceError(folders[0], reason)
-        yield Source(handle, list(files.values()), declarations)
+        numbers = integers([port for _, port in ports]), integers(list(map(_domain_number, files)))
+        if reason := native.ctf_source_start(handle, len(files), *numbers):
+            raise DamagedTraceError(views[0].folder, reason)
+        yield Source(handle, files, {view.folder: view.declarations for view in views})
+    finally:
+        native.ctf_source_destroy(handle)
+
+
+def _add_folder(handle: int, view: View, first_port: int) -> Iterator[tuple[Path, int]]:
+    """Gives each file with its port."""
+    if reason := library().ctf_source_add_folder(handle, os.fsencode(view.readable)):
+        raise DamagedTraceError(view.folder, reason)
+    numbered, port = _files_by_stream_number(view.folder), first_port
+    while name := os.fsdecode(library().ctf_source_port_name(handle, port) or b""):
+        numbers = " | ".join(name.split(" | ")[-2:])
+        yield numbered.get(numbers) or view.folder / os.path.basename(name), port
+        port += 1
 
 
 def _metadata_size(folder: Path) -> int:

@@ -15,12 +15,12 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.reading.account import Account, read_account
 from ctf_plugin.reading.batches import Reading, ShowProgress, progress_bar
 from ctf_plugin.reading.columns import flat_columns, spans_in, tables_of
+from ctf_plugin.reading.decoders import open_decoders, usable_cores
 from ctf_plugin.reading.folders import DOMAINS, FIXED_STREAMS, Folder, domain_of, find_folders, stream_files
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.legend import KnownProcesses
 from ctf_plugin.reading.requests import ReadRequest
 from ctf_plugin.reading.seeking import around, is_worth_seeking
-from ctf_plugin.reading.source import open_source
 from ctf_plugin.reading.spans import Call, Operation, Process, Span
 from ctf_plugin.reading.stacks import Frame, Stacks
 from ctf_plugin.reading.tables import Column, Table
@@ -56,6 +56,7 @@ class Trace:
         self.own_code: Sequence[str] = ()  # Parts of paths whose frames count as the user's own too.
         self.step: int | None = None  # The step that its window is.
         self.scheduler: str | None = None  # The Dask cluster on which a report reads the folders.
+        self.cores: int | None = None  # How many a reading may use, if not all.
         self._stacks: dict[str, Stacks] = {}  # By folder, from its latest reading.
         self._known: KnownProcesses = {}
         self._kept_processes: list[Process] | None = None
@@ -220,9 +221,12 @@ class Trace:
         paths: Sequence[Path] = (),
     ) -> Iterator[Reading]:
         request, paths = self._request(tables), paths or [folder.path for folder in folders]
-        with open_source(paths, lambda domain: domain in _OPENED) as source:
-            source.raise_if_damaged()
-            with contextlib.closing(Reading(source, folders, request, self._known, show_progress)) as reading:
+        cores = self.cores or usable_cores()
+        with open_decoders(paths, _OPENED.__contains__, request.decoded_domains(), cores) as decoders:
+            decoders.raise_if_damaged()
+            with contextlib.closing(
+                Reading(decoders, folders, request, self._known, show_progress)
+            ) as reading:
                 reading.raises_on_damage = True
                 reading.stacks = {folder.name: Stacks(folder, self.own_code) for folder in folders}
                 self._stacks |= reading.stacks

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from ctf_plugin.messages import UserError
+from ctf_plugin.reading.decoders import usable_cores
 from ctf_plugin.reading.library import library
 from ctf_plugin.reading.trace import Trace
 from ctf_plugin.version import __version__
@@ -36,7 +37,7 @@ def for_each_folder(
     task: Task[Result], parts: list[Trace], progress: bool = False, scheduler: str | None = None
 ) -> Iterator[Result]:
     """The results in order. `task` and they must pickle."""
-    workers = min(len(parts), len(os.sched_getaffinity(0)))
+    workers = min(len(parts), usable_cores())
     can_fork = workers > 1 and threading.active_count() == 1
     if scheduler is not None:
         results = _on_dask(task, parts, scheduler)
@@ -49,6 +50,8 @@ def for_each_folder(
 
 def _in_processes(task: Task[Result], parts: list[Trace], workers: int) -> Iterator[Result]:
     library()  # Built once, before the fork.
+    for part in parts:
+        part.cores = usable_cores() // workers
     with concurrent.futures.ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _serve) as pool:
         try:
             yield from pool.map(task, parts, [False] * len(parts))
@@ -95,6 +98,7 @@ def _as_dask_task(part: Trace, task: Task[Result], version: str) -> Result:
         raise UserError(f"a Dask worker has ctf-plugin {__version__}, and this is {version}", 1)
     if not (folder := part.timeline_folders[0].path).is_dir():
         raise UserError(f"a Dask worker on {os.uname().nodename} cannot see {folder}", 1)
+    part.cores = 1  # Dask counts a task as one thread.
     return task(part, False)
 
 

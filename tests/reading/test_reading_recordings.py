@@ -72,8 +72,9 @@ def test_the_native_reader_under_the_sanitizers(record, rocm):
     script = """
 import sys, ctf_plugin
 from ctf_plugin.cli import main
-from ctf_plugin.reading import read_events
+from ctf_plugin.reading import decoders, read_events
 assert main(["check", "--repair", sys.argv[1]]) == main(["report", sys.argv[1]]) == 0
+decoders.BYTES_PER_DECODER = 1
 assert sum(1 for _ in ctf_plugin.open(sys.argv[1], arguments=True)) < sum(1 for _ in read_events(sys.argv[1]))
 next(iter(ctf_plugin.open(sys.argv[1])))
 """

@@ -2,12 +2,11 @@
 
 #include <stdlib.h>
 
-jmp_buf out_of_memory;
-EXPORT void *(*ctf_set_memory_error)(void); // library.py points it at Python's PyErr_NoMemory.
+_Thread_local jmp_buf out_of_memory;
+void *(*ctf_set_memory_error)(void);
 
 static void *checked(void *memory) {
     if (!memory) {
-        ctf_set_memory_error();
         longjmp(out_of_memory, 1);
     }
     return memory;

@@ -7,14 +7,15 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
-// The first statement of every exported function that allocates. One buffer will do, as Python holds its
-// lock during each call.
+// The first statement of every exported function that allocates.
 #define GUARD(result) \
     if (setjmp(out_of_memory)) { \
+        ctf_set_memory_error(); \
         return result; \
     }
 
-extern jmp_buf out_of_memory;
+extern _Thread_local jmp_buf out_of_memory;
+EXPORT extern void *(*ctf_set_memory_error)(void); // library.py points it at Python's PyErr_NoMemory.
 
 void *allocate(size_t size); // Zeroed.
 void *reallocate(void *memory, size_t size);

@@ -1,6 +1,5 @@
 #include "calls.h"
 
-#include "fields.h"
 #include "json.h"
 #include "timeline.h"
 
@@ -25,9 +24,9 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     call->operators = thread->operators.path;
     call->depth = thread->open_calls;
     call->internal = is_internal(event, thread);
-    call->kernel_name = event->type->effect == LAUNCHES_KERNEL ? event_kernel_name(event) : 0;
+    call->kernel_name = event->type->effect == LAUNCHES_KERNEL ? OPTIONAL_NAME(event, kernel_name) : 0;
     thread->is_the_programs |= !event->domain->is_underlying;
-    call->stack_id = event->type->fields[FIELD_stack_id].present ? INTEGER(event, stack_id) : 0;
+    call->stack_id = INTEGER(event, stack_id);
     if (!thread->open_calls) {
         thread->outermost_domain = call->domain;
         thread->outermost_stack_id = call->stack_id;
@@ -47,26 +46,15 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     }
 }
 
-// libbabeltrace2 searches all of an enumeration's labels, and nearly every call repeats the last result.
-static int32_t result_name(const struct event *event, int64_t result) {
-    struct event_type *type = event->type;
-    if (!type->latest_result.known || type->latest_result.value != result) {
-        type->latest_result.known = true;
-        type->latest_result.value = result;
-        type->latest_result.name = NAME(event, result);
-    }
-    return type->latest_result.name;
-}
-
 static void read_end(const struct event *event, struct record *call) {
     call->end = event->time;
-    if (!event->type->fields[FIELD_result].present) {
+    if (!HAS(event, result)) {
         return;
     }
     const int64_t result = INTEGER(event, result);
     if (result != RESULT_NOT_TOLD || event->domain->is_underlying) {
         call->result = result;
-        call->result_name = result_name(event, result);
+        call->result_name = NAME(event, result);
     }
 }
 
@@ -132,7 +120,7 @@ void calls_read(struct timeline *timeline, const struct event *event) {
         memory_follow(timeline, event, half, !is_first);
     }
     if (timeline->request->with_arguments) {
-        json_add_members(&half->arguments, event_scope(event->stream->event, PAYLOAD));
+        event_add_arguments(event, &half->arguments);
     }
     if (!is_first) {
         thread->last_wait = event->type->waits ? event->time : thread->last_wait;

@@ -1,7 +1,8 @@
 // Which times of a GPU can be believed. HSA gives 0 for a time that it could not read.
 #pragma once
 
-#include "source.h"
+#include "containers.h"
+#include "stream.h"
 
 struct clocks {
     int64_t *run_begins; // By folder; ABSENT where nothing tells.

@@ -39,7 +39,7 @@ static void read_begin(struct timeline *timeline, const struct event *event, str
     record->ranges = ranges_around(timeline, thread, NOW);
     record->name = NAME(event, operation);
     record->data_type = NAME(event, data_type);
-    record->reduction = event_optional_name(event, FIELD(event, reduction));
+    record->reduction = OPTIONAL_NAME(event, reduction);
     record->bytes = INTEGER(event, bytes);
     record->agent_id = INTEGER(event, agent_id);
 #define TAKE(name, type) record->name = INTEGER(event, name);

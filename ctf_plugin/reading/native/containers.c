@@ -50,14 +50,14 @@ void map_remove(struct map *map, struct key key) {
     map->count--;
 }
 
+void text_enlarge(struct text *text, size_t length) {
+    const size_t larger = 2 * (text->length + length + 1);
+    text->bytes = reallocate(text->bytes, larger);
+    text->capacity = larger;
+}
+
 void text_add(struct text *text, const char *bytes, size_t length) {
-    if (text->length + length >= text->capacity) {
-        const size_t larger = 2 * (text->length + length + 1);
-        text->bytes = reallocate(text->bytes, larger);
-        text->capacity = larger;
-    }
-    memcpy(text->bytes + text->length, bytes, length);
-    text->length += length;
+    memcpy(text_extend(text, length), bytes, length);
     text->bytes[text->length] = '\0';
 }
 

@@ -78,10 +78,21 @@ void map_put(struct map *map, struct key key, size_t value);
 void map_remove(struct map *map, struct key key);
 
 struct text {
-    char *bytes; // Ends with a NUL once anything was added.
+    char *bytes; // text_add() ends it with a NUL.
     size_t length;
     size_t capacity;
 };
+
+void text_enlarge(struct text *text, size_t length);
+
+// Gives the place of `length` more bytes.
+static inline char *text_extend(struct text *text, size_t length) {
+    if (text->length + length >= text->capacity) {
+        text_enlarge(text, length);
+    }
+    text->length += length;
+    return text->bytes + text->length - length;
+}
 
 void text_add(struct text *text, const char *bytes, size_t length);
 

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "fields.h"
-
 // In the order of hipMemcpyKind. The next, hipMemcpyDefault, leaves the direction to HIP.
 static const struct {
     const char *in_function;
@@ -33,9 +31,8 @@ int32_t asked_direction(const struct event *event) {
     if (!strstr(function, "Memcpy")) {
         return 0;
     }
-    size_t length = 0;
-    const char *arguments = field_text(FIELD(event, args), &length);
-    const int64_t typed = event->type->fields[FIELD_kind].present ? INTEGER(event, kind) : -1;
+    const char *arguments = event_string(event, FIELD_args);
+    const int64_t typed = HAS(event, kind) ? INTEGER(event, kind) : -1;
     for (size_t at = 0; at < LENGTH(DIRECTIONS); at++) {
         if (typed == (int64_t)at || strstr(function, DIRECTIONS[at].in_function) || text_asks_for(arguments, at)) {
             return names_intern(event->names, DIRECTIONS[at].kind, strlen(DIRECTIONS[at].kind));

@@ -3,31 +3,49 @@
 #include "fields.h"
 #include "processes.h"
 
-int32_t event_name(const struct event *event, const bt_field *field) {
+double event_real(const struct event *event, enum known_field field) {
+    return event_kind(event, field) == REAL ? event->decoded->values[event_member(event, field)].real
+                                            : (double)(uint64_t)event_integer(event, field);
+}
+
+const char *event_string(const struct event *event, enum known_field field) {
     size_t length = 0;
-    const char *text = field_text(field, &length);
+    return event_kind(event, field) == STRING ? decoded_string(event->decoded, event_member(event, field), &length)
+                                              : "";
+}
+
+static int32_t label_name(const struct event *event, const bt_field_class *enumeration, int64_t value) {
+    const struct key key = {(uintptr_t)enumeration, value};
+    size_t name = map_get(&event->schema->labels, key);
+    if (name == NOWHERE) {
+        const char *label = enumeration_label(enumeration, value);
+        name = (size_t)names_intern(event->names, label, strlen(label));
+        map_put(&event->schema->labels, key, name);
+    }
+    return (int32_t)name;
+}
+
+int32_t event_name(const struct event *event, enum known_field field) {
+    const int at = event_member(event, field);
+    const struct member *member = at < 0 ? NULL : &event->decoded->layout->members[at];
+    if (member && member->enumeration) {
+        return label_name(event, member->enumeration, event->decoded->values[at].integer);
+    }
+    size_t length = 0;
+    const char *text = member && member->kind == STRING ? decoded_string(event->decoded, at, &length) : "";
     return length ? names_intern(event->names, text, length) : 0;
 }
 
-int32_t event_optional_name(const struct event *event, const bt_field *field) {
-    size_t length = 0;
-    const char *text = field_text(field, &length);
-    return !length || (length == 1 && *text == '-') ? 0 : names_intern(event->names, text, length);
+int32_t event_optional_name(const struct event *event, enum known_field field) {
+    const int32_t name = event_name(event, field);
+    const char *text = event->names->strings.items[name];
+    return text[0] == '-' && !text[1] ? 0 : name;
 }
 
-int32_t event_kernel_name(const struct event *event) {
-    const bt_field *field = FIELD(event, kernel_name);
-    if (!event->type->fields[FIELD_kernel_name].is_unsigned) {
-        return event_optional_name(event, field);
-    }
-    // The compact layout has an enumeration, all of whose labels libbabeltrace2 would search each time.
-    const struct key key = {event->type - event->schema->types.items, bt_field_integer_unsigned_get_value(field)};
-    size_t name = map_get(&event->schema->kernel_names, key);
-    if (name == NOWHERE) {
-        name = (size_t)event_optional_name(event, field);
-        map_put(&event->schema->kernel_names, key, name);
-    }
-    return (int32_t)name;
+void event_add_arguments(const struct event *event, struct text *json) {
+    size_t length = 0;
+    const char *members = decoded_string(event->decoded, event->decoded->layout->member_count, &length);
+    text_add(json, members, length);
 }
 
 void event_start_record(const struct event *event, enum table table, struct record *record) {

@@ -1,32 +1,53 @@
 // The event at hand, and its fields by name.
 #pragma once
 
+#include "decoded.h"
 #include "record.h"
 #include "schema.h"
-#include "source.h"
 
 struct event {
     const struct stream *stream;
+    const struct decoded *decoded;
     const struct domain *domain;
-    struct event_type *type;
+    const struct event_type *type;
     struct names *names;
     struct schema *schema;
     struct process *process;
     int64_t time;
 };
 
-#define FIELD(of, name) schema_field((of)->type, (of)->stream->event, FIELD_##name)
-#define INTEGER(of, name) schema_integer((of)->type, (of)->stream->event, FIELD_##name)
-#define NAME(of, name) event_name(of, FIELD(of, name))
+// An absent field, or one of another type, reads as 0 or "".
+#define HAS(of, name) (event_member(of, FIELD_##name) >= 0)
+#define INTEGER(of, name) event_integer(of, FIELD_##name)
+#define NAME(of, name) event_name(of, FIELD_##name)
+#define OPTIONAL_NAME(of, name) event_optional_name(of, FIELD_##name)
 
-static inline uint32_t event_thread_id(const struct event *event) {
-    return event->type->fields[FIELD_thread_id].present ? INTEGER(event, thread_id) : event->stream->thread_id;
+static inline int event_member(const struct event *event, enum known_field field) {
+    return event->decoded->layout->member_of[field];
 }
 
-int32_t event_name(const struct event *event, const bt_field *field);
+static inline enum value_kind event_kind(const struct event *event, enum known_field field) {
+    const int member = event_member(event, field);
+    return member < 0 ? NO_VALUE : event->decoded->layout->members[member].kind;
+}
+
+static inline int64_t event_integer(const struct event *event, enum known_field field) {
+    const enum value_kind kind = event_kind(event, field);
+    return kind == UNSIGNED || kind == SIGNED ? event->decoded->values[event_member(event, field)].integer : 0;
+}
+
+static inline uint32_t event_thread_id(const struct event *event) {
+    return HAS(event, thread_id) ? INTEGER(event, thread_id) : event->stream->thread_id;
+}
+
+double event_real(const struct event *event, enum known_field field); // Of an integer too.
+const char *event_string(const struct event *event, enum known_field field);
+// Of a string, or of an enumeration's label.
+int32_t event_name(const struct event *event, enum known_field field);
 // A dash stands for no name.
-int32_t event_optional_name(const struct event *event, const bt_field *field);
-int32_t event_kernel_name(const struct event *event);
+int32_t event_optional_name(const struct event *event, enum known_field field);
+// Only where the request asks for them.
+void event_add_arguments(const struct event *event, struct text *json);
 
 // Starts a row that begins and ends at the event.
 void event_start_record(const struct event *event, enum table table, struct record *record);

@@ -3,7 +3,7 @@
 #include <limits.h>
 #include <string.h>
 
-static bool is(const bt_field *field, bt_field_class_type type) {
+bool field_is(const bt_field *field, bt_field_class_type type) {
     return field && bt_field_class_type_is(bt_field_get_class_type(field), type);
 }
 
@@ -28,49 +28,46 @@ const char *member_name(const bt_field *structure, uint64_t index) {
         bt_field_class_structure_borrow_member_by_index_const(bt_field_borrow_class_const(structure), index));
 }
 
-bool field_is_unsigned(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_UNSIGNED_INTEGER); }
-
-bool field_is_signed(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER); }
-
 int64_t field_integer(const bt_field *field) {
-    if (field_is_signed(field)) {
+    if (field_is(field, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER)) {
         return bt_field_integer_signed_get_value(field);
     }
-    return field_is_unsigned(field) ? (int64_t)bt_field_integer_unsigned_get_value(field) : 0;
+    return field_is(field, BT_FIELD_CLASS_TYPE_INTEGER) ? (int64_t)bt_field_integer_unsigned_get_value(field) : 0;
 }
-
-bool field_is_real(const bt_field *field) { return is(field, BT_FIELD_CLASS_TYPE_REAL); }
 
 double field_real(const bt_field *field) {
-    return is(field, BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) ? bt_field_real_single_precision_get_value(field)
-                                                                : bt_field_real_double_precision_get_value(field);
+    return field_is(field, BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) ? bt_field_real_single_precision_get_value(field)
+                                                                      : bt_field_real_double_precision_get_value(field);
 }
 
-const char *field_text(const bt_field *field, size_t *length) {
-    if (is(field, BT_FIELD_CLASS_TYPE_STRING)) {
-        *length = bt_field_string_get_length(field);
-        return *length ? bt_field_string_get_value(field) : "";
-    }
+const char *enumeration_label(const bt_field_class *enumeration, int64_t value) {
     bt_field_class_enumeration_mapping_label_array labels = NULL;
     uint64_t count = 0;
-    if (is(field, BT_FIELD_CLASS_TYPE_UNSIGNED_ENUMERATION)) {
-        (void)bt_field_enumeration_unsigned_get_mapping_labels(field, &labels, &count);
-    } else if (is(field, BT_FIELD_CLASS_TYPE_SIGNED_ENUMERATION)) {
-        (void)bt_field_enumeration_signed_get_mapping_labels(field, &labels, &count);
+    if (bt_field_class_get_type(enumeration) == BT_FIELD_CLASS_TYPE_SIGNED_ENUMERATION) {
+        (void)bt_field_class_enumeration_signed_get_mapping_labels_for_value(enumeration, value, &labels, &count);
+    } else {
+        (void)bt_field_class_enumeration_unsigned_get_mapping_labels_for_value(enumeration, value, &labels, &count);
     }
-    const char *label = count ? labels[0] : "";
-    *length = strlen(label);
-    return label;
+    return count ? labels[0] : "";
+}
+
+const char *field_text(const bt_field *field) {
+    if (field_is(field, BT_FIELD_CLASS_TYPE_STRING)) {
+        return bt_field_string_get_length(field) ? bt_field_string_get_value(field) : "";
+    }
+    return field_is(field, BT_FIELD_CLASS_TYPE_ENUMERATION)
+               ? enumeration_label(bt_field_borrow_class_const(field), field_integer(field))
+               : "";
 }
 
 static uint64_t field_bytes(const bt_field *field) {
-    if (is(field, BT_FIELD_CLASS_TYPE_INTEGER)) {
+    if (field_is(field, BT_FIELD_CLASS_TYPE_INTEGER)) {
         return bt_field_class_integer_get_field_value_range(bt_field_borrow_class_const(field)) / CHAR_BIT;
     }
-    if (is(field, BT_FIELD_CLASS_TYPE_STRING)) {
+    if (field_is(field, BT_FIELD_CLASS_TYPE_STRING)) {
         return bt_field_string_get_length(field) + 1;
     }
-    return is(field, BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) ? sizeof(float) : sizeof(double);
+    return field_is(field, BT_FIELD_CLASS_TYPE_SINGLE_PRECISION_REAL) ? sizeof(float) : sizeof(double);
 }
 
 uint64_t event_field_bytes(const bt_event *event) {

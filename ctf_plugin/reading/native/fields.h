@@ -12,12 +12,11 @@ const bt_field *field_member(const bt_field *structure, const char *name);
 uint64_t member_count(const bt_field *structure);
 const char *member_name(const bt_field *structure, uint64_t index);
 
+bool field_is(const bt_field *field, bt_field_class_type type);
 int64_t field_integer(const bt_field *field); // An unsigned value keeps its bits.
-bool field_is_unsigned(const bt_field *field);
-bool field_is_signed(const bt_field *field);
-bool field_is_real(const bt_field *field);
 double field_real(const bt_field *field);
-const char *field_text(const bt_field *field, size_t *length); // A string, or an enumeration's label.
+const char *field_text(const bt_field *field); // A string, or an enumeration's label.
+const char *enumeration_label(const bt_field_class *enumeration, int64_t value);
 
 // How many bytes the event's fields take in its file, where each starts on a byte.
 uint64_t event_field_bytes(const bt_event *event);

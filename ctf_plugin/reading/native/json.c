@@ -61,15 +61,14 @@ static void add_real(struct text *json, double value) {
 
 static void add_value(struct text *json, const bt_field *field) {
     const bt_field_class_type type = bt_field_get_class_type(field);
-    size_t length = 0;
-    const char *text = field_text(field, &length);
-    if (length || type == BT_FIELD_CLASS_TYPE_STRING) {
+    const char *text = field_text(field);
+    if (*text || type == BT_FIELD_CLASS_TYPE_STRING) {
         add_string(json, text);
     } else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_UNSIGNED_INTEGER)) {
         add_unsigned(json, (uint64_t)field_integer(field));
     } else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_SIGNED_INTEGER)) {
         add_signed(json, field_integer(field));
-    } else if (field_is_real(field)) {
+    } else if (bt_field_class_type_is(type, BT_FIELD_CLASS_TYPE_REAL)) {
         add_real(json, field_real(field));
     } else {
         json_add(json, "null");
@@ -85,7 +84,8 @@ void json_add_members(struct text *json, const bt_field *structure) {
     }
 }
 
-void json_add_event(struct text *json, const struct stream *stream, const char *name) {
+void json_add_event(struct text *json, const struct cursor *cursor, const char *name) {
+    const struct stream *stream = &cursor->stream;
     json_add(json, "[");
     add_string(json, name);
     json_add(json, ",");
@@ -103,7 +103,7 @@ void json_add_event(struct text *json, const struct stream *stream, const char *
         json_add(json, ",");
     }
     for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
-        json_add_members(json, event_scope(stream->event, scope));
+        json_add_members(json, event_scope(cursor->event, scope));
     }
     json_close(json, "}],");
 }
@@ -128,10 +128,10 @@ EXPORT const char *ctf_source_read_json(struct source *source, const char *const
     json->length = 0;
     json_add(json, "[");
     for (size_t seen = 0; seen < EVENTS_PER_BATCH && json->length < BATCH_BYTES && source->heap.count; seen++) {
-        const struct stream *stream = source_next(source);
-        const char *name = stream->event ? bt_event_class_get_name(bt_event_borrow_class_const(stream->event)) : NULL;
+        const struct cursor *cursor = source_next(source);
+        const char *name = cursor->event ? bt_event_class_get_name(bt_event_borrow_class_const(cursor->event)) : NULL;
         if (name && (!name_count || is_among(name, names, name_count))) {
-            json_add_event(json, stream, name);
+            json_add_event(json, cursor, name);
         }
     }
     json_close(json, "]");

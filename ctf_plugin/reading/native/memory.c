@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "event.h"
-#include "fields.h"
 #include "timeline.h"
 
 enum action { ALLOCATE, RELEASE, RETAIN, MAP, UNMAP, CHOOSE_DEVICE, RESET_DEVICE };
@@ -21,6 +20,7 @@ struct memory_function {
     bool is_pitched;     // Its end has `bytes`.
 };
 
+// Each argument that is named here is among the KNOWN_FIELDS.
 static const struct memory_function FUNCTIONS[] = {
     {"hipMalloc", ALLOCATE, ADDRESSES, "ptr", "device", .bytes = "size"},
     {"hipExtMallocWithFlags", ALLOCATE, ADDRESSES, "ptr", "device", .bytes = "sizeBytes"},
@@ -76,14 +76,16 @@ const struct memory_function *memory_function_named(const char *name) {
 
 // From a typed field, or from "a=1, b=0x2". False if the event has neither.
 static bool read_argument(const struct event *event, const char *name, uint64_t *value) {
-    const bt_field *field = name ? field_member(event_scope(event->stream->event, PAYLOAD), name) : NULL;
-    if (field) {
-        *value = (uint64_t)field_integer(field);
+    if (!name) {
+        return false;
+    }
+    const enum known_field field = known_field_named(name);
+    if (field < KNOWN_FIELD_COUNT && event_member(event, field) >= 0) {
+        *value = (uint64_t)event_integer(event, field);
         return true;
     }
-    size_t length = 0;
-    const char *text = name ? field_text(FIELD(event, args), &length) : "";
-    for (const char *at = text; length && (at = strstr(at, name)); at++) {
+    const char *text = event_string(event, FIELD_args);
+    for (const char *at = text; (at = strstr(at, name)); at++) {
         if ((at == text || at[-1] == ' ') && at[strlen(name)] == '=') {
             *value = strtoull(at + strlen(name) + 1, NULL, 0);
             return true;

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "fields.h"
 #include "timeline.h"
 
 // The `operation` enumeration of barectf_config/trace.yaml.
@@ -15,7 +14,7 @@ static const char RUNTIME_PREFIX[] = "__amd_rocclr_";
 
 static void read_kernel_name(const struct event *event, struct record *kernel) {
     kernel->table = KERNELS;
-    kernel->name = event_kernel_name(event);
+    kernel->name = OPTIONAL_NAME(event, kernel_name);
     const char *name = event->names->strings.items[kernel->name];
     kernel->internal = name[0] == '_' && strncmp(name, RUNTIME_PREFIX, strlen(RUNTIME_PREFIX)) == 0;
 }
@@ -121,7 +120,7 @@ void operations_read(struct timeline *timeline, const struct event *event) {
     const enum side side = event->type->is_end ? END_HALF : BEGIN_HALF;
     const int64_t id = subject == KERNEL_EVENT ? INTEGER(event, dispatch_id) : INTEGER(event, op_id);
     // A begin and its end share a file, and ids are unique there even after an exec.
-    const struct key key = {(uint64_t)(event->stream - timeline->source->streams.items), id};
+    const struct key key = {event->decoded->stream_number, id};
     struct half *half = halves_meet(&timeline->halves, key, side);
     const bool is_first = half->side == side;
     if (is_first) {
@@ -157,10 +156,9 @@ void operations_read_counter(struct timeline *timeline, const struct event *even
     record.agent_id = INTEGER(event, agent_id);
     record.queue_id = INTEGER(event, queue_id);
     record.dispatch_id = INTEGER(event, dispatch_id);
-    const bt_field *value = FIELD(event, value);
-    record.is_real = field_is_real(value);
-    record.integer_value = field_integer(value);
-    record.real_value = record.is_real ? field_real(value) : (double)record.integer_value;
+    record.is_real = event_kind(event, FIELD_value) == REAL;
+    record.integer_value = INTEGER(event, value);
+    record.real_value = event_real(event, FIELD_value);
     const struct launch *dispatch =
         launches_find(&timeline->dispatches, (struct key){record.process, record.dispatch_id});
     if (dispatch) {

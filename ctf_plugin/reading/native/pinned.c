@@ -40,7 +40,7 @@ void pinned_follow(struct pinned *pinned, const struct event *event, uint64_t *s
         remember(pinned, given, *size);
     } else if (!event->type->is_end) {
         *size = INTEGER(event, size) | INTEGER(event, sizeBytes);
-        if (event->type->fields[FIELD_hostPtr].present) {
+        if (HAS(event, hostPtr)) {
             remember(pinned, given, *size);
         }
     }

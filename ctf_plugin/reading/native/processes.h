@@ -7,7 +7,7 @@
 #include "memory.h"
 #include "pinned.h"
 #include "ranges.h"
-#include "source.h"
+#include "stream.h"
 #include "twins.h"
 
 enum { MOST_ANNOTATORS = 16 };

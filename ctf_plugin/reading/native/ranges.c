@@ -127,7 +127,7 @@ static void open_range(struct timeline *timeline, const struct event *event, str
                                              .name = record->name,
                                              .outer_ranges = record->ranges,
                                              .outer_operators = thread->operators.path,
-                                             .shapes = event_optional_name(event, FIELD(event, shapes)),
+                                             .shapes = OPTIONAL_NAME(event, shapes),
                                              .domain = record->domain,
                                              .is_operator = set == &thread->operators};
     if (set == &thread->pushed && !set->path) {

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fields.h"
 #include "memory.h"
 
 static const struct {
@@ -58,12 +57,6 @@ static const struct {
     {"ModuleGetFunction", INSPECTS_KERNEL},
 };
 
-static const char *const FIELD_NAMES[] = {
-#define QUOTE(name, type) #name,
-    KNOWN_FIELDS(QUOTE)
-#undef QUOTE
-};
-
 static enum effect effect_of(const char *name) {
     for (size_t at = 0; at < LENGTH(EFFECTS); at++) {
         if (strstr(name, EFFECTS[at].word)) {
@@ -104,60 +97,17 @@ static void classify(struct event_type *type, struct names *names, const char *n
     }
 }
 
-// A context's field wins over an argument of the same name.
-static void locate_fields(struct event_type *type, const bt_event *event) {
-    for (enum scope scope = 0; scope < SCOPE_COUNT; scope++) {
-        const bt_field *structure = event_scope(event, scope);
-        for (uint64_t index = 0; index < member_count(structure); index++) {
-            for (size_t known = 0; known < KNOWN_FIELD_COUNT; known++) {
-                if (!type->fields[known].present && strcmp(member_name(structure, index), FIELD_NAMES[known]) == 0) {
-                    type->fields[known].present = true;
-                    const bt_field *field = bt_field_structure_borrow_member_field_by_index_const(structure, index);
-                    type->fields[known].is_unsigned = field_is_unsigned(field);
-                    type->fields[known].is_signed = field_is_signed(field);
-                    type->fields[known].scope = (uint8_t)scope;
-                    type->fields[known].index = (uint16_t)index;
-                }
-            }
-        }
-    }
-}
-
-struct event_type *schema_type_of(struct schema *schema, struct names *names, const bt_event *event,
-                                  const struct domain *domain) {
-    const bt_event_class *class = bt_event_borrow_class_const(event);
-    const struct key key = {(uintptr_t)domain, (uintptr_t)class};
-    const size_t known = map_get(&schema->by_class, key);
-    if (known != NOWHERE) {
-        return &schema->types.items[known];
-    }
-    map_put(&schema->by_class, key, schema->types.count);
-    struct event_type *type = APPEND(schema->types);
-    const char *name = bt_event_class_get_name(class);
-    classify(type, names, name ? name : "", domain);
-    locate_fields(type, event);
-    return type;
-}
-
-const bt_field *schema_field(const struct event_type *type, const bt_event *event, enum known_field field) {
-    if (!type->fields[field].present) {
-        return NULL;
-    }
-    return bt_field_structure_borrow_member_field_by_index_const(event_scope(event, type->fields[field].scope),
-                                                                 type->fields[field].index);
-}
-
-int64_t schema_integer(const struct event_type *type, const bt_event *event, enum known_field field) {
-    const bt_field *found = schema_field(type, event, field);
-    // Asking the library for a field's type costs more than asking for its value.
-    if (type->fields[field].is_unsigned) {
-        return (int64_t)bt_field_integer_unsigned_get_value(found);
-    }
-    return type->fields[field].is_signed ? bt_field_integer_signed_get_value(found) : 0;
+void schema_learn(struct schema *schema, struct names *names, struct layout *layout, const struct domain *domain) {
+    struct event_type **added = APPEND(schema->types);
+    *added = allocate(sizeof **added);
+    classify(*added, names, layout->event_name, domain);
+    layout->type = *added;
 }
 
 void schema_free(struct schema *schema) {
-    free(schema->types.items);
-    free(schema->by_class.slots);
-    free(schema->kernel_names.slots);
+    for (size_t at = 0; at < schema->types.count; at++) {
+        free(schema->types.items[at]);
+    }
+    free((void *)schema->types.items);
+    free(schema->labels.slots);
 }

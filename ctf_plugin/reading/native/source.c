@@ -24,134 +24,131 @@ static const char *fail(struct source *source) {
     return source->error;
 }
 
-void source_drop(struct stream *stream) {
+void source_drop(struct cursor *cursor) {
     // The current event's message is still held.
-    for (uint64_t at = stream->next_message - (stream->event != NULL); at < stream->message_count; at++) {
-        bt_message_put_ref(stream->messages[at]);
+    for (uint64_t at = cursor->next_message - (cursor->event != NULL); at < cursor->message_count; at++) {
+        bt_message_put_ref(cursor->messages[at]);
     }
-    stream->next_message = stream->message_count = 0;
-    stream->event = NULL;
-    BT_MESSAGE_ITERATOR_PUT_REF_AND_RESET(stream->iterator);
+    cursor->next_message = cursor->message_count = 0;
+    cursor->event = NULL;
+    BT_MESSAGE_ITERATOR_PUT_REF_AND_RESET(cursor->iterator);
 }
 
-static void stop_with_error(struct source *source, struct stream *stream, char *error) {
-    stream->status.error = error;
+static void stop_with_error(struct source *source, struct cursor *cursor, char *error) {
+    cursor->status.error = error;
     source->failed_streams++;
-    source_drop(stream);
+    source_drop(cursor);
 }
 
-static bool keeps_order(struct source *source, struct stream *stream, const bt_clock_snapshot *clock) {
+static bool keeps_order(struct source *source, struct cursor *cursor, const bt_clock_snapshot *clock) {
     const uint64_t cycles = bt_clock_snapshot_get_value(clock);
-    if (cycles < stream->least_cycles && source->scrutiny != OF_NOTHING) {
-        stop_with_error(source, stream, strdup("time goes backwards"));
+    if (cycles < cursor->least_cycles && source->scrutiny != OF_NOTHING) {
+        stop_with_error(source, cursor, strdup("time goes backwards"));
         return false;
     }
-    stream->least_cycles = cycles;
+    cursor->least_cycles = cycles;
     return true;
 }
 
-static void examine_packet_time(struct source *source, struct stream *stream, const bt_message *message) {
+static void examine_packet_time(struct source *source, struct cursor *cursor, const bt_message *message) {
     if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_BEGINNING) {
-        keeps_order(source, stream, bt_message_packet_beginning_borrow_default_clock_snapshot_const(message));
+        keeps_order(source, cursor, bt_message_packet_beginning_borrow_default_clock_snapshot_const(message));
     } else if (bt_message_get_type(message) == BT_MESSAGE_TYPE_PACKET_END) {
-        keeps_order(source, stream, bt_message_packet_end_borrow_default_clock_snapshot_const(message));
+        keeps_order(source, cursor, bt_message_packet_end_borrow_default_clock_snapshot_const(message));
     }
 }
 
-static void begin_packet(struct source *source, struct stream *stream, const bt_message *message) {
+static void begin_packet(struct source *source, struct cursor *cursor, const bt_message *message) {
     const bt_field *context =
         bt_packet_borrow_context_field_const(bt_message_packet_beginning_borrow_packet_const(message));
-    stream->pid = field_integer(field_member(context, "pid"));
-    stream->rank = field_integer(field_member(context, "rank"));
+    cursor->stream.pid = field_integer(field_member(context, "pid"));
+    cursor->stream.rank = field_integer(field_member(context, "rank"));
     const bt_field *thread_id = field_member(context, "thread_id");
-    stream->is_compact = thread_id != NULL;
-    stream->thread_id = (uint32_t)field_integer(thread_id);
+    cursor->stream.is_compact = thread_id != NULL;
+    cursor->stream.thread_id = (uint32_t)field_integer(thread_id);
     source->packets++;
 }
 
-static void take_event(struct source *source, struct stream *stream, const bt_message *message) {
+static void take_event(struct source *source, struct cursor *cursor, const bt_message *message) {
     const bt_clock_snapshot *clock = bt_message_event_borrow_default_clock_snapshot_const(message);
-    stream->event = bt_message_event_borrow_event_const(message);
-    if (!keeps_order(source, stream, clock)) {
+    cursor->event = bt_message_event_borrow_event_const(message);
+    if (!keeps_order(source, cursor, clock)) {
         return;
     }
-    stream->cycles = stream->least_cycles;
-    if (bt_clock_snapshot_get_ns_from_origin(clock, &stream->time)) {
+    cursor->stream.cycles = cursor->least_cycles;
+    if (bt_clock_snapshot_get_ns_from_origin(clock, &cursor->stream.time)) {
         if (source->scrutiny != OF_NOTHING) {
-            stop_with_error(source, stream, take_error());
+            stop_with_error(source, cursor, take_error());
             return;
         }
         bt_current_thread_clear_error();
-        stream->cycles = UINT64_MAX;
+        cursor->stream.cycles = UINT64_MAX;
     }
-    stream->status.events++;
+    cursor->status.events++;
 }
 
-static void fetch_messages(struct source *source, struct stream *stream) {
-    stream->next_message = stream->message_count = 0;
+static void fetch_messages(struct source *source, struct cursor *cursor) {
+    cursor->next_message = cursor->message_count = 0;
     uint64_t count = 0;
     const bt_message_iterator_next_status status =
-        bt_message_iterator_next(stream->iterator, &stream->messages, &count);
+        bt_message_iterator_next(cursor->iterator, &cursor->messages, &count);
     if (status == BT_MESSAGE_ITERATOR_NEXT_STATUS_OK) {
-        stream->message_count = count;
+        cursor->message_count = count;
     } else if (status == BT_MESSAGE_ITERATOR_NEXT_STATUS_END) {
-        source_drop(stream);
+        source_drop(cursor);
     } else {
-        stop_with_error(source, stream, take_error());
+        stop_with_error(source, cursor, take_error());
     }
 }
 
-static void advance(struct source *source, struct stream *stream) {
-    if (stream->event) {
-        bt_message_put_ref(stream->messages[stream->next_message - 1]);
-        stream->event = NULL;
+static void advance(struct source *source, struct cursor *cursor) {
+    if (cursor->event) {
+        bt_message_put_ref(cursor->messages[cursor->next_message - 1]);
+        cursor->event = NULL;
     }
-    while (stream->iterator && !stream->event) {
-        if (stream->next_message == stream->message_count) {
-            fetch_messages(source, stream);
+    while (cursor->iterator && !cursor->event) {
+        if (cursor->next_message == cursor->message_count) {
+            fetch_messages(source, cursor);
             continue;
         }
-        const bt_message *message = stream->messages[stream->next_message++];
+        const bt_message *message = cursor->messages[cursor->next_message++];
         const bt_message_type type = bt_message_get_type(message);
         if (type == BT_MESSAGE_TYPE_EVENT) {
-            take_event(source, stream, message);
+            take_event(source, cursor, message);
             continue;
         }
         if (type == BT_MESSAGE_TYPE_PACKET_BEGINNING) {
-            begin_packet(source, stream, message);
+            begin_packet(source, cursor, message);
         }
         if (source->scrutiny == OF_EVENTS_AND_PACKETS) {
-            examine_packet_time(source, stream, message);
+            examine_packet_time(source, cursor, message);
         }
         bt_message_put_ref(message);
     }
 }
 
-static bool precedes(const struct stream *one, const struct stream *other) {
-    if (one->time != other->time) {
-        return one->time < other->time;
-    }
-    return one->domain != other->domain ? one->domain < other->domain : one < other;
+static bool precedes(const struct cursor *one, const struct cursor *other) {
+    return stream_precedes(&one->stream, &other->stream, one < other);
 }
 
 static void sift_down(struct source *source, size_t at) {
-    struct stream **heap = source->heap.items;
+    struct cursor **heap = source->heap.items;
     for (size_t child = (2 * at) + 1; child < source->heap.count; at = child, child = (2 * at) + 1) {
         child += child + 1 < source->heap.count && precedes(heap[child + 1], heap[child]);
         if (!precedes(heap[child], heap[at])) {
             return;
         }
-        struct stream *later = heap[at];
+        struct cursor *later = heap[at];
         heap[at] = heap[child];
         heap[child] = later;
     }
 }
 
-struct stream *source_next(struct source *source) {
+struct cursor *source_next(struct source *source) {
     if (!source->heap.count) {
         return NULL;
     }
-    struct stream *top = source->heap.items[0];
+    struct cursor *top = source->heap.items[0];
     if (source->top_was_given) {
         advance(source, top);
         source->top_was_given = top->event != NULL;
@@ -172,7 +169,7 @@ static bt_component_class_initialize_method_status add_sink_ports(bt_self_compon
     (void)unused, (void)parameters;
     const struct source *source = data;
     bt_self_component_set_data(bt_self_component_sink_as_self_component(sink), data);
-    for (size_t at = 0; at < source->streams.count; at++) {
+    for (size_t at = 0; at < source->cursors.count; at++) {
         char name[32];
         (void)snprintf(name, sizeof name, "%zu", at);
         if (bt_self_component_sink_add_input_port(sink, name, NULL, NULL)) {
@@ -184,9 +181,9 @@ static bt_component_class_initialize_method_status add_sink_ports(bt_self_compon
 
 static bt_component_class_sink_consume_method_status create_iterators(bt_self_component_sink *sink) {
     const struct source *source = bt_self_component_get_data(bt_self_component_sink_as_self_component(sink));
-    for (size_t at = 0; at < source->streams.count; at++) {
+    for (size_t at = 0; at < source->cursors.count; at++) {
         bt_self_component_port_input *port = bt_self_component_sink_borrow_input_port_by_index(sink, at);
-        if (bt_message_iterator_create_from_sink_component(sink, port, &source->streams.items[at].iterator)) {
+        if (bt_message_iterator_create_from_sink_component(sink, port, &source->cursors.items[at].iterator)) {
             return BT_COMPONENT_CLASS_SINK_CONSUME_METHOD_STATUS_ERROR;
         }
     }
@@ -254,8 +251,8 @@ EXPORT const char *ctf_source_port_name(const struct source *source, size_t port
 EXPORT const char *ctf_source_start(struct source *source, size_t count, const int64_t *ports, const int64_t *domains) {
     GUARD(NULL)
     for (size_t at = 0; at < count; at++) {
-        *APPEND(source->streams) =
-            (struct stream){.folder = source->ports.items[ports[at]].folder, .domain = domains[at]};
+        *APPEND(source->cursors) = (struct cursor){
+            .stream = {.folder = source->ports.items[ports[at]].folder, .domain = (int32_t)domains[at]}};
     }
     const bt_component_sink *sink = add_sink(source);
     for (size_t at = 0; sink && at < count; at++) {
@@ -268,10 +265,10 @@ EXPORT const char *ctf_source_start(struct source *source, size_t count, const i
         return fail(source);
     }
     for (size_t at = 0; at < count; at++) {
-        struct stream *stream = &source->streams.items[at];
-        advance(source, stream);
-        if (stream->event) {
-            *APPEND(source->heap) = stream;
+        struct cursor *cursor = &source->cursors.items[at];
+        advance(source, cursor);
+        if (cursor->event) {
+            *APPEND(source->heap) = cursor;
         }
     }
     for (size_t at = source->heap.count / 2; at-- > 0;) {
@@ -282,18 +279,18 @@ EXPORT const char *ctf_source_start(struct source *source, size_t count, const i
 
 // Reads one stream by itself, instead of source_next(). Each event gives its raw time and its fields' size.
 EXPORT size_t ctf_source_measure(struct source *source, size_t number, uint64_t (*events)[2], size_t room) {
-    struct stream *stream = &source->streams.items[number];
+    struct cursor *cursor = &source->cursors.items[number];
     size_t count = 0;
-    for (; stream->event && count < room; count++) {
-        events[count][0] = stream->cycles;
-        events[count][1] = event_field_bytes(stream->event);
-        advance(source, stream);
+    for (; cursor->event && count < room; count++) {
+        events[count][0] = cursor->stream.cycles;
+        events[count][1] = event_field_bytes(cursor->event);
+        advance(source, cursor);
     }
     return count;
 }
 
 EXPORT int64_t ctf_source_time(const struct source *source) {
-    return source->heap.count ? source->heap.items[0]->time : 0;
+    return source->heap.count ? source->heap.items[0]->stream.time : 0;
 }
 
 EXPORT uint64_t ctf_source_packets(const struct source *source) { return source->packets; }
@@ -301,18 +298,18 @@ EXPORT uint64_t ctf_source_packets(const struct source *source) { return source-
 EXPORT uint64_t ctf_source_failed_streams(const struct source *source) { return source->failed_streams; }
 
 EXPORT const struct stream_status *ctf_source_status(const struct source *source, size_t stream) {
-    return &source->streams.items[stream].status;
+    return &source->cursors.items[stream].status;
 }
 
 EXPORT void ctf_source_destroy(struct source *source) {
-    for (size_t at = 0; at < source->streams.count; at++) {
-        source_drop(&source->streams.items[at]);
-        free(source->streams.items[at].status.error);
+    for (size_t at = 0; at < source->cursors.count; at++) {
+        source_drop(&source->cursors.items[at]);
+        free(source->cursors.items[at].status.error);
     }
     bt_graph_put_ref(source->graph);
     bt_current_thread_clear_error(); // One left by a damaged stream would abort the next pass.
     free(source->ports.items);
-    free(source->streams.items);
+    free(source->cursors.items);
     free((void *)source->heap.items);
     free(source->error);
     free(source->json.bytes);

@@ -7,6 +7,7 @@
 #include <babeltrace2/babeltrace.h>
 
 #include "containers.h"
+#include "stream.h"
 
 // What reading has shown of a file so far. library.py mirrors it.
 struct stream_status {
@@ -14,17 +15,11 @@ struct stream_status {
     char *error; // Why the stream ended early, or NULL.
 };
 
-struct stream {
+// How far one file has been read.
+struct cursor {
+    struct stream stream;
     struct stream_status status;
-    int64_t folder;
-    int64_t domain; // Of two events at one time, the lower domain's comes first.
-    int64_t pid;
-    int64_t rank;
-    bool is_compact;       // Its packets name a thread, in place of its events.
-    uint32_t thread_id;    // 0 where no thread is meant.
-    const bt_event *event; // NULL once the stream has ended; `time` then stays at its last event.
-    int64_t time;
-    uint64_t cycles;
+    const bt_event *event; // NULL once the stream has ended.
     uint64_t least_cycles; // What the next message may have.
 
     bt_message_iterator *iterator;
@@ -38,27 +33,27 @@ enum scrutiny { OF_NOTHING, OF_EVENTS, OF_EVENTS_AND_PACKETS };
 
 struct port {
     const bt_port_output *output;
-    int64_t folder;
+    int32_t folder;
 };
 
 struct source {
     const bt_plugin *plugin;
     bt_graph *graph;
-    int64_t folder_count;
+    int32_t folder_count;
     ARRAY(struct port) ports;
-    ARRAY(struct stream) streams;
-    ARRAY(struct stream *) heap;
+    ARRAY(struct cursor) cursors;
+    ARRAY(struct cursor *) heap;
     bool top_was_given;
     enum scrutiny scrutiny;
-    uint64_t packets;
-    uint64_t failed_streams;
+    _Atomic uint64_t packets; // Python reads these two while a decoder's thread decodes.
+    _Atomic uint64_t failed_streams;
     char *error;
     struct text json;
 };
 
 // Gives the stream that holds the next event, and gives each stream once more when it has ended.
 // NULL follows the last. An event is valid until the next call.
-struct stream *source_next(struct source *source);
+struct cursor *source_next(struct source *source);
 
 // Ends a stream early.
-void source_drop(struct stream *stream);
+void source_drop(struct cursor *cursor);

@@ -6,9 +6,9 @@
 #include "json.h"
 #include "source.h"
 
-// Each item is its stream as it was at one event, whose message we hold.
+// Each item is its cursor as it was at one event, whose message we hold.
 struct held {
-    struct stream stream;
+    struct cursor cursor;
     const bt_message *message;
 };
 
@@ -17,7 +17,7 @@ struct tail {
     size_t oldest;
 };
 
-static void hold(struct tail *tail, const struct stream *stream, size_t most) {
+static void hold(struct tail *tail, const struct cursor *cursor, size_t most) {
     struct held *place = NULL;
     if (tail->ring.count < most) {
         place = APPEND(tail->ring);
@@ -26,7 +26,7 @@ static void hold(struct tail *tail, const struct stream *stream, size_t most) {
         tail->oldest = (tail->oldest + 1) % most;
     }
     bt_message_put_ref(place->message);
-    *place = (struct held){*stream, stream->messages[stream->next_message - 1]};
+    *place = (struct held){*cursor, cursor->messages[cursor->next_message - 1]};
     bt_message_get_ref(place->message);
 }
 
@@ -44,10 +44,10 @@ static void add_and_release(struct text *json, struct tail *tail) {
     json_add(json, "[");
     for (size_t at = 0; at < tail->ring.count; at++) {
         const struct held *held = &tail->ring.items[(tail->oldest + at) % tail->ring.count];
-        const bt_event *event = held->stream.event;
+        const bt_event *event = held->cursor.event;
         const char *name = bt_event_class_get_name(bt_event_borrow_class_const(event));
         json_add(json, "[");
-        json_add_event(json, &held->stream, name ? name : "");
+        json_add_event(json, &held->cursor, name ? name : "");
         add_result(json, event);
         json_add(json, "],");
         bt_message_put_ref(held->message);
@@ -59,16 +59,16 @@ static void add_and_release(struct text *json, struct tail *tail) {
 // An array for each stream, of up to `most` pairs of an event and its `result` as a number.
 EXPORT const char *ctf_source_read_tails(struct source *source, size_t most) {
     GUARD(NULL)
-    struct tail *tails = allocate((source->streams.count + 1) * sizeof *tails);
-    for (const struct stream *stream = NULL; (stream = source_next(source));) {
-        if (stream->event) {
-            hold(&tails[stream - source->streams.items], stream, most);
+    struct tail *tails = allocate((source->cursors.count + 1) * sizeof *tails);
+    for (const struct cursor *cursor = NULL; (cursor = source_next(source));) {
+        if (cursor->event) {
+            hold(&tails[cursor - source->cursors.items], cursor, most);
         }
     }
     struct text *json = &source->json;
     json->length = 0;
     json_add(json, "[");
-    for (size_t at = 0; at < source->streams.count; at++) {
+    for (size_t at = 0; at < source->cursors.count; at++) {
         add_and_release(json, &tails[at]);
     }
     json_close(json, "]");

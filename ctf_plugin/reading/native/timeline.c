@@ -43,11 +43,14 @@ static struct process *process_of(struct timeline *timeline, const struct stream
     return process;
 }
 
-static struct event event_of(struct timeline *timeline, const struct stream *stream) {
+static struct event event_of(struct timeline *timeline, const struct stream *stream, struct layout *layout) {
     const struct domain *domain = &timeline->request->domains[stream->domain];
+    if (!layout->type) {
+        schema_learn(&timeline->schema, &timeline->names, layout, domain);
+    }
     return (struct event){.stream = stream,
                           .domain = domain,
-                          .type = schema_type_of(&timeline->schema, &timeline->names, stream->event, domain),
+                          .type = layout->type,
                           .names = &timeline->names,
                           .schema = &timeline->schema,
                           .time = stream->time};
@@ -58,8 +61,9 @@ static bool has_possible_time(const struct timeline *timeline, const struct even
     return !(timed_by_gpu & BIT(event->type->subject)) || !clocks_outside_run(&timeline->clocks, event->stream);
 }
 
-static void read_event(struct timeline *timeline, const struct stream *stream) {
-    struct event event = event_of(timeline, stream);
+static void read_event(struct timeline *timeline, const struct stream *stream, const struct decoded *decoded) {
+    struct event event = event_of(timeline, stream, decoded->layout);
+    event.decoded = decoded;
     event.process = event.type->subject == NOTHING ? NULL : process_of(timeline, stream);
     if (!event.process) {
         return;
@@ -137,63 +141,62 @@ static void end_trace(struct timeline *timeline) {
     joining_finish(timeline);
 }
 
-// A file that has spans belongs to one process, and its first event tells what it holds.
-static void meet_stream(struct timeline *timeline, struct stream *stream, const struct event *first) {
-    struct process *process = process_of(timeline, stream);
+// A file that has spans belongs to one process, and its first event tells what it holds. False if it is not needed.
+static bool meet_stream(struct timeline *timeline, const struct event *first) {
+    struct process *process = process_of(timeline, first->stream);
     if (process) {
         process->subjects |= first->domain->gives_rows ? BIT(first->type->subject) : 0;
-        process->call_domains |= first->domain->begin_suffix ? BIT(stream->domain) : 0;
+        process->call_domains |= first->domain->begin_suffix ? BIT(first->stream->domain) : 0;
         process->early_work.call_streams += first->domain->launches_work && first->domain->is_read;
     }
-    if (!process || !first->domain->is_read) {
-        source_drop(stream);
-    }
+    return process && first->domain->is_read;
 }
 
 static int64_t meet_streams(struct timeline *timeline) {
-    struct stream *streams = timeline->source->streams.items;
-    const size_t count = timeline->source->streams.count;
+    const struct feed *feed = &timeline->feed;
     const int64_t without_spans = (int64_t)timeline->request->domain_count - 1;
-    for (size_t at = 0; at < count; at++) {
-        if (streams[at].event && streams[at].domain == without_spans) {
-            clocks_learn(&timeline->clocks, &streams[at]);
+    for (size_t at = 0; at < feed->stream_count; at++) {
+        if (feed->openings[at].layout && feed->streams[at].domain == without_spans) {
+            clocks_learn(&timeline->clocks, &feed->streams[at]);
         }
     }
     int64_t start = ABSENT;
-    for (size_t at = 0; at < count; at++) {
-        if (!streams[at].event) {
+    for (size_t at = 0; at < feed->stream_count; at++) {
+        if (!feed->openings[at].layout) {
             continue;
         }
-        const struct event first = event_of(timeline, &streams[at]);
+        const struct event first = event_of(timeline, &feed->streams[at], feed->openings[at].layout);
         if (has_possible_time(timeline, &first) && (start == ABSENT || first.time < start)) {
             start = first.time;
         }
-        if (streams[at].domain != without_spans) {
-            meet_stream(timeline, &streams[at], &first);
+        if (first.stream->domain != without_spans && !meet_stream(timeline, &first)) {
+            source_drop(feed->openings[at].cursor);
         }
     }
     return start;
 }
 
-// `source` has been started.
-EXPORT struct timeline *ctf_timeline_create(struct source *source, const struct request *request) {
+EXPORT struct timeline *ctf_timeline_create(const struct request *request) {
     GUARD(NULL)
     struct timeline *timeline = allocate(sizeof *timeline);
-    timeline->source = source;
     timeline->request = request;
     timeline->tables.wanted = request->tables | BIT(NEW_PROCESSES);
     timeline->halves.first_free = timeline->halves.newest = NOWHERE;
     return timeline;
 }
 
-// Gives the time of the first event that can be believed, whatever is asked for, or ABSENT.
-EXPORT int64_t ctf_timeline_start(struct timeline *timeline) {
+// Takes sources that have been started on the same folders; see feed_open(). Gives the time of the first event that
+// can be believed, whatever is asked for, or ABSENT.
+EXPORT int64_t ctf_timeline_start(struct timeline *timeline, struct source *const *sources, size_t source_count,
+                                  const int64_t *stream_numbers, bool uses_threads) {
     GUARD(ABSENT)
     names_intern(&timeline->names, "", 0);
-    clocks_reserve(&timeline->clocks, timeline->source->folder_count);
+    feed_open(&timeline->feed, sources, source_count, stream_numbers, timeline->request);
+    clocks_reserve(&timeline->clocks, sources[0]->folder_count);
     const int64_t start = meet_streams(timeline);
     joining_reserve(&timeline->joining, timeline->processes.all.count);
     launches_reserve(&timeline->dispatches, DISPATCHES_PER_PROCESS, timeline->processes.all.count);
+    feed_start(&timeline->feed, uses_threads);
     return start;
 }
 
@@ -212,13 +215,14 @@ __attribute__((noinline)) static bool fill_batch(struct timeline *timeline) {
     for (size_t seen = 0; seen < EVENTS_PER_BATCH && timeline->tables.rows < ROWS_PER_BATCH &&
                           timeline->arguments.length < ARGUMENT_BYTES_PER_BATCH;
          seen++) {
-        const struct stream *stream = source_next(timeline->source);
-        if (!stream) {
+        const struct decoded *decoded = feed_next(&timeline->feed);
+        if (!decoded) {
             end_trace(timeline);
             return false;
         }
-        if (stream->event) {
-            read_event(timeline, stream);
+        const struct stream *stream = &timeline->feed.streams[decoded->stream_number];
+        if (decoded->layout) {
+            read_event(timeline, stream, decoded);
         } else {
             end_stream(timeline, stream);
         }
@@ -245,7 +249,15 @@ EXPORT bool ctf_timeline_read(struct timeline *timeline, struct batch *batch) {
     return more;
 }
 
+// The next read starts them again.
+EXPORT void ctf_timeline_stop_threads(struct timeline *timeline) {
+    for (size_t at = 0; at < timeline->feed.decoders.count; at++) {
+        decoder_stop_thread(timeline->feed.decoders.items[at]);
+    }
+}
+
 EXPORT void ctf_timeline_destroy(struct timeline *timeline) {
+    feed_free(&timeline->feed);
     schema_free(&timeline->schema);
     names_free(&timeline->names);
     paths_free(&timeline->paths);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "clocks.h"
+#include "feed.h"
 #include "gpus.h"
 #include "joining.h"
 #include "pairing.h"
@@ -13,11 +14,10 @@
 #include "processes.h"
 #include "request.h"
 #include "schema.h"
-#include "source.h"
 #include "tables.h"
 
 struct timeline {
-    struct source *source;
+    struct feed feed;
     const struct request *request;
 
     struct schema schema;
