@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import sqlite3
 import subprocess
 from collections import Counter
@@ -13,6 +14,7 @@ import ctf_plugin
 from ctf_plugin.converting.parsing import json_stream
 from ctf_plugin.reading import Kernel
 from support.converting import convert
+from support.events import read_events
 
 BASE = 1_751_410_836_000_000_000
 HEAD = '{"schemaVersion": 1, "deviceProperties": [], %s "traceEvents": [\n%s\n], "baseTimeNanoseconds": %d}'
@@ -119,6 +121,38 @@ def test_what_kineto_writes_that_is_not_json_costs_nothing(tmp_path, odd):
     damaged = kernel("k", 5, 1).replace('"device"', f'{odd}, "device"')
     result = convert(tmp_path / "out", write(tmp_path / "in", damaged, kernel("next", 7, 1)))
     assert operations(result) == [("k", 5000, 1000), ("next", 7000, 1000)]
+
+
+@pytest.mark.parametrize("spelling", ['"{}"', "{}.0"], ids=["as text", "with a point"])
+def test_whole_numbers_mean_the_same_however_they_were_saved_again(tmp_path, spelling):
+    group = {"Process Group Name": "0", "Process Group Ranks": [2, 3], "Group size": 2, "In msg nelems": 4}
+    clean = write(
+        tmp_path / "clean.json",
+        *STEP,
+        json.dumps({"ph": "M", "name": "process_name", "pid": 7, "args": {"name": "python"}}),
+        event("cpu_op", "record_param_comms", 70, 9, **{"Collective name": "allreduce"}, **group),
+        event("cuda_runtime", "hipLaunchKernel", 71, 1, grid=[3, 1, 1], block=[64, 1, 1], stream=4),
+        event("cuda_runtime", "hipMemcpy", 73, 1, src="0x1", dst="0x2", bytes=64, kind=2),
+        rank=3,
+    )
+    resaved = tmp_path / "resaved.json"
+    resaved.write_text(re.sub(r"(?<=[ \[])\d+(?=[],}])", lambda n: spelling.format(n[0]), clean.read_text()))
+    expected, found = (
+        [(e.name, e.wall_time, e.fields) for e in read_events(convert(path.with_suffix(""), path).directory)]
+        for path in (clean, resaved)
+    )
+    assert found == expected
+    time, launch = next(each[1:] for each in found if each[0] == "hipLaunchKernelBegin")
+    assert (time, launch["pid"], launch["rank"]) == (BASE + 71_000, 7, 3)
+    assert launch["args"].startswith("grid=[3, 1, 1], block=[64, 1, 1]")
+
+
+def test_a_base_time_that_is_no_number_is_named(tmp_path):
+    path = write(tmp_path / "in", kernel("k", 5, 1))
+    path.write_text(path.read_text().replace(str(BASE), '"noon"'))
+    result = convert(tmp_path / "out", path)
+    assert operations(result) == [("k", 5000, 1000)]
+    assert "baseTimeNanoseconds is 'noon'" in result.stderr
 
 
 def test_cut_file_keeps_its_whole_events(tmp_path):

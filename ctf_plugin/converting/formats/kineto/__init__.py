@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ctf_plugin.converting.formats.kineto.events import RankReader
-from ctf_plugin.converting.formats.kineto.layout import TraceEvent, decode_events
+from ctf_plugin.converting.formats.kineto.layout import TraceEvent, decode_events, natural
 from ctf_plugin.converting.parsing.cells import BATCH_ROWS
 from ctf_plugin.converting.parsing.input_file import READ_ERRORS, BadFile, BadRecord, InputFile
 from ctf_plugin.converting.parsing.inputs import Candidate, Inputs, TraceFile
 from ctf_plugin.converting.parsing.json_stream import Cursor, walk
 from ctf_plugin.converting.parsing.records import Parsed
+from ctf_plugin.core.library import NO_RANK
 
 _SIGNS = re.compile(
     r'"deviceProperties"|"External id"|"cat"\s*:\s*"(cpu_op|python_function|cuda_runtime|kernel|gpu_memcpy)"'
@@ -19,8 +20,9 @@ _OF_NVIDIA = re.compile(r'"(cupti_version|cuda_runtime_version)"|"name"\s*:\s*"(
 _FACTS = ("baseTimeNanoseconds", "distributedInfo", "host_name")
 
 
-def _below(limit: int, value: Any, default: int) -> int:
-    return value if isinstance(value, int) and 0 <= value < limit else default
+def _rank(value: Any) -> int:
+    rank = None if value is None else natural(value, 2**31)
+    return NO_RANK if rank is None else rank
 
 
 class _KinetoFile:
@@ -31,10 +33,16 @@ class _KinetoFile:
 
     def _stated_rank(self) -> int:
         distributed = self._facts.get("distributedInfo")
-        return _below(2**31, distributed.get("rank"), -1) if isinstance(distributed, dict) else -1
+        return _rank(distributed.get("rank")) if isinstance(distributed, dict) else NO_RANK
+
+    def _base_time(self) -> int:
+        stated = self._facts.get("baseTimeNanoseconds", 0)
+        if (time := natural(stated, 2**62)) is None:
+            self._source.note(f"baseTimeNanoseconds is {stated!r:.40}, which is no time; dates start in 1970")
+        return time or 0
 
     def _take(self, number: int, event: TraceEvent) -> None:
-        rank = _below(2**31, event.args and event.args.rank, -1)
+        rank = _rank(event.args and event.args.rank)
         if rank not in self._ranks:
             self._ranks[rank] = RankReader(self._source, rank if rank >= 0 else self._stated_rank())
         try:
@@ -66,8 +74,9 @@ class _KinetoFile:
                 cursor.skip()
 
     def _finish(self) -> Iterator[Parsed]:
+        base_time = self._base_time()
         for rank, reader in self._ranks.items():
-            reader.process.clock_offset_ns = _below(2**62, self._facts.get("baseTimeNanoseconds"), 0)
+            reader.process.clock_offset_ns = base_time
             if rank < 0:
                 reader.process.hostname = str(self._facts.get("host_name") or "")
                 reader.process.rank = self._stated_rank()

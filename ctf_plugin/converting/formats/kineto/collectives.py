@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import Any
 
-from ctf_plugin.converting.formats.kineto.layout import EventArguments
+from ctf_plugin.converting.formats.kineto.layout import EventArguments, as_kineto_wrote, natural
 from ctf_plugin.converting.parsing.records import CollectiveRecord
 
 # By how PyTorch's name starts, without its underscores. Waits and barriers are none, or enclose one.
@@ -29,29 +29,25 @@ _DATA_TYPES = {
 }
 
 
-def _natural(value: Any) -> int | None:
-    return int(value) if re.fullmatch(r"\d{1,18}", str(value)) else None
-
-
 def _sequence(args: EventArguments) -> int:
     """With record_shapes, the number that PyTorch gave it follows its tensors. 0 has it counted later."""
     recorded = re.match(rb'\[\s*"",\s*"(\d{1,18})"', bytes(args.concrete_inputs))
-    return _natural(args.sequence) or (int(recorded[1]) if recorded else 0)
+    return natural(args.sequence) or (int(recorded[1]) if recorded else 0)
 
 
 def _member(operation: str, rank: int, args: EventArguments) -> int | None:
     """Where an operation has a root or a peer, some releases give that as its `Rank`."""
-    ranks = str(args.group_ranks)
+    ranks = str(as_kineto_wrote(args.group_ranks))
     if re.fullmatch(r"\[[\d, ]*\]", ranks) and str(rank) in (members := re.findall(r"\d+", ranks)):
         return members.index(str(rank))
-    return _natural(args.member) if operation.startswith(("All", "ReduceScatter")) else None
+    return natural(args.member) if operation.startswith(("All", "ReduceScatter")) else None
 
 
 def _count(operation: str, args: EventArguments) -> int:
     count = (
-        _natural(args.count_out if operation in ("ReduceScatter", "Scatter", "Recv") else args.count_in) or 0
+        natural(args.count_out if operation in ("ReduceScatter", "Scatter", "Recv") else args.count_in) or 0
     )
-    return count // (_natural(args.group_size) or 1) if operation == "AllToAll" else count
+    return count // (natural(args.group_size) or 1) if operation == "AllToAll" else count
 
 
 def collective_of(
@@ -63,7 +59,7 @@ def collective_of(
         return None
     dtype = str(args.dtype)
     data_type, size = _DATA_TYPES.get(dtype, (dtype.lower(), int(dtype.startswith("Float8"))))
-    group = hashlib.sha256(f"{args.group_name} {args.group_ranks}".encode()).digest()
+    group = hashlib.sha256(f"{args.group_name} {as_kineto_wrote(args.group_ranks)}".encode()).digest()
     return CollectiveRecord(
         number,
         *times,
@@ -77,5 +73,5 @@ def collective_of(
         count=_count(operation, args),
         data_type=data_type,
         bytes=_count(operation, args) * size,
-        peer=_natural(args.source_rank if operation == "Recv" else args.target_rank),
+        peer=natural(args.source_rank if operation == "Recv" else args.target_rank),
     )

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ctf_plugin.converting.formats.kineto.collectives import collective_of
-from ctf_plugin.converting.formats.kineto.layout import EventArguments, TraceEvent
+from ctf_plugin.converting.formats.kineto.layout import EventArguments, TraceEvent, as_kineto_wrote, natural
 from ctf_plugin.converting.parsing.batching import Batcher
 from ctf_plugin.converting.parsing.input_file import BadFile, InputFile
 from ctf_plugin.converting.parsing.records import (
@@ -51,9 +51,11 @@ def _nanoseconds(microseconds: Any) -> int | None:
 def _shapes(types: bytes, dimensions: bytes) -> str:
     """Such as `float[64,512], float[512]`: the tensors among an operator's inputs."""
     try:
-        inputs = zip(msgspec.json.decode(types), msgspec.json.decode(dimensions), strict=False)
+        inputs = zip(
+            msgspec.json.decode(types), as_kineto_wrote(msgspec.json.decode(dimensions)), strict=False
+        )
         tensors = [f"{type}{str(sizes).replace(' ', '')}" for type, sizes in inputs if _is_tensor(str(type))]
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         return "-"
     return ", ".join(tensors).replace("c10::", "") or "-"
 
@@ -70,14 +72,16 @@ def _copy_command(name: str) -> str:
 
 def _call_arguments(args: EventArguments, size: Any) -> str | None:
     if args.src is not None:
-        text = f"dst={args.dst}, src={args.src}, sizeBytes={size}, kind={memcpy_kind_name(args.kind)}"
+        kind = memcpy_kind_name(as_kineto_wrote(args.kind))
+        text = f"dst={args.dst}, src={args.src}, sizeBytes={size}, kind={kind}"
     elif args.grid is not None:
-        text = f"grid={args.grid}, block={args.block}, sharedMemBytes={args.shared_memory}"
+        grid, block, shared_bytes = as_kineto_wrote([args.grid, args.block, args.shared_memory])
+        text = f"grid={grid}, block={block}, sharedMemBytes={shared_bytes}"
     elif args.ptr is not None:
         text = f"ptr={args.ptr}" if size is None else f"ptr={args.ptr}, size={size}"
     else:
         return None
-    return text if args.stream is None else f"{text}, stream={args.stream}"
+    return text if args.stream is None else f"{text}, stream={as_kineto_wrote(args.stream)}"
 
 
 class RankReader:
@@ -96,7 +100,7 @@ class RankReader:
             self.batcher.add(record)
         elif event.ph == "M":
             if event.name == "process_name" and args.rank is None:
-                self._names[str(event.pid)] = PurePosixPath(str(args.name)).name
+                self._names[str(as_kineto_wrote(event.pid))] = PurePosixPath(str(args.name)).name
                 self.process.name = self._names.get(str(self.process.pid), "")
         elif event.cat not in _REDUNDANT:
             self._source.left_out[_NAMES_OF_OMITTED.get(str(event.cat), str(event.cat))] += 1
@@ -131,8 +135,8 @@ class RankReader:
         return HipOperation(number, *times, name, 0, 0, args.correlation, device, stream, args.bytes, command)
 
     def _learn_pid(self, event: TraceEvent, args: EventArguments) -> None:
-        if not self.process.pid and re.fullmatch(r"\d{1,9}", pid := str(args.pid_raw or event.pid)):
-            self.process.pid, self.process.name = int(pid), self._names.get(pid, "")
+        if not self.process.pid and (pid := natural(args.pid_raw or event.pid, 2**31)):
+            self.process.pid, self.process.name = pid, self._names.get(str(pid), "")
 
     def _call(self, number: int, times: Times, event: TraceEvent, args: EventArguments) -> CallRecord:
         self._learn_pid(event, args)
@@ -140,7 +144,7 @@ class RankReader:
             raise BadFile("it merges processes with no `rank` in their events; convert each one's own file")
         self._calling_pid = event.pid
         name = str(event.name)
-        size = args.size if args.bytes is None else args.bytes
+        size = as_kineto_wrote(args.size if args.bytes is None else args.bytes)
         return CallRecord(
             number,
             *times,
