@@ -22,6 +22,7 @@ from ctf_plugin.exporting.extract import ExportOptions, extracted
 from ctf_plugin.exporting.picture.row import COLUMNS, STRIPE_COLOUR, Row
 from ctf_plugin.exporting.picture.timeline import timeline_panels
 from ctf_plugin.text import bare_name
+from support.converting import command
 
 BLUE, ORANGE, GREEN, YELLOW = "#2f6db5", "#e8821e", "#2e9b57", "#f0b429"
 PINK = "#d6519a"
@@ -143,6 +144,20 @@ def test_a_fill_and_the_kernel_that_carries_it_out_are_not_added_up(tmp_path):
         ("GPU 0 runtime's own", ["took 800 ns"]),
     ]
     assert panel.facts[1:] == ["1 copy", "1 call"]
+
+
+@pytest.mark.parametrize(("aged_out", "length", "begin"), [(None, "9.00 us", 0), (3000, "6.00 us", 2000)])
+def test_the_length_under_the_title_is_the_reports(tmp_path, aged_out, length, begin):
+    with writer(tmp_path) as trace:
+        app = trace.process(1, name="app")
+        call(app, "hipMalloc", 2000, 4000)
+        app.span("memory_op_begin", "memory_op_end", START + 8000, START + 9000, op_id=1)
+        app.instant("roctx_mark", START + 9500, thread_id=7, message="done")
+        if aged_out:
+            app.instant("aged_out", START + 9500, until=START + aged_out)
+    panel = panels_of(tmp_path)[0]
+    assert (panel.facts[0], panel.begin, panel.end) == (length, begin, 9500)
+    assert command("report", tmp_path)[1].startswith(f"{length} of 1 process")
 
 
 def test_kernels_are_enlarged_when_loading_takes_most_of_the_time(tmp_path):

@@ -8,6 +8,9 @@ from ctf_plugin.exporting.picture.places import WORK_TABLES, Place, placed_spans
 from ctf_plugin.reading.keeping import KeptReading
 from ctf_plugin.reading.tables import ABSENT, Table, is_impossible
 
+# A run lasts until the last of these ends, as in the report's first line.
+_TABLES_OF_A_RUN = ("calls", "kernels", "copies", "ranges", "memory_ops")
+
 
 @dataclass
 class Extent:
@@ -35,14 +38,21 @@ class Survey:
         self.counts: Counter[str] = Counter()  # By table, without the runtime's own.
         self.palette = Palette(timeline.legend.names)
         self.whole, self.work, self.kernels = Extent(), Extent(), Extent()
-        for place, kind, spans in placed_spans(timeline):
-            self.places[place] += len(spans)
-            self.counts[kind] += len(spans) - (int(spans["internal"].sum()) if spans.has("internal") else 0)
-            self.palette.count(kind, spans)
-            possible = spans.where(~is_impossible(spans))
-            self.impossible[place] += len(spans) - len(possible)
-            self.whole.widen(possible)
-            if kind in WORK_TABLES:
-                self.work.widen(possible, with_launches=True)
-            if kind == "kernels":
-                self.kernels.widen(possible.where(~possible["internal"]), with_launches=True)
+        self.run = Extent()
+        for batch in timeline.batches():
+            for kind in _TABLES_OF_A_RUN:
+                self.run.widen(batch[kind].where(~is_impossible(batch[kind])))
+            for place, kind, spans in placed_spans(batch):
+                self._add(place, kind, spans)
+
+    def _add(self, place: Place, kind: str, spans: Table) -> None:
+        self.places[place] += len(spans)
+        self.counts[kind] += len(spans) - (int(spans["internal"].sum()) if spans.has("internal") else 0)
+        self.palette.count(kind, spans)
+        possible = spans.where(~is_impossible(spans))
+        self.impossible[place] += len(spans) - len(possible)
+        self.whole.widen(possible)
+        if kind in WORK_TABLES:
+            self.work.widen(possible, with_launches=True)
+        if kind == "kernels":
+            self.kernels.widen(possible.where(~possible["internal"]), with_launches=True)

@@ -38,9 +38,10 @@ def timeline_panels(extract: Extract) -> list[Panel]:
             unknown = extract.pauses(place.process) + extract.lossy_times(place.process, streams)
             painters[-1].mark_unknown(place, unknown)
     painters[-1].with_arrows = survey.counts["kernels"] + survey.counts["copies"] <= _MAX_ARROWS
-    for place, table, spans in placed_spans(timeline):
-        for painter in painters:
-            painter.add(place, table, spans)
+    for batch in timeline.batches():
+        for place, table, spans in placed_spans(batch):
+            for painter in painters:
+                painter.add(place, table, spans)
     for painter in painters:
         painter.finish()
     add_memory_rows(panels, timeline, names)
@@ -50,18 +51,24 @@ def timeline_panels(extract: Extract) -> list[Panel]:
     return panels
 
 
+def _time_of_run(extract: Extract, survey: Survey, origin: int) -> tuple[int, int]:
+    """As the report has it: from the first event, or from where a ring or a cut is complete."""
+    begin = max(min(folder.complete_after or origin for folder in extract.account.folders), origin)
+    return begin - origin, max(survey.run.end, begin) - origin
+
+
 def _titled_panel(extract: Extract, survey: Survey, origin: int) -> Panel:
     processes = list(dict.fromkeys(place.process for place in survey.places))
     title = ", ".join(dict.fromkeys(process.name for process in processes if process.name)) or "Timeline"
     if hosts := ", ".join(dict.fromkeys(process.hostname for process in processes if process.hostname)):
         title += f" on {hosts}"
     since, until = extract.options.since, extract.options.until
-    first, last = (
-        (survey.whole.begin - origin, survey.whole.end - origin) if survey.whole.length >= 0 else (0, 0)
-    )
+    run_begin, run_end = _time_of_run(extract, survey, origin)
+    first, last = min(survey.whole.begin - origin, run_begin), max(survey.whole.end - origin, run_end)
     begin = first if since is None else since
     panel = Panel(title, begin, max(begin, last if until is None else min(until, last)))
-    panel.facts = [duration(panel.end - panel.begin)] + [
+    length = run_end - run_begin if since is None and until is None else panel.end - panel.begin
+    panel.facts = [duration(length)] + [
         counted(survey.counts[table], noun, table) for table, noun in _NOUNS.items() if survey.counts[table]
     ]
     if all(folder.env.get("source") == "record" for folder in extract.trace.timeline_folders):
