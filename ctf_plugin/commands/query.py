@@ -18,7 +18,7 @@ from ctf_plugin.reading import Trace
 from ctf_plugin.reading.account import sentences
 from ctf_plugin.reading.arrow import TABLES
 from ctf_plugin.reading.workers import add_scheduler_argument
-from ctf_plugin.text import counted, line_width, print_lines
+from ctf_plugin.text import counted, encodable, line_width, print_lines
 
 _ROWS_AT_ONCE = 10_000
 
@@ -58,7 +58,7 @@ _COLUMNS = """SELECT table_name, column_name, data_type FROM information_schema.
 
 
 def _answer(database: duckdb.DuckDBPyConnection, sql: str, args: argparse.Namespace) -> None:
-    answer = database.execute(sql.encode(errors="backslashreplace").decode())
+    answer = database.execute(encodable(sql))
     if answer is None or not answer.description:
         raise UserError("that SQL holds no statement")
     rows = itertools.chain.from_iterable(iter(lambda: answer.fetchmany(_ROWS_AT_ONCE), []))

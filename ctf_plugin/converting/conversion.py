@@ -20,7 +20,7 @@ from ctf_plugin.converting.parsing.records import CounterRecord, Parsed
 from ctf_plugin.converting.processes import JoinedProcess, find_processes, share_out, single_passes
 from ctf_plugin.converting.spool import Spool
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.text import counted
+from ctf_plugin.text import counted, encodable
 from ctf_plugin.writing import TraceWriter
 
 _PLURALS = {"copy": "copies"}
@@ -46,6 +46,8 @@ def convert(paths: Sequence[Path], directory: Path, *, decoder: Path | None = No
 
 @contextlib.contextmanager
 def _open_spool(scratch: Path) -> Iterator[Spool]:
+    if encodable(str(scratch)) != str(scratch):  # DuckDB takes paths only as text.
+        raise UserError(f"cannot write in {scratch.parents[1]}: its name is not UTF-8; choose another folder")
     try:
         with contextlib.closing(Spool(scratch)) as spool:
             yield spool

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,15 @@ def _write(sheets: Iterable[Sheet], about: Mapping[str, str], path: Path) -> Non
 
 def _metadata(name: str, place: str, /, **args: str | int) -> str:
     return f',\n{{"ph":"M","name":"{name}",{place},"args":{_encode(args)}}}'
+
+
+def _members(arguments: Mapping[str, Any]) -> bytes:
+    """Each is followed by a comma. JSON has no number for NaN or infinity, so those become text."""
+    try:
+        text = _encode(arguments)
+    except ValueError:
+        text = _encode(json.loads(json.dumps(arguments), parse_constant=str))
+    return f"{text[1:-1]},".encode()
 
 
 def _detail(detail: Detail) -> list[RowPiece]:
@@ -101,7 +111,7 @@ class _Events:
         yield chosen(self._places_and_ts(slices.tracks), slices.tracks.codes)
         yield from (RowPiece(PieceKind.MICROSECONDS, slices.begins), fixed(b',"args":{'))
         if slices.mappings:
-            members = [f"{_encode(each)[1:-1]},".encode() if each else b"" for each in slices.mappings]
+            members = [_members(each) if each else b"" for each in slices.mappings]
             yield chosen(members, np.arange(len(members)))
         for detail in slices.details:
             yield from _detail(detail)

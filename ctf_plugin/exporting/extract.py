@@ -11,6 +11,7 @@ from ctf_plugin.messages import UserError
 from ctf_plugin.reading import Process, Trace
 from ctf_plugin.reading.account import Account, sentences
 from ctf_plugin.reading.keeping import KeptReading
+from ctf_plugin.text import encodable
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Extract:
     def warnings(self) -> list[str]:
         """What whoever sees only the export must know."""
         simulated = ["Simulated GPU: its times say nothing about hardware."] if self.trace.simulated else []
-        return simulated + sentences(self.account, self.origin)
+        return simulated + list(map(encodable, sentences(self.account, self.origin)))
 
     def empty(self) -> UserError:
         narrowed = (self.options.since, self.options.until, self.trace.ranks) != (None, None, None)

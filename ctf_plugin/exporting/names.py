@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ctf_plugin.format.schema import streams
 from ctf_plugin.reading import Process
+from ctf_plugin.text import encodable
 
 
 @functools.cache
@@ -25,7 +26,7 @@ def process_names(processes: Sequence[Process]) -> dict[Process, str]:
             name += f" on {process.hostname}"
         if several_runs:
             name += f" in {process.folder}"
-        names[process] = name
+        names[process] = encodable(name)
     return names
 
 

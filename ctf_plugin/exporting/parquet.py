@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from ctf_plugin.exporting.extract import Extract
 from ctf_plugin.reading.arrow import TABLES, parquet_writer, row_groups, schemas
+from ctf_plugin.text import encodable
 
 
 def export(extract: Extract, path: Path) -> None:
@@ -18,7 +19,7 @@ def export(extract: Extract, path: Path) -> None:
     spans = 0
     with path.open("wb") as file, parquet_writer(file, schema) as writer:
         for part in trace.parts():
-            folder = part.timeline_folders[0].name.encode(errors="backslashreplace").decode()
+            folder = encodable(part.timeline_folders[0].name)
             with part.read(*TABLES, progress=True) as reading:
                 for name, rows in row_groups(reading, trace.start):
                     spans += len(rows) if name != "processes" else 0

@@ -8,6 +8,7 @@ from ctf_plugin.exporting.lanes import Lanes
 from ctf_plugin.exporting.tracks import Group, Item, Sample, Slice, Track
 from ctf_plugin.reading import Event, read_events
 from ctf_plugin.reading.folders import Folder
+from ctf_plugin.text import encodable
 
 Slot = tuple[int, int, int, int]
 
@@ -57,7 +58,7 @@ class Waves:
     def __init__(self, trace: ThreadTrace, *, instructions: bool) -> None:
         self._trace = trace
         self._instructions = instructions
-        self._group = Group(f"{trace.folder.name}: {trace.kernel_name}")
+        self._group = Group(encodable(f"{trace.folder.name}: {trace.kernel_name}"))
         self._tracks: dict[tuple[str, int], Track] = {}
         self._lanes: dict[str, Lanes] = {}
 

@@ -1,7 +1,15 @@
 """How numbers, names and tables are written for a person."""
 
 from ctf_plugin.messages import printable
-from ctf_plugin.text.names import as_cell, bare_name, clipped, distinct_labels, qualified_name, shorten
+from ctf_plugin.text.names import (
+    as_cell,
+    bare_name,
+    clipped,
+    distinct_labels,
+    encodable,
+    qualified_name,
+    shorten,
+)
 from ctf_plugin.text.numbers import counted, duration, listed, share, size, time_unit
 from ctf_plugin.text.terminal import line_width, print_lines, table
 
@@ -12,6 +20,7 @@ __all__ = [
     "counted",
     "distinct_labels",
     "duration",
+    "encodable",
     "line_width",
     "listed",
     "print_lines",

@@ -55,6 +55,11 @@ def shorten(name: str, width: int) -> str:
     return clipped(shorter, width)
 
 
+def encodable(text: str) -> str:
+    """With escapes for the bytes of a path or an argument that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 def as_cell(text: str) -> str:
     """Quotes do not stop a spreadsheet from running a cell of CSV as a formula. An apostrophe does."""
     text = printable(text)

@@ -101,6 +101,12 @@ def test_earlier_trace_is_neither_overwritten_nor_read(tmp_path):
     assert before == {path: path.read_bytes() for path in (folder / "CTF_trace").iterdir()}
 
 
+def test_a_folder_whose_name_is_not_utf8_gets_one_line(tmp_path):
+    result = convert(tmp_path / "caf\udce9", write_run(tmp_path / "in"))
+    assert (result.status, result.stderr.count("\n"), result.directory.exists()) == (2, 1, False)
+    assert "its name is not UTF-8" in result.stderr
+
+
 def test_missing_input_stops_everything(tmp_path):
     result = convert(tmp_path / "out", write_run(tmp_path / "in"), tmp_path / "typo")
     assert (result.status, result.folders()) == (2, [])

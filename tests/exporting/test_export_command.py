@@ -1,12 +1,14 @@
 import json
+import re
 import resource
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 
 import pytest
-from sample_traces import call, write_paused_run, write_timeline, writer
+from sample_traces import START, call, write_paused_run, write_thread_trace, write_timeline, writer
 from trace_processor import needs_node, query
 
 from ctf_plugin.cli import main
@@ -66,6 +68,29 @@ def test_each_file_is_opened_for_decoding_once(tmp_path, monkeypatch, suffix, op
     assert main(["export", str(directory), "-o", str(tmp_path / f"out{suffix}"), *options]) == 0
     streams = [file.resolve() for file in directory.glob("CTF_trace*/[0-9]*")]
     assert {openings[file] for file in streams} == {1}
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_folder_whose_name_is_not_utf8_is_exported(tmp_path, suffix):
+    folder = tmp_path / "runs" / "caf\udce9"
+    write_thread_trace(write_paused_run(write_timeline(folder)))
+    with writer(folder) as trace:
+        trace.process(1).instant("events_lost", START, count=2, stream="hip_activity")
+    output = tmp_path / f"out{suffix}"
+    assert main(["export", str(folder.parent), "-o", str(output)]) == 0
+    if FORMATS[suffix].has_details:
+        assert re.search(rb"app \(pid 100\) in caf\\+udce9/CTF_trace", output.read_bytes())
+
+
+def test_an_argument_that_is_not_finite_is_text_in_json(rocm, record, tmp_path):
+    library = str(rocm.libraries / "libamdhip64.so")
+    clamp = "hipTexRefSetMipmapLevelClamp(None, c_float(0.5), c_float(float('inf')))"
+    text = f"from ctypes import *; hip = CDLL({library!r}); hip.hipInit(0); hip.{clamp}"
+    run = record(program=[sys.executable, "-I", "-c", text])
+    assert main(["export", str(run.directory), "-o", str(tmp_path / "out.json"), "--arguments"]) == 0
+    events = json.loads((tmp_path / "out.json").read_text(), parse_constant=pytest.fail)["traceEvents"]
+    [args] = [event["args"] for event in events if event["name"] == "hipTexRefSetMipmapLevelClamp"]
+    assert (args["minMipMapLevelClamp"], args["maxMipMapLevelClamp"]) == (0.5, "Infinity")
 
 
 def test_an_earlier_result_is_replaced_only_by_force(timeline, tmp_path):
