@@ -11,7 +11,7 @@ from ctf_plugin.messages import UserError, say
 from ctf_plugin.usage.parsers import parse
 
 # The others may start a program of the user's, which is to get the environment as it was.
-_ONLY_READ_FILES = ("why", "report", "diff", "check", "export", "convert")
+_ONLY_READ_FILES = ("why", "report", "diff", "query", "export", "check", "cut", "symbols", "convert")
 
 
 def _run_and_flush(command: Callable[[], int]) -> int:

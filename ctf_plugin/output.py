@@ -12,6 +12,9 @@ from pathlib import Path
 
 from ctf_plugin.messages import UserError
 
+# How every command is told the folder to write in.
+DIRECTORY_FLAGS = ("-d", "--directory", "--output-directory")
+
 
 def _is_trace(folder: Path) -> bool:
     metadata = folder / "metadata"

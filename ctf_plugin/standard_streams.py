@@ -1,5 +1,6 @@
 """Keeps a closed, full or broken stdout or stderr from doing more than losing what is written to it."""
 
+import io
 import os
 import sys
 
@@ -14,6 +15,12 @@ def hold_closed_descriptors() -> None:
             os.open(os.devnull, access)
     sys.stdout = sys.stdout or os.fdopen(1, "w", closefd=False)
     sys.stderr = sys.stderr or os.fdopen(2, "w", errors="backslashreplace", closefd=False)
+
+
+def escape_unencodable_output() -> None:
+    """A name from a trace need not fit the terminal's encoding."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def drop_unwritable_output() -> None:

@@ -1,4 +1,7 @@
-"""One module per command, each with `add_arguments(parser)` and `run(args) -> exit status`."""
+"""One module per command, each with `add_arguments(parser)` and `run(args) -> exit status`.
+
+What several of them take is in arguments.py.
+"""
 
 SUMMARIES = {
     "record": "run a program and write its trace",

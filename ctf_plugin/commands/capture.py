@@ -8,23 +8,16 @@ from pathlib import Path
 from ctf_plugin.capture.remote import Remote
 from ctf_plugin.capture.request import CaptureRequest
 from ctf_plugin.capture.steps import capture
+from ctf_plugin.commands.arguments import add_program_argument, program_of
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.output import check_destination, new_folder
+from ctf_plugin.output import DIRECTORY_FLAGS, check_destination, new_folder
 
 _THREAD_TRACE_SETTINGS = ("att_target_cu", "att_shader_engine_mask", "att_simd_select", "att_buffer_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "-d",
-        "--directory",
-        "--output-directory",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the results go to DIR/capture",
-    )
+    add(*DIRECTORY_FLAGS, type=Path, required=True, metavar="DIR", help="the results go to DIR/capture")
     add("--kernel", metavar="REGEX", help="default: run the program once more, and take its hottest kernel")
     add(
         "--launch",
@@ -49,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--container-engine", default="docker", metavar="PROGRAM", help="default: docker")
     add("--remote-command", default="ctf-plugin", metavar="PATH", help="where ctf-plugin is on that side")
     add("--workdir", default="", metavar="DIR", help="the folder to run in on that side")
-    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM [ARGUMENT...]")
+    add_program_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -73,9 +66,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _request(args: argparse.Namespace) -> CaptureRequest:
-    program = args.program[1:] if args.program[:1] == ["--"] else args.program
-    if not program:
-        raise UserError("name a program to run, after --")
+    program = program_of(args)
     if args.launch is not None and args.launch < 1:
         raise UserError("--launch counts from 1")
     try:

@@ -1,18 +1,18 @@
 """`ctf-plugin check`."""
 
 import argparse
-from pathlib import Path
 
 from ctf_plugin.checking.counts import count_lines
 from ctf_plugin.checking.inspection import Findings, inspect
 from ctf_plugin.checking.repair import repair
 from ctf_plugin.checking.verdict import Verdict, describe
+from ctf_plugin.commands.arguments import add_trace_argument
 from ctf_plugin.reading.folders import ORIGINALS, search_folders
 from ctf_plugin.text import print_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    add_trace_argument(parser)
     parser.add_argument(
         "--repair",
         action="store_true",

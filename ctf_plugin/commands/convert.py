@@ -6,6 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from ctf_plugin.converting.conversion import convert
+from ctf_plugin.output import DIRECTORY_FLAGS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,13 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a file or folder from PyTorch's profiler, rpd, rocprofv3, rocprofv2 or rocprof",
     )
     parser.add_argument(
-        "-d",
-        "--directory",
-        "--output-directory",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the folder to write the traces in",
+        *DIRECTORY_FLAGS, type=Path, required=True, metavar="DIR", help="the folder to write the traces in"
     )
     parser.add_argument(
         "--att-library-path",

@@ -7,6 +7,7 @@ from pathlib import Path
 from ctf_plugin import quantities
 from ctf_plugin.cutting.trace_cut import cut
 from ctf_plugin.messages import UserError, say
+from ctf_plugin.output import DIRECTORY_FLAGS
 from ctf_plugin.reading.options import add_selection_arguments, open_selection
 from ctf_plugin.text import counted, size
 
@@ -14,16 +15,7 @@ from ctf_plugin.text import counted, size
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("directory", metavar="DIR", type=Path, help="a trace, or a folder of traces; it may be being written")
-    add(
-        "-d",
-        "--output-directory",
-        "--directory",
-        dest="output",
-        metavar="OUT",
-        type=Path,
-        required=True,
-        help="a new folder",
-    )
+    add(*DIRECTORY_FLAGS, dest="output", metavar="OUT", type=Path, required=True, help="a new folder")
     add_selection_arguments(parser).add_argument(
         "--last", type=quantities.interval, metavar="TIME", help="this long, back from the newest event"
     )

@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from ctf_plugin.commands.report import row_count
+from ctf_plugin.commands.arguments import row_count
 from ctf_plugin.messages import say
 from ctf_plugin.reporting.diffing import text
 from ctf_plugin.reporting.diffing.comparison import compare, regressions

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from ctf_plugin.building import shims
 from ctf_plugin.messages import UserError
-from ctf_plugin.output import check_destination, new_folder, unwinding_on_sigterm
+from ctf_plugin.output import DIRECTORY_FLAGS, check_destination, new_folder, unwinding_on_sigterm
 from ctf_plugin.recording.counters import ask_sdk
 from ctf_plugin.recording.environment import shim_path
 from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library, working_roctracer
@@ -42,14 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--self-test", action="store_true", help="trace a known workload in every way, and check the traces")
     add("--python", metavar="PROGRAM", help="the Python that has your framework, whose HIP is then tested")
     add("--hip-runtime", type=Path, metavar="FOLDER", help="test the libamdhip64.so in this folder")
-    add(
-        "-d",
-        "--directory",
-        "--output-directory",
-        type=Path,
-        metavar="DIR",
-        help="keep the traces and logs, in DIR/self_test",
-    )
+    add(*DIRECTORY_FLAGS, type=Path, metavar="DIR", help="keep the traces and logs, in DIR/self_test")
 
 
 def _compiler() -> str:

@@ -5,6 +5,7 @@ import contextlib
 import gc
 from pathlib import Path
 
+from ctf_plugin.commands.arguments import add_trace_argument
 from ctf_plugin.exporting import FORMATS, TRACE_COMPASS_XML
 from ctf_plugin.exporting.extract import ExportOptions, Extract, extracted
 from ctf_plugin.messages import UserError, say
@@ -23,8 +24,8 @@ class _PrintXmlPath(argparse.Action):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_trace_argument(parser)
     add = parser.add_argument
-    add("directory", metavar="DIR", type=Path, help="a trace, or a folder of traces")
     add("-o", "--output", metavar="FILE", type=Path, required=True, help=f"a {_ANY_FORMAT} file")
     add("-f", "--force", action="store_true", help="replace FILE if it exists")
     add("--group-by", choices=("process", "domain"), default="process", help="default: process")

@@ -7,12 +7,13 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
+from ctf_plugin.commands.arguments import add_program_argument, program_of
 from ctf_plugin.memory_trace.debugger import DebuggerJob, debug
 from ctf_plugin.memory_trace.instructions import Instruction
 from ctf_plugin.memory_trace.listing import loads_and_stores
 from ctf_plugin.memory_trace.matrix import Matrix
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.output import check_destination
+from ctf_plugin.output import DIRECTORY_FLAGS, check_destination
 from ctf_plugin.text import print_lines
 
 MAX_HITS = 100_000
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="ADDRESS,DESCRIPTOR,OFFSET,WIDTH",
         help="a load or store to watch, such as '+420,s[8:11],v2+s12+16,4'; may be repeated",
     )
-    add("-d", "--directory", "--output-directory", type=Path, metavar="DIR", help="where the results go")
+    add(*DIRECTORY_FLAGS, type=Path, metavar="DIR", help="where the results go")
     add("--base", help="the matrix's address: a number, a gdb expression, or registers such as s[8:11]")
     add("--shape", type=_numbers("ROWSxCOLUMNS", 2, least=1), metavar="ROWSxCOLUMNS")
     add("--element-size", type=_count, default=4, metavar="BYTES", help="default: 4")
@@ -47,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--hits", type=_count, default=1000, metavar="N", help="stop after this many (default: 1000)")
     add("--debugger", default="rocgdb", metavar="COMMAND", help="default: rocgdb")
-    add("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM [ARGUMENT...]")
+    add_program_argument(parser)
 
 
 def _numbers(form: str, count: int, least: int) -> Callable[[str], tuple[int, ...]]:
@@ -65,9 +66,7 @@ def _count(text: str) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
-    program = args.program[1:] if args.program[:1] == ["--"] else args.program
-    if not program:
-        raise UserError("name a program to run, after --")
+    program = program_of(args)
     if args.access:
         _trace(args, program)
         return 0

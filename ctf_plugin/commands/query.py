@@ -1,15 +1,14 @@
 """`ctf-plugin query`."""
 
 import argparse
-import io
 import itertools
 import sys
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 
 import duckdb
 
+from ctf_plugin.commands.arguments import add_trace_argument
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.output import unwinding_on_sigterm
 from ctf_plugin.querying import results
@@ -18,13 +17,14 @@ from ctf_plugin.reading import Trace
 from ctf_plugin.reading.account import sentences
 from ctf_plugin.reading.arrow import TABLES
 from ctf_plugin.reading.workers import add_scheduler_argument
+from ctf_plugin.standard_streams import escape_unencodable_output
 from ctf_plugin.text import counted, encodable, line_width, print_lines
 
 _ROWS_AT_ONCE = 10_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    add_trace_argument(parser)
     parser.add_argument(
         "sql", nargs="?", metavar="SQL", help="in DuckDB's dialect; without it, list the tables"
     )
@@ -35,8 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    escape_unencodable_output()
     trace = Trace(args.directory)
     try:
         with unwinding_on_sigterm(), open_database(trace, args.scheduler) as (database, start):

@@ -1,11 +1,10 @@
 """`ctf-plugin report`."""
 
 import argparse
-import io
 import json
 import sys
-from pathlib import Path
 
+from ctf_plugin.commands.arguments import add_trace_argument, row_count
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading.options import add_selection_arguments, open_selection
 from ctf_plugin.reading.workers import add_scheduler_argument
@@ -14,16 +13,11 @@ from ctf_plugin.reporting.csv_table import write_csv
 from ctf_plugin.reporting.screen import DEFAULT_TOP
 from ctf_plugin.reporting.sections import CSV_TABLES
 from ctf_plugin.reporting.summary import summarise
-
-
-def row_count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
-    return min(int(text), sys.maxsize)
+from ctf_plugin.standard_streams import escape_unencodable_output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    add_trace_argument(parser)
     parser.add_argument("--all", action="store_true", help="print every table, and not only one screen")
     parser.add_argument(
         "--top",
@@ -51,8 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if args.table and not args.csv:
         raise UserError("--table goes with --csv")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the terminal's encoding.
+    escape_unencodable_output()
     trace = open_selection(args)
     trace.own_code = args.own
     trace.scheduler = args.scheduler

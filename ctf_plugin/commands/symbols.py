@@ -1,8 +1,8 @@
 """`ctf-plugin symbols`"""
 
 import argparse
-from pathlib import Path
 
+from ctf_plugin.commands.arguments import add_trace_argument
 from ctf_plugin.messages import UserError, say
 from ctf_plugin.reading import find_folders
 from ctf_plugin.reading.stacks.definitions import has_stacks, read_definitions
@@ -11,7 +11,7 @@ from ctf_plugin.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+    add_trace_argument(parser)
     parser.add_argument(
         "-q", "--quiet", action="store_true", help="speak only of binaries that gave no symbols"
     )

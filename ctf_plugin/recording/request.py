@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ctf_plugin import quantities
 from ctf_plugin.format.domains import Domain, domains
 from ctf_plugin.messages import UserError
+from ctf_plugin.output import DIRECTORY_FLAGS
 from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
 from ctf_plugin.recording.list_flags import CounterSet, LaunchRanges
 from ctf_plugin.text import listed
@@ -123,11 +124,7 @@ def _left_out(args: argparse.Namespace, domain: Domain) -> list[str]:
 
 def add_request_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-d",
-        "--output-directory",
-        "--directory",
-        metavar="DIR",
-        help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%",
+        *DIRECTORY_FLAGS, metavar="DIR", help="where to write; may hold %%hostname%%, %%pid%% and %%rank%%"
     )
     parser.add_argument("--stats", action="store_true", help="print a report afterwards")
     parser.add_argument(
@@ -214,7 +211,7 @@ def _kept(args: argparse.Namespace) -> quantities.Kept:
 def request_from(args: argparse.Namespace) -> Request:
     words = args.program_start + args.program
     program = words[1:] if words[:1] == ["--"] else words
-    if not args.output_directory and args.input is None:
+    if not args.directory and args.input is None:
         raise UserError("no output folder: name one with -d DIR")
     if not program and args.pmc:
         raise UserError(
@@ -224,7 +221,7 @@ def request_from(args: argparse.Namespace) -> Request:
         raise UserError("no program to run: name it after the options")
     return Request(
         program=program,
-        directory=args.output_directory or "",
+        directory=args.directory or "",
         domains=tuple(dict.fromkeys(domain for implied in args.domains or () for domain in implied)),
         arguments=args.args,
         include={domain.filtered_stream: getattr(args, f"{domain.key}_filter") for domain in _FILTERED},

@@ -1,0 +1,28 @@
+"""The arguments that several commands have."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from ctf_plugin.messages import UserError
+
+
+def add_trace_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("directory", type=Path, metavar="DIR", help="a trace, or a folder of traces")
+
+
+def add_program_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM [ARGUMENT...]")
+
+
+def program_of(args: argparse.Namespace) -> list[str]:
+    program: list[str] = args.program[1:] if args.program[:1] == ["--"] else args.program
+    if not program:
+        raise UserError("name a program to run, after --")
+    return program
+
+
+def row_count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 up")
+    return min(int(text), sys.maxsize)
