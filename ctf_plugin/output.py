@@ -26,14 +26,18 @@ def _is_trace(folder: Path) -> bool:
         return file.read(6) == b"/* CTF"
 
 
+def check_outside_traces(path: Path) -> None:
+    if _is_trace(path.parent):
+        raise UserError(f"cannot write {path}: any other file in a trace's folder makes the trace unreadable")
+
+
 def check_destination(path: Path, *, replace: bool = False) -> None:
     """Refuse a name that `whole_file` would refuse. Call it before work that takes long."""
     if path.is_dir():
         raise UserError(f"{path} is a folder; name a file")
     if not path.parent.is_dir():
         raise UserError(f"cannot write {path}: there is no folder {path.parent}")
-    if _is_trace(path.parent):
-        raise UserError(f"cannot write {path}: any other file in a trace's folder makes the trace unreadable")
+    check_outside_traces(path)
     if os.path.lexists(path) and not replace:
         raise UserError(f"{path} exists already; choose another name, or remove it")
     if path.exists() and not path.is_file():

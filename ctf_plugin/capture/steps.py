@@ -23,7 +23,7 @@ def capture(request: CaptureRequest, folder: Path) -> int:
         regex, launch = request.kernel, request.launch or FIRST_WARM_LAUNCH
     job, result = folder / "job.yaml", folder / "result"
     job.write_text(yaml.safe_dump({"jobs": request.jobs(regex, launch)}, sort_keys=False, width=sys.maxsize))
-    status = _record(request, result, "-i", str(job))
+    status = _record(request, result, f"--input={job}")
     if not (summary := list(summarise(result))):
         raise UserError(_why_empty(result, regex, launch), status or 1)
     print_lines(summary)
@@ -32,7 +32,7 @@ def capture(request: CaptureRequest, folder: Path) -> int:
 
 def _record(request: CaptureRequest, directory: Path, *flags: str) -> int:
     driver = ["--null-gpu"] if request.null_gpu else []
-    command = own_command("record", *driver, *flags, "-d", str(directory))
+    command = own_command("record", *driver, *flags, f"--directory={directory}")
     status = subprocess.run([*command, "--", *request.program]).returncode
     status = 128 - status if status < 0 else status
     if not any(directory.rglob("metadata")):

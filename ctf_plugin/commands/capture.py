@@ -10,7 +10,8 @@ from ctf_plugin.capture.request import CaptureRequest
 from ctf_plugin.capture.steps import capture
 from ctf_plugin.commands.arguments import add_program_argument, program_of
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.output import DIRECTORY_FLAGS, check_destination, new_folder
+from ctf_plugin.output import DIRECTORY_FLAGS
+from ctf_plugin.recording.results_folder import new_results_folder
 
 _THREAD_TRACE_SETTINGS = ("att_target_cu", "att_shader_engine_mask", "att_simd_select", "att_buffer_size")
 
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         remote = Remote(args.ssh, args.container, args.container_engine, args.remote_command, args.workdir)
     elif args.workdir:
         raise UserError("--workdir needs --ssh or --container")
-    folder = _results_folder(args.directory)
+    folder = new_results_folder(args.directory / "capture")
     try:
         status = remote.capture(request, folder) if remote else capture(request, folder)
     finally:
@@ -71,16 +72,10 @@ def _request(args: argparse.Namespace) -> CaptureRequest:
         raise UserError("--launch counts from 1")
     try:
         re.compile(args.kernel or "")
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise UserError(f"--kernel {args.kernel!r} is not a regex: {error}") from error
     settings = {key: value for key in _THREAD_TRACE_SETTINGS if (value := getattr(args, key)) is not None}
     if settings and args.pmc:
         raise UserError("a capture holds counters or a thread trace: leave out --pmc or the --att options")
     counter_sets = [" ".join(names).replace(",", " ").split() for names in args.pmc]
     return CaptureRequest(program, args.kernel, args.launch, counter_sets, settings, args.null_gpu)
-
-
-def _results_folder(directory: Path) -> Path:
-    directory.mkdir(parents=True, exist_ok=True)
-    check_destination(directory / "capture.yaml", replace=True)  # refuses the inside of a trace
-    return new_folder(directory / "capture")

@@ -15,10 +15,12 @@ from pathlib import Path
 
 from ctf_plugin.building import shims
 from ctf_plugin.messages import UserError
-from ctf_plugin.output import DIRECTORY_FLAGS, check_destination, new_folder, unwinding_on_sigterm
+from ctf_plugin.output import DIRECTORY_FLAGS, unwinding_on_sigterm
 from ctf_plugin.recording.counters import ask_sdk
 from ctf_plugin.recording.environment import shim_path
 from ctf_plugin.recording.profilers import SDK_LIBRARY, find_library, working_roctracer
+from ctf_plugin.recording.results_folder import new_results_folder
+from ctf_plugin.text import print_lines
 from ctf_plugin.toolchain import headers
 from ctf_plugin.toolchain.compiler import compiler, run_compiler
 
@@ -148,9 +150,7 @@ def _answer(find: Callable[[], object]) -> str:
 @contextlib.contextmanager
 def _self_test_folder(directory: Path | None) -> Iterator[Path]:
     if directory:
-        directory.mkdir(parents=True, exist_ok=True)
-        check_destination(directory / "self_test.md", replace=True)  # refuses the inside of a trace
-        yield new_folder(directory.absolute() / "self_test")
+        yield new_results_folder(directory.absolute() / "self_test")
     else:
         with tempfile.TemporaryDirectory(prefix="ctf-plugin-") as folder:
             yield Path(folder)
@@ -178,5 +178,5 @@ def run(args: argparse.Namespace) -> int:
     for section, findings in _sections(args.null_gpu):
         lines = [f"  {title:24} {_answer(find)}" for title, find in findings]
         # Whole, so that a build's progress does not break into it.
-        print(section, *lines, sep="\n", flush=True)
+        print_lines([section, *lines])
     return 0

@@ -47,7 +47,10 @@ class DebuggerSession:
 def debug(
     debugger: str, program: Sequence[str], job: DebuggerJob, *, interactive: bool = False
 ) -> DebuggerSession:
-    command = shlex.split(debugger)
+    try:
+        command = shlex.split(debugger)
+    except ValueError as error:
+        raise UserError(f"--debugger `{debugger}` is not a command: {str(error).lower()}") from error
     if not command or not shutil.which(command[0]):
         raise UserError(f"no debugger `{debugger}`: install rocGDB, or name it with --debugger")
     if not shutil.which(program[0]):

@@ -38,6 +38,10 @@ def expand_directory(pattern: str, rank: int) -> Path:
     return Path(re.sub(_PLACEHOLDER, value_of, pattern))
 
 
+def first_placeholder(text: str) -> str | None:
+    return match[0] if (match := re.search(_PLACEHOLDER, text)) else None
+
+
 def glob_of_every_rank(pattern: str) -> str:
     """What matches the folders that `pattern` gives on any host."""
     texts = re.split(_PLACEHOLDER, os.path.join(os.curdir, pattern))[::4]

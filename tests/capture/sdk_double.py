@@ -57,9 +57,10 @@ def write_thread_trace(directory, kernel, scratch):
 
 
 def record(request, directory, *flags):
-    if flags[0] != "-i":
+    flag, _, job_file = flags[0].partition("=")
+    if flag != "--input":
         return real_record(request, directory, *flags)
-    for job in yaml.safe_load(Path(flags[1]).read_text())["jobs"]:
+    for job in yaml.safe_load(Path(job_file).read_text())["jobs"]:
         with tempfile.TemporaryDirectory() as scratch:
             status = real_record(request, Path(scratch), "--kernel-trace")
             kernels = sorted(ctf_plugin.open(scratch).spans(Kernel), key=lambda kernel: kernel.begin)

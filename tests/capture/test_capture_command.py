@@ -185,6 +185,13 @@ def test_earlier_capture_stays_and_the_programs_status_is_passed_on(capture, out
     assert read_events(out / "capture_2/result", "att_dispatch")
 
 
+def test_a_folder_may_be_named_like_a_flag(capture, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    done = capture("-d", "./-results", "--kernel", "frequent")
+    assert done.returncode == 0, done.stderr
+    assert read_events(tmp_path / "-results/capture/result", "att_dispatch")
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
@@ -203,6 +210,8 @@ def test_empty_capture_says_why(capture, flags, cause):
     ("flags", "cause"),
     [
         (["--kernel", "hot("], "is not a regex"),
+        (["--kernel", "hot{99999999999999999999}"], "is not a regex"),
+        (["-d", "run_%pid%"], "only `record` takes a placeholder such as %pid%"),
         (["--launch", "0"], "counts from 1"),
         (["--pmc", "SQ_WAVES", "--att-target-cu", "1"], "counters or a thread trace"),
         (["--ssh=-v"], "cannot name a host"),
@@ -211,10 +220,13 @@ def test_empty_capture_says_why(capture, flags, cause):
 )
 def test_bad_input_gets_one_line_before_anything_runs(tools, out, flags, cause):
     done = subprocess.run(
-        [CTF_PLUGIN, "capture", "-d", out, *flags, "--", "true"], capture_output=True, text=True
+        [CTF_PLUGIN, "capture", "-d", out, *flags, "--", "true"],
+        capture_output=True,
+        text=True,
+        cwd=out.parent,
     )
     [line] = done.stderr.splitlines()
-    assert (done.returncode, cause in line, out.exists()) == (2, True, False)
+    assert (done.returncode, cause in line, list(out.parent.iterdir())) == (2, True, [tools])
 
 
 @pytest.mark.parametrize(

@@ -153,6 +153,7 @@ def test_list_says_when_a_kernel_has_nothing_to_watch(trace):
         (["--kernel", "absent"], "no wave reached absent before the program exited with status 3"),
         (["--debugger", "gdb"], "only the host reached tile_kernel"),
         (["--debugger", "no-such-gdb"], "no debugger `no-such-gdb`"),
+        (["--debugger", "/opt/it's/gdb"], "is not a command: no closing quotation"),
         (["--workgroup", "5,0,0"], "no wave of workgroup (5, 0, 0)"),
         (["--base", "no_such_name"], 'No symbol "no_such_name"'),
         (["--access", "+0,s[8:11],v99,4"], "no register v99"),
