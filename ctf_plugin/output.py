@@ -44,11 +44,15 @@ def check_destination(path: Path, *, replace: bool = False) -> None:
         raise UserError(f"{path} is not an ordinary file, so it is not replaced")
 
 
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+
+
 @contextlib.contextmanager
 def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
     """Yield a hidden file beside `path` to write. It becomes `path` only if the block ends well."""
     check_destination(path, replace=replace)
-    partial = path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+    partial = _hidden_beside(path)
     try:
         with unwinding_on_sigterm():
             partial.touch(exist_ok=False)
@@ -70,7 +74,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
     if os.path.lexists(path):
         raise UserError(f"{path} exists already; choose another name, or remove it")
     check_destination(path)
-    partial = path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+    partial = _hidden_beside(path)
     try:
         with unwinding_on_sigterm():
             partial.mkdir()

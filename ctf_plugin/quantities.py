@@ -28,19 +28,19 @@ class Period:
     rate: int
 
 
-def _scaled(number: str, factor: int) -> int:
-    """Exactly, to the nearest whole number."""
-    whole, _, fraction = number.partition(".")
-    divisor: int = 10 ** len(fraction)
-    return (int(whole + fraction) * factor + divisor // 2) // divisor
-
-
 @dataclass(frozen=True)
 class Kept:
     """How much of the newest a ring keeps. 0 sets no limit."""
 
     size: int = 0
     time: int = 0
+
+
+def _scaled(number: str, factor: int) -> int:
+    """Exactly, to the nearest whole number."""
+    whole, _, fraction = number.partition(".")
+    divisor: int = 10 ** len(fraction)
+    return (int(whole + fraction) * factor + divisor // 2) // divisor
 
 
 def duration(text: str) -> int:

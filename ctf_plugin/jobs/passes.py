@@ -63,9 +63,10 @@ def record_passes(plan: Plan, only: int | None) -> int:
         if count > 1:
             say(f"run {number} of {count}: {' '.join(each.request.counters) or each.origin}")
         status = record(each.request, is_last)
-        if not is_last and (reason := _why_stop(status)):
+        if is_last:
+            break
+        if reason := _why_stop(status):
             say(f"run {number} of {count} {reason}, so no later one is made; `--pass N` makes run N alone")
             return status or -min(supervisor.signals_received & _STOPPING_SIGNALS)
-        if not is_last:
-            rewind_input()
+        rewind_input()
     return status

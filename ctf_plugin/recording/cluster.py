@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from ctf_plugin.core.library import NO_RANK
@@ -90,19 +91,24 @@ def is_left_out(rank: int, chosen: tuple[range, ...]) -> bool:
     return bool(chosen) and rank != NO_RANK and not any(rank in span for span in chosen)
 
 
+def _job_sizes() -> Iterator[int]:
+    return (int(text) for name in _JOB_SIZES if (text := os.environ.get(name, "")).isdecimal())
+
+
 def is_spare_rank(rank: int, chosen: tuple[range, ...]) -> bool:
     """Whether it is left out and has nothing to say. If the whole job is left out, rank 0 must say so."""
-    if rank != 0 or not is_left_out(rank, chosen):
-        return is_left_out(rank, chosen)
-    sizes = (int(text) for name in _JOB_SIZES if (text := os.environ.get(name, "")).isdecimal())
+    if not is_left_out(rank, chosen):
+        return False
+    if rank != 0:
+        return True
     is_batch_script = not is_ranks_own_launcher(rank) and "SLURM_STEP_ID" not in os.environ
-    return not is_batch_script and min(span.start for span in chosen) < next(sizes, math.inf)
+    return not is_batch_script and min(span.start for span in chosen) < next(_job_sizes(), math.inf)
 
 
 def size_entry(rank: int) -> dict[str, int]:
     """For a trace's `env`, so that a reader can tell when the last hosts' folders are missing."""
     is_task = is_ranks_own_launcher(rank) or (rank != NO_RANK and "SLURM_STEP_ID" in os.environ)
-    size = next((int(text) for name in _JOB_SIZES if (text := os.environ.get(name, "")).isdecimal()), 0)
+    size = next(_job_sizes(), 0)
     return {"job_size": size} if is_task and rank < size < 2**31 else {}
 
 

@@ -101,9 +101,14 @@ def _check_counters(wanted: tuple[str, ...], gpu: Architecture) -> None:
         raise UserError(f"too many counters for one hardware pass on {gpu.name}; these sets fit: {flags}")
 
 
+def _check_gpu(gpu: int, count: int) -> None:
+    if gpu >= count:
+        raise UserError(f"there is no GPU {gpu}: this host has {count}, numbered from 0")
+
+
 def check_collection(request: Request) -> None:
     chosen = request.kernel_filter
-    to_posix(chosen.include_regex)
+    to_posix(chosen.include_regex)  # For its refusal of a bad one.
     to_posix(chosen.exclude_regex)
     if not request.looks_inside_kernels:
         return
@@ -111,8 +116,8 @@ def check_collection(request: Request) -> None:
         raise UserError(f"--backend {request.backend} gives no counters or thread trace; use auto or sdk")
     architectures = _architectures(request, find_program(request.program[0]))
     count = sum(len(architecture.gpus) for architecture in architectures)
-    if chosen.gpus and min(chosen.gpus) >= count:
-        raise UserError(f"there is no GPU {min(chosen.gpus)}: this host has {count}, numbered from 0")
+    if chosen.gpus:
+        _check_gpu(min(chosen.gpus), count)
     used = [each for each in architectures if not chosen.gpus or set(each.gpus) & set(chosen.gpus)]
     # A desktop's integrated GPU must not rule out the counters of its real one. The shim names what it skips.
     everywhere = counters_on(_ANY_GPU, request.counters)
@@ -121,8 +126,7 @@ def check_collection(request: Request) -> None:
         _check_counters(everywhere, architecture)
     qualified = (name.partition(DEVICE_QUALIFIER)[2] for name in request.counters)
     for gpu in sorted(set(map(int, filter(None, qualified)))):
-        if gpu >= count:
-            raise UserError(f"there is no GPU {gpu}: this host has {count}, numbered from 0")
+        _check_gpu(gpu, count)
         on_it = replace(request, counters=counters_on(gpu, request.counters))
         for architecture in _architectures(on_it, find_program(request.program[0])):
             if gpu in architecture.gpus:

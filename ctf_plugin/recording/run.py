@@ -73,7 +73,7 @@ def _run(request: Request, environment: dict[str, str], trace: SharedTrace, rank
     with Supervisor() as supervisor:
         with marked_as_running(trace.path), RunAccount(trace) as account:
             with _watchdog(request, trace) as tend_watchdog:
-                status, _ = supervisor.run(request.program, environment, keep_watch)
+                status = supervisor.run(request.program, environment, keep_watch)
             still_recording = account.settle(status)
             warn(trace.notices())
             if cluster.is_spare_rank(rank, request.ranks) and not trace.attached():
@@ -103,7 +103,7 @@ def _run_untraced(request: Request, rank: int, is_last: bool) -> int:
     if is_last:
         become(request.program, base_environment(request))
     with Supervisor() as supervisor:
-        return supervisor.run(request.program, base_environment(request)).status
+        return supervisor.run(request.program, base_environment(request))
 
 
 def _run_traced(request: Request, environment: dict[str, str], core: Path, directory: Path, rank: int) -> int:

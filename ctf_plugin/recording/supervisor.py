@@ -7,7 +7,7 @@ import select
 import signal
 import subprocess
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Self
 
 from ctf_plugin.recording.program import dying_with_us, start_with
 from ctf_plugin.recording.relay import SignalRelay
@@ -20,11 +20,6 @@ _LEFT_ALONE = {signal.SIGKILL, signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, s
 _WATCHED = signal.valid_signals() - _LEFT_ALONE
 
 signals_received: set[int] = set()  # While a program ran, whatever it made of them.
-
-
-class ProgramEnd(NamedTuple):
-    status: int  # Minus the signal, if one ended it.
-    pid: int
 
 
 class Supervisor:
@@ -64,14 +59,15 @@ class Supervisor:
 
     def run(
         self, argv: list[str], environment: dict[str, str], while_waiting: Callable[[], None] = lambda: None
-    ) -> ProgramEnd:
+    ) -> int:
+        """Return its exit status, or minus the signal that ended it."""
         program = start_with(lambda words: self._start(words, environment), argv)
         # After the program, so that the witness never sees a signal that the program was too young to get.
         with contextlib.closing(SignalRelay(program, self._signal_fd)) as relay:
             while program.poll() is None:
                 relay.take(self._arrivals(_RELAYING_SECONDS if relay.is_waiting else _IDLE_SECONDS))
                 while_waiting()
-        return ProgramEnd(program.returncode, program.pid)
+        return program.returncode
 
 
 def end_like(status: int) -> int:

@@ -13,9 +13,8 @@ def survivors(shared_path: str) -> dict[int, str]:
     found = {}
     for pid in filter(str.isdecimal, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            # An older process is none of ours, and reading the memory of one that hangs could hang us.
-            if start_ticks(pid) >= our_start and entry in Path("/proc", pid, "environ").read_bytes().split(
-                b"\0"
-            ):
+            if start_ticks(pid) < our_start:
+                continue  # It is none of ours, and reading the memory of one that hangs could hang us.
+            if entry in Path("/proc", pid, "environ").read_bytes().split(b"\0"):
                 found[int(pid)] = os.fsdecode(Path("/proc", pid, "comm").read_bytes().rstrip(b"\n"))
     return found

@@ -6,7 +6,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,14 +15,13 @@ import ctf_plugin
 from ctf_plugin import null_gpu
 from ctf_plugin.output import new_folder
 from ctf_plugin.reading import Span, read_events
+from ctf_plugin.recording.own_command import own_command
 from ctf_plugin.self_test import library_workload, workload
 from ctf_plugin.self_test.rows import Mismatch
 
 PATIENCE = 120  # seconds
 # On the stand-in, a long kernel then takes 20 ms and the others under 1 ms.
 _STAND_IN = {"NULLGPU_COUNT": "1", "NULLGPU_WORKGROUP_NS": "20000", "NULLGPU_KERNEL_NS": "2000"}
-# -P: the current folder must not supply modules.
-_CTF_PLUGIN = (sys.executable, "-P", "-m", "ctf_plugin")
 
 Entry = dict[str, Any]
 _Kind = TypeVar("_Kind", bound=Span)
@@ -81,7 +79,7 @@ class Trial:
         raise Mismatch("the trace is empty")
 
     def check(self) -> "subprocess.CompletedProcess[str]":
-        command = [*_CTF_PLUGIN, "check", str(self.results)]
+        command = own_command("check", str(self.results))
         return subprocess.run(command, capture_output=True, text=True, errors="replace")
 
     def spans(self, kind: type[_Kind], *domains: str) -> list[_Kind]:
@@ -122,7 +120,7 @@ class Bench:
         """The same, for as long as the block takes. Then all of its processes are killed."""
         trial = self._new_trial(name)
         driver = ["--null-gpu"] if self.on_stand_in else []
-        argv = [*_CTF_PLUGIN, *command, *driver, "-d", str(trial.results), "--", *self._workload(task, trial)]
+        argv = own_command(*command, *driver, "-d", str(trial.results), "--", *self._workload(task, trial))
         with _running(trial, argv, self._environment()) as process:
             yield trial, process
 
