@@ -3,13 +3,14 @@
 import enum
 import filecmp
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctf_plugin.checking.scratch import opens
 from ctf_plugin.reading.folders import FIXED_STREAMS, Folder, domain_of
 from ctf_plugin.reading.packets import layout_of, packet_problem, read_packets
+from ctf_plugin.reading.pinning import scratch_trace
+from ctf_plugin.reading.source import DamagedTraceError, open_source
 
 # A declaration ends on a line that is not indented.
 _WHOLE_DECLARATIONS = re.compile(rb".*^\S[^\n]*;\r?\n", re.DOTALL | re.MULTILINE)
@@ -29,6 +30,15 @@ class Fault:
     file: Path
     problem: str
     remedy: Remedy
+
+
+def opens(metadata: bytes, streams: Iterable[Path] = ()) -> bool:
+    """Whether libbabeltrace2 accepts the metadata, and the streams' packet headers."""
+    try:
+        with scratch_trace(metadata, streams) as folder, open_source([folder], lambda domain: False):
+            return True
+    except DamagedTraceError:
+        return False
 
 
 def usable_metadata(folder: Folder) -> tuple[bytes | None, Fault | None]:

@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ctf_plugin.checking.faults import Fault, Remedy, file_faults, usable_metadata
-from ctf_plugin.checking.scratch import opens
+from ctf_plugin.checking.faults import Fault, Remedy, file_faults, opens, usable_metadata
 from ctf_plugin.reading import DOMAINS, Folder, Process
 from ctf_plugin.reading.account import OWN_STREAMS, FolderAccount, read_account
 from ctf_plugin.reading.batches import Batch, read_source
 from ctf_plugin.reading.folders import domain_of
 from ctf_plugin.reading.launches import LaunchesWithoutWork
-from ctf_plugin.reading.source import DamagedTraceError, Scrutiny, open_source, plain_reason, scratch_trace
+from ctf_plugin.reading.pinning import scratch_trace
+from ctf_plugin.reading.source import DamagedTraceError, Scrutiny, open_source, plain_reason
 from ctf_plugin.reading.tables import Timing
 
 _PAIRED = ("calls", "kernels", "copies", "barriers", "ranges", "memory_ops")
@@ -99,9 +99,8 @@ def _read(folder: Folder, metadata: bytes, streams: list[Path], findings: Findin
         for _ in of_account.events(()):
             pass
         # A running program may have declared more events since, and then written one.
-        is_outgrown = findings.accounts[0].is_growing and (folder.path / "metadata").stat().st_size > len(
-            metadata
-        )
+        metadata_file = folder.path / "metadata"
+        is_outgrown = findings.accounts[0].is_growing and metadata_file.stat().st_size > len(metadata)
         for file, seen in (*source.statuses(), *of_account.statuses()):
             if seen.error and not is_outgrown:
                 problem = f"cannot be read after {seen.events:,} events: {plain_reason(seen.error)}"

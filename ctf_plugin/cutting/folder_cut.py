@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from ctf_plugin.core.library import NO_RANK
-from ctf_plugin.cutting.constants import FILTERED_STREAMS, ConstantsFilter
+from ctf_plugin.cutting.constant_streams import FILTERED_STREAMS, ConstantsFilter
 from ctf_plugin.cutting.edges import Surroundings, chosen_events
 from ctf_plugin.cutting.windows import RawWindow, Stretch, stretch_of
 from ctf_plugin.reading import DOMAINS, Event, Folder
