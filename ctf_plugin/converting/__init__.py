@@ -1,4 +1,4 @@
-"""Turns the output of AMD's profilers into traces.
+"""Turns the output of PyTorch's and AMD's profilers into traces.
 
 discovery offers each file to formats/, which parse it into columns of records. spool holds those, processes
 decides which belong together, ordering sorts and links them, events/ writes them, and drafts publishes.

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ctf_plugin.converting.parsing.arrays import mask, numbers
+from ctf_plugin.converting.parsing.arrays import columns_of, mask, numbers
 from ctf_plugin.converting.parsing.records import Record, fields_of
 
 Starts = NDArray[np.bool_]  # True for the first row of each group.
@@ -56,7 +56,7 @@ def merged(kind: type[Record], rows: pa.RecordBatch, starts: Starts) -> pa.Recor
     if starts.all():
         return rows
     firsts, fields, columns = np.flatnonzero(starts), fields_of(kind), {}
-    for name, values in zip(rows.schema.names, rows.columns, strict=True):
+    for name, values in columns_of(rows).items():
         chosen: Any = firsts
         if name in fields and name not in ("unfinished", "whole", "real"):
             unknown = 0 if fields[name].is_name else fields[name].unknown

@@ -26,11 +26,8 @@ class Arrows:
         distinct = ordered[np.diff(ordered, prepend=0) > 0]
         unmet = distinct[~np.isin(distinct, self._bundles["call_id"], assume_unique=True)]
         new = np.zeros(len(unmet), _BUNDLE)
-        new["call_id"], new["count"], new["track"] = (
-            unmet,
-            self._timeline.work_of_all(unmet)["count"],
-            _NOT_MET,
-        )
+        new["call_id"], new["track"] = unmet, _NOT_MET
+        new["count"] = self._timeline.work_of_all(unmet)["count"]
         new["first_id"] = self._next_id + np.cumsum(new["count"]) - new["count"]
         self._next_id += int(new["count"].sum())
         bundles = np.concatenate([self._bundles, new])

@@ -102,10 +102,8 @@ class _Events:
         if slices.ends is None:
             yield fixed(b',\n{"ph":"i","s":"t"')
         else:
-            yield from (
-                fixed(b',\n{"ph":"X","dur":'),
-                RowPiece(PieceKind.MICROSECONDS, slices.ends - slices.begins),
-            )
+            yield fixed(b',\n{"ph":"X","dur":')
+            yield RowPiece(PieceKind.MICROSECONDS, slices.ends - slices.begins)
         for key, texts in ("name", slices.names), ("cat", slices.categories):
             yield chosen([f',"{key}":{_encode(text)}'.encode() for text in texts.values], texts.codes)
         yield chosen(self._places_and_ts(slices.tracks), slices.tracks.codes)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ctf_plugin.format.schema import streams
 from ctf_plugin.reading import Process
+from ctf_plugin.reading.tables import ABSENT
 from ctf_plugin.text import encodable
 
 
@@ -31,10 +32,10 @@ def process_names(processes: Sequence[Process]) -> dict[Process, str]:
 
 
 @functools.cache
-def queue_name(domain: str, agent_id: int, queue_id: int, stream_id: int | None) -> str:
+def queue_name(domain: str, agent_id: int, queue_id: int, stream_id: int) -> str:
     """Work is in its HIP stream's row, whichever domain recorded it. HSA numbers its queues separately."""
     device = f"GPU {agent_id}" if agent_id >= 0 else "Host"
-    if stream_id is not None:
+    if stream_id != ABSENT:
         return f"{device} queue {stream_id}"
     if domain == "hsa_activity":
         return f"{device} HSA copies"

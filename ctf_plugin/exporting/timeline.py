@@ -17,7 +17,7 @@ from ctf_plugin.exporting.tracks import Sample, Slice
 from ctf_plugin.reading.batches import Batch
 from ctf_plugin.reading.folders import DOMAINS
 from ctf_plugin.reading.keeping import KeptReading
-from ctf_plugin.reading.tables import ABSENT, Column, Table, Timing, is_impossible
+from ctf_plugin.reading.tables import Column, Table, Timing, is_impossible
 
 _WORK = ("kernels", "copies", "barriers")
 _DRAWN = ("calls", "ranges", "marks", *_WORK)
@@ -128,7 +128,7 @@ class Timeline:
         return self._rows.row(self._processes[process], title, f"Thread {thread_id}", THREADS, thread_id)
 
     def _queue(self, process: int, domain: int, agent_id: int, queue_id: int, stream_id: int) -> int:
-        name = queue_name(DOMAINS[domain], agent_id, queue_id, None if stream_id == ABSENT else stream_id)
+        name = queue_name(DOMAINS[domain], agent_id, queue_id, stream_id)
         return self._rows.row(self._processes[process], "GPU", name, QUEUES)
 
     def _samples(self, counters: Table) -> Iterator[Sample]:

@@ -9,7 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctf_plugin.converting.events.numbering import FreshIds, SmallNumbers
-from ctf_plugin.converting.parsing.arrays import count, encoded, is_one_of, mask, numbers, per_value
+from ctf_plugin.converting.parsing.arrays import (
+    columns_of,
+    count,
+    encoded,
+    is_one_of,
+    mask,
+    numbers,
+    per_value,
+)
 from ctf_plugin.converting.parsing.records import HOST
 from ctf_plugin.converting.parsing.times import is_credible
 from ctf_plugin.converting.parsing.vocabulary import KERNEL_COMMAND, operation_and_kind
@@ -17,10 +25,6 @@ from ctf_plugin.writing import ProcessWriter
 from ctf_plugin.writing.columns import EventColumns, RecordColumns, span_columns, write_records
 
 UNTIMED = "untimed"  # The key under which kernels with no times are counted too.
-
-
-def _columns(rows: pa.RecordBatch) -> dict[str, Any]:
-    return dict(zip(rows.schema.names, rows.columns, strict=True))
 
 
 class GpuEvents:
@@ -42,7 +46,7 @@ class GpuEvents:
         self._agents, self._queues = SmallNumbers(1024), SmallNumbers(2**31)
 
     def _spans(self, prefix: str, rows: pa.RecordBatch, where: Any = True, **fields: Any) -> None:
-        fields = _columns(rows) | {"op_id": self._ids.take(len(rows))} | fields
+        fields = columns_of(rows) | {"op_id": self._ids.take(len(rows))} | fields
         write_records(self._process, span_columns(prefix, rows["begin"], rows["end"], where, **fields))
 
     def _place(self, rows: pa.RecordBatch) -> dict[str, Any]:
@@ -54,7 +58,7 @@ class GpuEvents:
     def dispatches(self, rows: pa.RecordBatch) -> None:
         place = self._place(rows)
         self._spans("kernel_event", rows, **place, kernel_name=rows["name"])
-        node = EventColumns("graph_node", rows["begin"], _columns(rows))
+        node = EventColumns("graph_node", rows["begin"], columns_of(rows))
         write_records(self._process, RecordColumns(node, where=numbers(rows["graph_id"]) > 0))
         begins, ends = numbers(rows["begin"]), numbers(rows["end"])
         self._counts[UNTIMED] += count((begins == 0) & (ends == 0))
@@ -66,7 +70,7 @@ class GpuEvents:
 
     def counters(self, rows: pa.RecordBatch) -> None:
         self._counts["counter value"] += len(rows)
-        fields, is_real = _columns(rows) | self._place(rows), is_one_of(rows["name"], *self._fractional)
+        fields, is_real = columns_of(rows) | self._place(rows), is_one_of(rows["name"], *self._fractional)
         write_records(
             self._process,
             RecordColumns(
@@ -92,10 +96,8 @@ class GpuEvents:
     def hip_operations(self, rows: pa.RecordBatch) -> None:
         names, commands = (rows[name].dictionary_decode() for name in ("name", "command"))
         commands = encoded(pc.if_else(pc.equal(commands, ""), names, commands))
-        operations, kinds = (
-            encoded(per_value(commands, lambda name, at=at: operation_and_kind(name)[at], pa.string()))  # type: ignore[misc]
-            for at in (0, 1)
-        )
+        operations = encoded(per_value(commands, lambda name: operation_and_kind(name)[0], pa.string()))
+        kinds = encoded(per_value(commands, lambda name: operation_and_kind(name)[1], pa.string()))
         for operation, noun in ("dispatch", "kernel"), ("copy", "copy"), ("barrier", "barrier"):
             self._counts[noun] += count(is_one_of(operations, operation))
         kernel_names = pc.if_else(is_one_of(operations, "dispatch"), names, "")

@@ -17,9 +17,8 @@ class HostEvents:
         self._process = process
         self._counts = counts
         self._ids = FreshIds()
-        self._pushed: defaultdict[int, list[int]] = defaultdict(
-            list
-        )  # The ends of each thread's open ranges.
+        # The ends of each thread's open ranges.
+        self._pushed: defaultdict[int, list[int]] = defaultdict(list)
         self._sequences: Counter[int] = Counter()
 
     def calls(self, rows: pa.RecordBatch) -> None:
@@ -38,10 +37,8 @@ class HostEvents:
 
     def _are_pushed(self, rows: pa.RecordBatch, is_range: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """Where the file does not say, a range was pushed if it nests on its thread."""
-        is_pushed, is_unsaid = (
-            is_one_of(rows["style"], "push"),
-            is_range & is_one_of(rows["style"], "", "range"),
-        )
+        is_pushed = is_one_of(rows["style"], "push")
+        is_unsaid = is_range & is_one_of(rows["style"], "", "range")
         unsaid = (numbers(rows[name])[is_unsaid].tolist() for name in ("thread_id", "begin", "end"))
         is_pushed[is_unsaid] = list(map(self._nests, *unsaid))
         return is_pushed

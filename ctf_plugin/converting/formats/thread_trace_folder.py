@@ -31,7 +31,7 @@ def _is_ui_folder(folder: Path) -> bool:
     return decoded or ("code.json" in names and (len(names) == 1 or folder.name.startswith("ui_output")))
 
 
-def check_sizes(folder: Path) -> None:
+def _check_sizes(folder: Path) -> None:
     for path in folder.glob("*.json"):
         if not path.name.startswith("wstates") and path.stat().st_size > MAX_JSON_BYTES:
             raise BadFile(
@@ -40,7 +40,7 @@ def check_sizes(folder: Path) -> None:
 
 
 def _read_folder(folder: Path, trace: DecodedThreadTrace) -> None:
-    check_sizes(folder)
+    _check_sizes(folder)
     try:
         lines = _read_code(folder / "code.json", trace)
     except FileNotFoundError as error:

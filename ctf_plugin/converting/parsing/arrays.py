@@ -20,6 +20,10 @@ def numbers(values: pa.Array, unknown: int = 0) -> NDArray[Any]:
     return np.asarray(values.fill_null(unknown))
 
 
+def columns_of(rows: pa.RecordBatch) -> dict[str, Any]:
+    return dict(zip(rows.schema.names, rows.columns, strict=True))
+
+
 def encoded(values: pa.Array) -> pa.DictionaryArray:
     return values if isinstance(values, pa.DictionaryArray) else values.dictionary_encode()
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
@@ -159,5 +160,6 @@ class Cells:
 
 def whole_value(value: Decimal | float | None) -> int | None:
     """AMD keeps every counter as a double. Whole ones become integers."""
-    is_whole = value is not None and value == value and 0 <= value < 2**64 and value == int(value)
-    return int(value) if value is not None and is_whole else None
+    if value is None or math.isnan(value):
+        return None
+    return int(value) if 0 <= value < 2**64 and value == int(value) else None

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ctf_plugin.converting.parsing.arrays import numbers
+from ctf_plugin.converting.parsing.arrays import columns_of, numbers
 from ctf_plugin.converting.parsing.input_file import InputFile
 from ctf_plugin.converting.parsing.records import ParsedBatch
 
@@ -21,7 +21,7 @@ def is_credible(begins: NDArray[Any], ends: NDArray[Any]) -> NDArray[np.bool_]:
 
 def settle_times(source: InputFile, batch: ParsedBatch) -> ParsedBatch:
     """GPU work keeps its times, with 0 for an unknown one, and readers flag it. A call has to nest."""
-    columns = dict(zip(batch.columns.schema.names, batch.columns.columns, strict=True))
+    columns = columns_of(batch.columns)
     given = [columns.get(name, pa.nulls(len(batch.columns), pa.int64())) for name in ("begin", "end")]
     begins, ends = map(numbers, given)
     if batch.kind.on_gpu:

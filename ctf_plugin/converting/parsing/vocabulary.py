@@ -12,6 +12,10 @@ _RANGE_STYLES = {
     "roctxRangeStartA": "start",
     "roctxProcessRangeA": "start",
 }
+_MEMCPY_KINDS = {
+    str(number): f"hipMemcpy{name}"
+    for number, name in enumerate(("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"))
+}
 KERNEL_COMMAND = "KernelExecution"
 
 
@@ -60,7 +64,4 @@ def operation_and_kind(name: str) -> tuple[str, str]:
 
 def memcpy_kind_name(number: object) -> str:
     """The label of a hipMemcpyKind."""
-    names = dict(
-        zip("01234", ("HostToHost", "HostToDevice", "DeviceToHost", "DeviceToDevice", "Default"), strict=True)
-    )
-    return f"hipMemcpy{names[str(number)]}" if str(number) in names else str(number)
+    return _MEMCPY_KINDS.get(str(number), str(number))

@@ -40,16 +40,14 @@ def fit_clock(trace: DecodedThreadTrace) -> Clock:
         if hz
     }
     highest = max(counts.values(), default=0)
-    earliest = min([sample.cycle for sample in trace.samples] + [trace.waves.first_cycle or 0], default=0)
+    of_waves = [] if trace.waves.first_cycle is None else [trace.waves.first_cycle]
+    earliest = min([sample.cycle for sample in trace.samples] + of_waves, default=0)
     lift = max(0, -earliest)
     shifts = defaultdict(lambda: lift, {engine: lift + highest - count for engine, count in counts.items()})
 
     work = [wave.begin + shifts[wave.slot.shader_engine] for wave in trace.waves.all]
     work += [s.cycle + shifts[s.shader_engine] for s in trace.samples if s.event != "att_realtime"]
-    own = [sample.cycle for sample in trace.samples]
-    start = lift + min(
-        own + ([] if trace.waves.first_cycle is None else [trace.waves.first_cycle]), default=0
-    )
+    start = lift + earliest
     if trace.host_time_ns is not None:
         anchor, offset = "host", trace.host_time_ns - min(work, default=start) * _NS // (hz or _NS)
     elif hz:

@@ -29,13 +29,11 @@ class DecodedKind(enum.IntEnum):
 
 
 _LAYOUTS = {
-    DecodedKind.OCCUPANCY: struct.Struct(
-        "<QQQxBBBI"
-    ),  # pc, code object, time, cu, simd, slot, start in bit 0
+    # pc, code object, time, cu, simd, slot, start in bit 0
+    DecodedKind.OCCUPANCY: struct.Struct("<QQQxBBBI"),
     DecodedKind.PERF_EVENT: struct.Struct("<q4HBB6x"),  # time, events, cu, bank
-    DecodedKind.WAVE: struct.Struct(
-        "<4B12xqq4Q"
-    ),  # cu, simd, slot, contexts, begin, end, two sizes, two arrays
+    # cu, simd, slot, contexts, begin, end, two sizes, two arrays
+    DecodedKind.WAVE: struct.Struct("<4B12xqq4Q"),
     DecodedKind.INFO: struct.Struct("<i"),
     DecodedKind.SHADER_DATA: struct.Struct("<qQ4B4x"),  # time, value, cu, simd, slot, flags
     DecodedKind.REALTIME: struct.Struct("<qQ8x"),  # cycle, realtime
@@ -105,10 +103,8 @@ class Decoder:
             return call
 
         def give_data(buffer: Any, size: Any, _: object) -> int:
-            buffer[0], size[0] = (
-                ctypes.cast(ctypes.c_char_p(data), c_void_p),
-                len(unread.pop()) if unread else 0,
-            )
+            buffer[0] = ctypes.cast(ctypes.c_char_p(data), c_void_p)
+            size[0] = len(unread.pop()) if unread else 0
             return int(size[0])
 
         def take_records(kind: int, address: int | None, count: int, _: object) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ctf_plugin.converting.thread_trace.clock import Clock, fit_clock
-from ctf_plugin.converting.thread_trace.model import DecodedThreadTrace, Wave
+from ctf_plugin.converting.thread_trace.model import DecodedThreadTrace, EngineSample, Wave
 from ctf_plugin.format.thread_trace import UNKNOWN
 from ctf_plugin.writing import ProcessWriter, TraceWriter
 
@@ -18,6 +18,10 @@ def write_thread_trace(trace: DecodedThreadTrace, parent: Path) -> TraceWriter:
     """Return the closed writer, which knows the folder and any loss."""
     clock = fit_clock(trace)
     env: dict[str, str | int] = {"thread_trace": 1, "shader_clock_hz": clock.hz, "clock_anchor": clock.anchor}
+
+    def shifted(sample: EngineSample) -> int:
+        return sample.cycle + clock.shifts[sample.shader_engine]
+
     with TraceWriter(
         parent,
         name=trace.name,
@@ -32,7 +36,7 @@ def write_thread_trace(trace: DecodedThreadTrace, parent: Path) -> TraceWriter:
             writer.name_metric(name)
         process = writer.process(trace.pid, name=trace.kernel_name)
         _write_summary(trace, process, clock.start)
-        for cycle, engine, name, fields in sorted(trace.samples, key=lambda s: s.cycle + clock.shifts[s[1]]):
+        for cycle, engine, name, fields in sorted(trace.samples, key=shifted):
             process.instant(name, cycle + clock.shifts[engine], cycle=cycle, shader_engine=engine, **fields)
         for time, name, fields in _merged_waves(trace, clock):
             process.instant(name, time, **fields)

@@ -42,7 +42,7 @@ def _call_kind(name: str) -> str:
     return next((kind for kind, words in _CALL_KINDS.items() if re.search(words, name, re.I)), "other calls")
 
 
-def _sort(table: str, name: str) -> str:
+def _legend_name(table: str, name: str) -> str:
     """What the legend calls any span but one of the program's kernels."""
     match table:
         case "calls":
@@ -60,7 +60,7 @@ class Palette:
 
     def __init__(self, names: list[str]) -> None:
         self._names = names
-        self._sorts: set[str] = set()
+        self._met: set[str] = set()  # Keys of _COLOURS.
         self._runs: Counter[int] = Counter()
         self._times: Counter[int] = Counter()
 
@@ -72,12 +72,12 @@ class Palette:
                 self._runs[name] += len(rows)
                 self._times[name] += int(times[rows].sum())
             spans = spans.where(spans["internal"])
-        self._sorts.update(_sort(table, self._names[name]) for name in np.unique(spans["name"]).tolist())
+        self._met.update(_legend_name(table, self._names[name]) for name in np.unique(spans["name"]).tolist())
 
     def colour(self, table: str, name: int) -> str:
         if table == "kernels" and name in self._runs:
             return self._top.get(name, _OTHER_KERNELS)
-        return _COLOURS[_sort(table, self._names[name])]
+        return _COLOURS[_legend_name(table, self._names[name])]
 
     def label(self, table: str, name: int) -> str:
         text = self._names[name]
@@ -90,7 +90,7 @@ class Palette:
         ]
         if others := [name for name in self._runs if name not in self._top]:
             keys.append(Key(_OTHER_KERNELS, counted(len(others), "other kernel"), self._figures(others)))
-        return keys + [Key(colour, sort) for sort, colour in _COLOURS.items() if sort in self._sorts]
+        return keys + [Key(colour, name) for name, colour in _COLOURS.items() if name in self._met]
 
     @functools.cached_property
     def _top(self) -> dict[int, str]:

@@ -8,7 +8,7 @@ import numpy as np
 from ctf_plugin.exporting.names import queue_name
 from ctf_plugin.reading import DOMAINS, Process
 from ctf_plugin.reading.batches import Batch
-from ctf_plugin.reading.tables import ABSENT, Column, Integers, Table
+from ctf_plugin.reading.tables import Column, Integers, Table
 
 ANY_THREAD = -1
 WORK_TABLES = ("kernels", "copies")
@@ -40,7 +40,7 @@ def placed_spans(batch: Batch) -> Iterator[tuple[Place, str, Table]]:
         spans = batch[kind]
         keys = (spans[name] for name in ("process", "domain", "agent_id", "queue_id", "stream_id"))
         for (process, domain, agent, queue, stream, internal), rows in grouped(*keys, spans["internal"]):
-            name = queue_name(DOMAINS[domain], agent, queue, None if stream == ABSENT else stream)
+            name = queue_name(DOMAINS[domain], agent, queue, stream)
             if internal and kind == "kernels":
                 name = f"GPU {agent} runtime's own"  # They carry out copies that the queue's row shows.
             yield Place(processes[process], True, 0, name), kind, Table(spans.columns, rows)

@@ -127,8 +127,9 @@ class Row:
         marked = np.flatnonzero(begun.any(axis=0))
         if begun.sum() > _MOST_COLOURED_TICKS:
             pixels[:, marked] = to_rgb(_TICK_COLOUR)
-        for column in marked if begun.sum() <= _MOST_COLOURED_TICKS else ():
-            pixels[:, column : column + 2] = to_rgb(colours[begun[:, column].argmax()])
+        else:
+            for column in marked:
+                pixels[:, column : column + 2] = to_rgb(colours[begun[:, column].argmax()])
         return pixels
 
     def _paint_shares(self, strip: Floats, part: Floats) -> None:
