@@ -33,7 +33,7 @@ class Answer:
     @property
     def closing_line(self) -> str:
         """A launcher has looked only at its own host."""
-        whose = " from this host alone" if self._job.ranks.keys() - {-1} else ""
+        whose = " from this host alone" if self._job.ranks else ""
         return f"verdict{whose}: {self.headline} `ctf-plugin why` has the evidence."
 
     def _evidence(self) -> Iterator[str]:

@@ -91,7 +91,7 @@ def gpu_lines(participant: Participant, first: Sequence[BusyQueue] = ()) -> Iter
     if len(queues) > _MOST_QUEUES:
         yield f"and {counted(len(queues) - _MOST_QUEUES, 'more busy queue')}"
     is_current = participant.last_alive - participant.last_active >= TWO_SAMPLES
-    if not queues and is_current and participant.knows_queues and not participant.gpu.hidden:
+    if not queues and is_current and participant.knows_every_queue:
         yield "no GPU work is unfinished"
 
 

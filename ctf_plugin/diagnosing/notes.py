@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 
+from ctf_plugin.core.library import NO_RANK
 from ctf_plugin.diagnosing.observing.job import ObservedJob
 from ctf_plugin.diagnosing.observing.participant import SECOND
 from ctf_plugin.diagnosing.wording import ranks_label, span, verb, who
@@ -10,6 +11,7 @@ from ctf_plugin.reading.folders import Folder
 from ctf_plugin.text import counted, listed
 
 _MOST_NAMED = 3
+_MOST_RANKS = 1 << 20  # A rank's number is a field like any other, and may be damaged.
 _STALE = 5 * SECOND
 
 
@@ -18,15 +20,15 @@ def _host_and_folder(folder: Folder) -> str:
 
 
 def _absent_ranks(job: ObservedJob) -> set[int]:
-    present = (job.ranks.keys() | {launcher.rank for launcher in job.launchers}) - {-1}
+    present = {*job.ranks, *(launcher.rank for launcher in job.launchers)} - {NO_RANK}
+    if not present:
+        return set()
     sizes = (
         seat.members for each in job.participants for seat in each.seats if seat.member == each.life.rank
     )
     declared = (size for of in job.accounts if isinstance(size := of.folder.env.get("job_size"), int))
-    # A rank's number is a field like any other, and may be damaged.
-    return (
-        set(range(min(max(max(present) + 1, *sizes, *declared, 0), 1 << 20))) - present if present else set()
-    )
+    job_size = max(max(present) + 1, *sizes, *declared, 0)
+    return set(range(min(job_size, _MOST_RANKS))) - present
 
 
 def notes_on(job: ObservedJob) -> Iterator[str]:

@@ -4,6 +4,7 @@ import itertools
 import signal
 from collections.abc import Iterable, Sequence
 
+from ctf_plugin.core.library import NO_RANK
 from ctf_plugin.diagnosing.observing.participant import HEARTBEAT, SECOND, Participant
 from ctf_plugin.reading.account import State
 from ctf_plugin.text import counted, duration, listed, shorten
@@ -47,7 +48,7 @@ def ranks_label(ranks: Iterable[int]) -> str:
 
 def who(*participants: Participant) -> str:
     """By rank, where they have one."""
-    ranks = {each.life.rank for each in participants} - {-1}
+    ranks = {each.life.rank for each in participants} - {NO_RANK}
     others = [each.life for each in participants if each.life.rank < 0]
     names = [ranks_label(ranks)] if ranks else []
     if len(others) > 2:
@@ -71,6 +72,11 @@ def in_full(participant: Participant) -> str:
     name = f"rank {life.rank} ({name})" if life.rank >= 0 else name
     end = ending(participant)
     return f"{name}, which {end}" if end and not participant.was_killed_with_the_job else name
+
+
+def how_to_see_its_stack(participant: Participant) -> str:
+    pid = participant.life.pid
+    return f"`py-spy dump -p {pid}` or `gdb -p {pid}` on {participant.host} shows where it waits."
 
 
 def signal_name(number: int) -> str:

@@ -8,7 +8,7 @@ from ctf_plugin.diagnosing.observing.waits import CollectiveWait
 
 def _is_elsewhere(participant: Participant, waiting: set[Participant]) -> bool:
     """Whether it neither waits in any collective, nor has work on a GPU that may lead to one."""
-    is_idle = participant.knows_queues and not participant.gpu.hidden and not participant.busy_queues
+    is_idle = participant.knows_every_queue and not participant.busy_queues
     return participant not in waiting and (not participant.runs or participant.is_quiet) and is_idle
 
 
@@ -38,11 +38,9 @@ def _from_making(
     joined = job.communicators[seat.communicator]
     if waiter.life.rank >= 0:
         ranks = {each.life.rank for each in joined.values()}
-        is_world = seat.members == len(job.ranks.keys() - {-1})
+        is_world = seat.members == len(job.ranks)
         others = [
-            max(of, key=lambda each: each.last_active)
-            for rank, of in job.ranks.items()
-            if rank not in (-1, *ranks)
+            max(of, key=lambda each: each.last_active) for rank, of in job.ranks.items() if rank not in ranks
         ]
         return others if is_world else []
     others = [each for each in job.participants if each not in waiting]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ctf_plugin.core.library import NO_RANK
 from ctf_plugin.diagnosing.observing.collectives import Seat
 from ctf_plugin.diagnosing.observing.hosts import read_host
 from ctf_plugin.diagnosing.observing.participant import SECOND, TWO_SAMPLES, Participant
@@ -40,14 +41,12 @@ class ObservedJob:
 
     @functools.cached_property
     def ranks(self) -> dict[int, list[Participant]]:
+        """The processes of each rank. Those that have none are left out."""
         found = defaultdict(list)
         for participant in self.participants:
-            found[participant.life.rank].append(participant)
+            if participant.life.rank != NO_RANK:
+                found[participant.life.rank].append(participant)
         return dict(found)
-
-    @functools.cached_property
-    def has_several_hosts(self) -> bool:
-        return len({each.host for each in self.participants}) > 1
 
     @property
     def unknown_lives(self) -> list[Life]:
@@ -60,7 +59,9 @@ class ObservedJob:
         seats = (self.communicators.get(seat.communicator, {}) for seat in participant.seats)
         peers = [each for members in seats for each in members.values()]
         if not peers and participant.life.rank >= 0:
-            peers = [each for each in self.participants if each.life.rank not in (-1, participant.life.rank)]
+            peers = [
+                each for each in self.participants if each.life.rank not in (NO_RANK, participant.life.rank)
+            ]
         return [each for each in dict.fromkeys(peers) if each is not participant]
 
 

@@ -172,6 +172,10 @@ class Participant:
         return self.gpu.sampled is not None and not self._has_lost("queues", self.gpu.sampled)
 
     @property
+    def knows_every_queue(self) -> bool:
+        return self.knows_queues and not self.gpu.hidden
+
+    @property
     def busy_queues(self) -> list[BusyQueue]:
         return self.gpu.busy if self.knows_queues else []
 

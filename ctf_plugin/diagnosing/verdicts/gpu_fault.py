@@ -80,9 +80,13 @@ def _in_flight(participant: Participant, fault: SeenFault) -> list[BusyQueue]:
     return named or sorted(queues, key=lambda queue: -queue.since)
 
 
+def _fault_of(participant: Participant) -> SeenFault:
+    """The queue's own report of a memory fault has no address, and may come first."""
+    return min(participant.gpu.faults, key=lambda fault: fault.fields["kind"] != "memory")
+
+
 def _suspects(participant: Participant) -> list[Suspect]:
-    # The queue's own report of a memory fault has no address, and may come first.
-    fault = min(participant.gpu.faults, key=lambda fault: fault.fields["kind"] != "memory")
+    fault = _fault_of(participant)
     fields, queues = fault.fields, _in_flight(participant, fault)
     mask = fields["reasons"] if fields["kind"] == "memory" else 0
     reasons = [reason for bit, reason in enumerate(_REASONS) if mask >> bit & 1]
@@ -92,16 +96,11 @@ def _suspects(participant: Participant) -> list[Suspect]:
         key=lambda each: (each["relation"] not in ("holds", "held"), _distance(fault, each)),
         default=None,
     )
-    if fields["kind"] == "memory":
-        is_null = fields["address"] < 16 * _PAGE
-        nearest = None if is_null else nearest
-        lines.append(
-            _allocation_line(fault, nearest)
-            if nearest
-            else "the address is null, or an offset from null"
-            if is_null
-            else "no allocation is known near it"
-        )
+    if fields["kind"] == "memory" and fields["address"] < 16 * _PAGE:
+        nearest = None
+        lines.append("the address is null, or an offset from null")
+    elif fields["kind"] == "memory":
+        lines.append(_allocation_line(fault, nearest) if nearest else "no allocation is known near it")
     lines += source_lines(participant, participant.call_with(nearest["correlation_id"])) if nearest else ()
     lines += (line for queue in queues[:_MOST_QUEUES] for line in queue_lines(participant, queue))
     lines += thread_lines(participant)
@@ -122,16 +121,14 @@ def judge(job: ObservedJob) -> Diagnosis | None:
         return None
     look_closer(faulted)
     first = faulted[0]
-    fault = min(first.gpu.faults, key=lambda fault: fault.fields["kind"] != "memory")
+    fault = _fault_of(first)
     queues = _in_flight(first, fault)
     kernels = " or ".join(map(head_label, queues[:_MOST_QUEUES]))
     where = f"in {kernels}" if queues else "with no kernel left in flight"
     is_one = sum(len(queue.candidates) for queue in queues) == 1
-    advice = (
-        []
-        if is_one
-        else ["AMD_SERIALIZE_KERNEL=3 runs one kernel at a time, so that the next fault names one."]
-    )
+    advice = []
+    if not is_one:
+        advice.append("AMD_SERIALIZE_KERNEL=3 runs one kernel at a time, so that the next fault names one.")
     if fault.fields["kind"] == "memory":
         advice.append("The driver gives the address only to a page. `rocgdb` stops at the instruction.")
     else:

@@ -80,9 +80,7 @@ def _at_a_barrier(stuck: Stuck) -> Diagnosis:
 
 
 def _with_unseen_queues(job: ObservedJob) -> Diagnosis | None:
-    blind = [
-        each for each in job.participants if each.is_quiet and (not each.knows_queues or each.gpu.hidden)
-    ]
+    blind = [each for each in job.participants if each.is_quiet and not each.knows_every_queue]
     waits = [(each, call) for each in blind for call in each.stuck_calls if "Synchronize" in call.name]
     if not waits or waits[0][0].is_frozen:
         return None

@@ -4,7 +4,7 @@ from ctf_plugin.diagnosing.diagnosis import Diagnosis, Suspect
 from ctf_plugin.diagnosing.evidence import call_label, look_closer, state_lines
 from ctf_plugin.diagnosing.observing.job import ObservedJob
 from ctf_plugin.diagnosing.observing.participant import Participant
-from ctf_plugin.diagnosing.wording import span, who
+from ctf_plugin.diagnosing.wording import how_to_see_its_stack, span, who
 from ctf_plugin.reading.account import State
 
 
@@ -19,8 +19,7 @@ def _sentence(first: Participant, quiet: int) -> str:
         return (
             f"{who(first)} is stopped: none of its threads has run for {span(first.now - first.last_alive)}."
         )
-    gpu = ", and no GPU has work" if first.runs else ", and no GPU had work"
-    gpu *= first.knows_queues and not first.gpu.hidden
+    gpu = f", and no GPU {had} work" if first.knows_every_queue else ""
     if calls := first.stuck_calls:
         return (
             f"{who(first)} {had} been in {call_label(calls[0])} for {span(first.now - calls[0].begin)}{gpu}."
@@ -58,10 +57,7 @@ def judge(job: ObservedJob) -> Diagnosis | None:
             "unless a debugger or the kernel holds it."
         ]
     elif first.runs:
-        advice = [
-            f"`py-spy dump -p {first.life.pid}` or `gdb -p {first.life.pid}` on {first.host} shows "
-            "where it waits."
-        ]
+        advice = [how_to_see_its_stack(first)]
     else:
         advice = ["rocTX ranges around I/O, locks and sockets would say where it waited."]
     if first.stuck_calls:

@@ -15,7 +15,7 @@ from ctf_plugin.diagnosing.observing.absence import absent_from
 from ctf_plugin.diagnosing.observing.job import ObservedJob
 from ctf_plugin.diagnosing.observing.participant import Participant
 from ctf_plugin.diagnosing.observing.waits import CollectiveWait, waits_of
-from ctf_plugin.diagnosing.wording import span, verb, who
+from ctf_plugin.diagnosing.wording import how_to_see_its_stack, span, verb, who
 
 
 @dataclass
@@ -92,10 +92,7 @@ def judge(job: ObservedJob) -> Diagnosis | None:
             f"{who(first)} had not stopped, and may only be late. If so, ask again with a longer --stall."
         )
     elif first.runs and not first.stuck_queues:
-        advice = (
-            f"`py-spy dump -p {first.life.pid}` or `gdb -p {first.life.pid}` on {first.host} shows "
-            "where it waits."
-        )
+        advice = how_to_see_its_stack(first)
     elif first.was_killed_with_the_job and not first.stuck_queues:
         advice = f"Find what {who(first)} does after its last call. --stacks gives that call's source line."
     else:

@@ -48,13 +48,8 @@ def judge(job: ObservedJob) -> Diagnosis | None:
     recording = [each for each in alive if not each.life.paused or each.gpu_moves]
     if not recording:
         advice = ["`ctf-plugin resume` starts the recording again."]
-        return Diagnosis(
-            "The job is alive, but recording is paused, so its progress is unknown.",
-            [],
-            evidence,
-            advice,
-            False,
-        )
+        sentence = "The job is alive, but recording is paused, so its progress is unknown."
+        return Diagnosis(sentence, evidence=evidence, advice=advice, is_certain=False)
     used = [each for each in alive if each.last_gpu_progress]
     if used and not any(each.gpu_moves or each.busy_queues or each.gpu.hidden for each in used):
         active = max(alive, key=lambda each: each.last_active)
@@ -63,7 +58,7 @@ def judge(job: ObservedJob) -> Diagnosis | None:
         evidence += (f"{who(active)}, {line}" for line in thread_lines(active))
     quiet = min(each.quiet_for for each in recording)
     when = "is making progress" if quiet < SECOND else f"last made progress {span(quiet)} ago"
-    advice = [f"If that is too long for this job, give a --stall below {span(quiet)}."] * (
-        SECOND <= quiet < job.stall
-    )
+    advice = []
+    if SECOND <= quiet < job.stall:
+        advice.append(f"If that is too long for this job, give a --stall below {span(quiet)}.")
     return Diagnosis(f"The job {when}.", evidence=evidence, advice=advice)
