@@ -12,6 +12,9 @@ from pathlib import Path
 
 from ctf_plugin.messages import UserError
 
+# How every command is told the folder to write in.
+DIRECTORY_FLAGS = ("-d", "--directory", "--output-directory")
+
 
 def _is_trace(folder: Path) -> bool:
     metadata = folder / "metadata"
@@ -23,25 +26,33 @@ def _is_trace(folder: Path) -> bool:
         return file.read(6) == b"/* CTF"
 
 
+def check_outside_traces(path: Path) -> None:
+    if _is_trace(path.parent):
+        raise UserError(f"cannot write {path}: any other file in a trace's folder makes the trace unreadable")
+
+
 def check_destination(path: Path, *, replace: bool = False) -> None:
     """Refuse a name that `whole_file` would refuse. Call it before work that takes long."""
     if path.is_dir():
         raise UserError(f"{path} is a folder; name a file")
     if not path.parent.is_dir():
         raise UserError(f"cannot write {path}: there is no folder {path.parent}")
-    if _is_trace(path.parent):
-        raise UserError(f"cannot write {path}: any other file in a trace's folder makes the trace unreadable")
+    check_outside_traces(path)
     if os.path.lexists(path) and not replace:
         raise UserError(f"{path} exists already; choose another name, or remove it")
     if path.exists() and not path.is_file():
         raise UserError(f"{path} is not an ordinary file, so it is not replaced")
 
 
+def _hidden_beside(path: Path) -> Path:
+    return path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+
+
 @contextlib.contextmanager
 def whole_file(path: Path, *, replace: bool = False) -> Iterator[Path]:
     """Yield a hidden file beside `path` to write. It becomes `path` only if the block ends well."""
     check_destination(path, replace=replace)
-    partial = path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+    partial = _hidden_beside(path)
     try:
         with unwinding_on_sigterm():
             partial.touch(exist_ok=False)
@@ -63,7 +74,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
     if os.path.lexists(path):
         raise UserError(f"{path} exists already; choose another name, or remove it")
     check_destination(path)
-    partial = path.with_name(f".ctf-plugin-{os.urandom(4).hex()}.partial")
+    partial = _hidden_beside(path)
     try:
         with unwinding_on_sigterm():
             partial.mkdir()

@@ -8,23 +8,17 @@ from pathlib import Path
 from ctf_plugin.capture.remote import Remote
 from ctf_plugin.capture.request import CaptureRequest
 from ctf_plugin.capture.steps import capture
+from ctf_plugin.commands.arguments import add_program_argument, program_of
 from ctf_plugin.messages import UserError, say
-from ctf_plugin.output import check_destination, new_folder
+from ctf_plugin.output import DIRECTORY_FLAGS
+from ctf_plugin.recording.results_folder import new_results_folder
 
 _THREAD_TRACE_SETTINGS = ("att_target_cu", "att_shader_engine_mask", "att_simd_select", "att_buffer_size")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "-d",
-        "--directory",
-        "--output-directory",
-        type=Path,
-        required=True,
-        metavar="DIR",
-        help="the results go to DIR/capture",
-    )
+    add(*DIRECTORY_FLAGS, type=Path, required=True, metavar="DIR", help="the results go to DIR/capture")
     add("--kernel", metavar="REGEX", help="default: run the program once more, and take its hottest kernel")
     add(
         "--launch",
@@ -49,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--container-engine", default="docker", metavar="PROGRAM", help="default: docker")
     add("--remote-command", default="ctf-plugin", metavar="PATH", help="where ctf-plugin is on that side")
     add("--workdir", default="", metavar="DIR", help="the folder to run in on that side")
-    parser.add_argument("program", nargs=argparse.REMAINDER, metavar="-- PROGRAM [ARGUMENT...]")
+    add_program_argument(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -59,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
         remote = Remote(args.ssh, args.container, args.container_engine, args.remote_command, args.workdir)
     elif args.workdir:
         raise UserError("--workdir needs --ssh or --container")
-    folder = _results_folder(args.directory)
+    folder = new_results_folder(args.directory / "capture")
     try:
         status = remote.capture(request, folder) if remote else capture(request, folder)
     finally:
@@ -73,23 +67,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _request(args: argparse.Namespace) -> CaptureRequest:
-    program = args.program[1:] if args.program[:1] == ["--"] else args.program
-    if not program:
-        raise UserError("name a program to run, after --")
+    program = program_of(args)
     if args.launch is not None and args.launch < 1:
         raise UserError("--launch counts from 1")
     try:
         re.compile(args.kernel or "")
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise UserError(f"--kernel {args.kernel!r} is not a regex: {error}") from error
     settings = {key: value for key in _THREAD_TRACE_SETTINGS if (value := getattr(args, key)) is not None}
     if settings and args.pmc:
         raise UserError("a capture holds counters or a thread trace: leave out --pmc or the --att options")
     counter_sets = [" ".join(names).replace(",", " ").split() for names in args.pmc]
     return CaptureRequest(program, args.kernel, args.launch, counter_sets, settings, args.null_gpu)
-
-
-def _results_folder(directory: Path) -> Path:
-    directory.mkdir(parents=True, exist_ok=True)
-    check_destination(directory / "capture.yaml", replace=True)  # refuses the inside of a trace
-    return new_folder(directory / "capture")
