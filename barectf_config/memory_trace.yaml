@@ -1,4 +1,4 @@
-# The events of a memory trace, in the form of trace.yaml. docs/memory-trace.md explains them.
+# The events of a memory trace, in the form of trace.yaml. docs/inside-a-kernel.md explains them.
 
 enumerations:
   access_target: [matrix, elsewhere, out_of_range]

@@ -1,4 +1,4 @@
-# The events of a thread trace, in the form of trace.yaml. docs/thread-trace.md explains them.
+# The events of a thread trace, in the form of trace.yaml. docs/format.md explains them.
 #
 # Durations are shader cycles. `cycle` is a time as the decoder gave it, on the count of its shader engine.
 

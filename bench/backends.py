@@ -1,4 +1,4 @@
-"""What each shim costs beside AMD's own writer, in the same profiler. docs/backends.md has the method."""
+"""What each shim costs beside AMD's own writer, in the same profiler. docs/performance.md has the method."""
 
 import os
 import resource

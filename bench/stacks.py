@@ -1,4 +1,4 @@
-"""What --stacks adds to a call: stacks.py [PYTHON...]. docs/stacks.md has the method."""
+"""What --stacks adds to a call: stacks.py [PYTHON...]. docs/performance.md has the method."""
 
 import json
 import os

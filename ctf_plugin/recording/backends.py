@@ -1,4 +1,4 @@
-"""Gives each stream to one back end, and has the program load those. docs/backends.md has the reasons."""
+"""Gives each stream to one back end, and has the program load those. See docs/rocm-versions.md."""
 
 import os
 from pathlib import Path

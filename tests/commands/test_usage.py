@@ -54,7 +54,8 @@ def test_bash_completes(words, offered):
 
 
 def test_table_of_amds_flags_names_only_flags_that_we_have():
-    rows = re.findall(r"(?m)^\|[^|]*\|[^|]*\|(.*)\|$", (CHECKOUT / "docs" / "rocprof-flags.md").read_text())
+    _, section = (CHECKOUT / "docs" / "recording.md").read_text().split("## Coming from rocprof")
+    rows = re.findall(r"(?m)^\|[^|]*\|[^|]*\|(.*)\|$", section)
     named = {flag for ours in rows for flag in re.findall(r"(?<![\w-])--?[a-zA-Z][a-z-]*", ours)}
     known = {flag for parser in build_parsers(SUMMARIES).values() for flag in parser._option_string_actions}
     assert len(named) > 20

@@ -29,7 +29,7 @@ def script(rocm, tmp_path):
     return make
 
 
-# What docs/backends.md lists as differences, by the start of the test's name.
+# What docs/rocm-versions.md lists as differences, by the start of the test's name.
 _NOT_THROUGH = {
     "roctracer": {
         "test_a_failed_calls_wild_output": "roctracer itself follows the pointer, and crashes",

@@ -1,4 +1,4 @@
-/* A stand-in for the amdkfd kernel driver, on which AMD's unmodified runtimes work. See docs/null-gpu.md.
+/* A stand-in for the amdkfd kernel driver, on which AMD's unmodified runtimes work. See docs/testing.md.
  *
  * A function that serves a request returns 0 or an errno.
  */

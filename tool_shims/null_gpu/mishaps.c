@@ -1,4 +1,4 @@
-/* Makes a chosen dispatch hang, fault or break its queue. docs/null-gpu.md has the settings. */
+/* Makes a chosen dispatch hang, fault or break its queue. docs/testing.md has the settings. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* How far each queue has got, and what a GPU had in hand when it faulted. docs/queues.md describes the events.
+/* How far each queue has got, and what a GPU had in hand when it faulted. docs/format.md describes the events.
  *
  * The core's thread looks at the queues twice a second, so a launch does nothing for it.
  */
