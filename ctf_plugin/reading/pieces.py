@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 from ctf_plugin.reading.folders import FRAGMENT_START
 from ctf_plugin.reading.packets import Packet, PacketLayout
-from ctf_plugin.reading.source import Scrutiny, Source, open_source, scratch_trace
+from ctf_plugin.reading.pinning import scratch_trace
+from ctf_plugin.reading.source import Scrutiny, Source, open_source
 from ctf_plugin.reading.spans import Event
 
 PIECES_AT_ONCE = 64
