@@ -1,5 +1,7 @@
 #include "core/base/text.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -129,7 +131,19 @@ uint64_t ctf_hash(const void *bytes, size_t length) {
     return hash ^ hash >> 32;
 }
 
+/* If nobody reads stderr any more, the SIGPIPE that we cause must not reach the program. */
 void ctf_say(const char *line) {
+    int error = errno;
+    sigset_t broken_pipe;
+    sigset_t before;
+    sigset_t pending;
+    sigemptyset(&broken_pipe);
+    sigaddset(&broken_pipe, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
+    sigpending(&pending);
     struct iovec parts[] = {{"ctf-plugin: ", strlen("ctf-plugin: ")}, {(void *)line, strlen(line)}, {"\n", 1}};
-    (void)!writev(STDERR_FILENO, parts, sizeof parts / sizeof *parts);
+    bool is_unread = writev(STDERR_FILENO, parts, sizeof parts / sizeof *parts) < 0 && errno == EPIPE;
+    if (is_unread && !sigismember(&pending, SIGPIPE)) sigtimedwait(&broken_pipe, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = error;
 }
