@@ -51,6 +51,7 @@ void finish_split(void) { *promised = made_later; }
 
 int ncclCommUserRank(struct communicator *of, int *member) { return *member = of->member, 0; }
 int ncclCommCount(struct communicator *of, int *members) { return *members = of->members, 0; }
+int ncclCommCuDevice(struct communicator *of, int *device) { return *device = 0, 0; }
 int ncclCommDestroy(struct communicator *gone) { return free(gone), 0; }
 int ncclGroupStart(void) { return 0; }
 int ncclGroupEnd(void) { return 0; }

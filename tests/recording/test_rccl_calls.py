@@ -18,6 +18,10 @@ def all_reduce(communicator, count):
 """
 
 
+def python(text):
+    return [sys.executable, "-Ic", PRELUDE + textwrap.dedent(text)]
+
+
 @pytest.fixture
 def double(rocm):
     return lambda result=0: rocm.compile("rccl_double", f"-DRESULT={result}", shared=True)
@@ -26,7 +30,7 @@ def double(rocm):
 @pytest.fixture
 def run_script(record):
     def run(text, *flags):
-        done = record(*flags, program=[sys.executable, "-Ic", PRELUDE + textwrap.dedent(text)])
+        done = record(*flags, program=python(text))
         assert done.returncode == 0
         return done
 
@@ -124,6 +128,21 @@ def test_a_groups_collectives_end_with_the_outermost_group(run_script, double):
     assert [e.name for e in events] == [*names, "collective_begin", "collective_end"]
     assert [e["sequence"] for e in events[:40]] == [1 + send // 2 for send in range(40)]
     assert (events[-2]["communicator"], events[-2]["sequence"], events[-1]["result"]) == (0, 0, 4)
+
+
+@pytest.mark.stand_in
+@pytest.mark.parametrize("visible", ["2,1", "GPU-0000000000000003,1"])
+def test_a_collective_is_on_the_gpu_that_runs_the_kernels(record, rocm, double, visible):
+    if "GPU" in visible and rocm.version < (6, 3):
+        pytest.skip("this HIP may take only numbers")
+    text = f"""
+        work = ctypes.CDLL({str(rocm.compile("workload", shared=True))!r})
+        rccl = ctypes.CDLL({str(double())!r})
+        work.launch(1, None); work.synchronize()
+        all_reduce(join(b"a", 0), 1)
+    """
+    run = record(program=python(text), gpus=3, env={"HIP_VISIBLE_DEVICES": visible})
+    assert [e["agent_id"] for e in run.events("collective_begin")] == [run.dispatches[-1].gpu] == [2]
 
 
 def test_each_caller_reaches_its_own_copy_of_rccl(rocm, run_script, double):

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { INFO_DEVICE = 17, INFO_DRIVER_NODE = 0xa004, DEVICE_CPU = 0, DEVICE_GPU = 1, MAX_GPUS = 256 };
+enum { INFO_DEVICE = 17, INFO_DRIVER_NODE = 0xa004, INFO_UUID = 0xa011 };
+enum { DEVICE_CPU = 0, DEVICE_GPU = 1, MAX_GPUS = 256 };
 
 static struct {
     hsa_handle agent;
@@ -24,12 +25,22 @@ static hsa_status add_agent(hsa_handle agent, void *unused) {
     return HSA_OK;
 }
 
+/* An item of HIP's list is a place among HSA's GPUs, or the start of a UUID. */
+static int32_t place_named_by(const char *item) {
+    for (int32_t i = 0; i < gpu_count && strncmp(item, "GPU-", strlen("GPU-")) == 0; i++) {
+        char uuid[32] = "";
+        hsa.agent_get_info(gpus[i].agent, INFO_UUID, uuid);
+        if (strncmp(uuid, item, strcspn(item, ",")) == 0) return i;
+    }
+    return (int32_t)strtol(item, NULL, 10);
+}
+
 static void list_hip_devices(void) {
     const char *list = getenv("HIP_VISIBLE_DEVICES");
     if (!list || !*list) list = getenv("CUDA_VISIBLE_DEVICES");
     for (hip_device_count = 0; list && *list && hip_device_count < MAX_GPUS; list = strchr(list, ',')) {
         list += *list == ',';
-        hip_devices[hip_device_count++] = (int32_t)strtol(list, NULL, 10);
+        hip_devices[hip_device_count++] = place_named_by(list);
     }
 }
 
