@@ -2,13 +2,13 @@
 
 import glob
 import os
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ctf_plugin.messages import UserError
+from ctf_plugin.toolchain.releases import installed_rocms
 
 HIP_HEADER = "hip/amd_detail/hip_prof_str.h"
 HSA_HEADER = "hsa/hsa_api_trace.h"
@@ -23,7 +23,6 @@ _VARIABLES = {
     ROCTRACER_HEADER: "ROCTRACER_INCLUDES",
     SDK_HEADER: "ROCPROFILER_INCLUDES",
 }
-_DEFAULT_PREFIX = Path("/opt/rocm")
 _AMDS_WHEELS = ("_rocm_sdk_core/include", "_rocm_sdk_devel/include")
 # PyTorch's ROCm wheels depend on it.
 _TRITON = "triton/backends/amd/include"
@@ -81,18 +80,13 @@ def _own_roots(program: Path, header: str) -> Iterator[Path]:
             yield root
 
 
-def _release(root: Path) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", root.parent.name)]
-
-
 def _usual_roots(program: Path | None, header: str) -> Iterator[Path]:
     if prefix := os.environ.get("ROCM_PATH"):
         yield from _roots_at(Path(prefix))
         return
     if program:
         yield from _own_roots(program, header)
-    yield _DEFAULT_PREFIX / "include"
-    yield from sorted(_DEFAULT_PREFIX.glob("core*/include"), key=_release, reverse=True)
+    yield from (prefix / "include" for prefix in installed_rocms())
     yield Path("/usr/include")
     for environment in (*([program.parent.parent] if program else []), Path(sys.prefix)):
         for site in _site_packages(environment):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ctf_plugin.toolchain import headers
+from ctf_plugin.toolchain import releases
 from ctf_plugin.toolchain.headers import HIP_HEADER, SDK_HEADER, find_headers
 
 SITE = "env/lib/python3.12/site-packages"
@@ -14,7 +14,7 @@ def chosen(tmp_path, monkeypatch):
     """Makes empty files beside an installed ROCm 7.14, and gives the root in which a header is found."""
     for variable in "ROCM_PATH", "HIP_PATH", "ROCPROFILER_INCLUDES", "LD_LIBRARY_PATH":
         monkeypatch.delenv(variable, raising=False)
-    monkeypatch.setattr(headers, "_DEFAULT_PREFIX", tmp_path / "rocm")
+    monkeypatch.setattr(releases, "_DEFAULT_PREFIX", tmp_path / "rocm")
 
     def choose(*files, header=HIP_HEADER):
         for name in *files, f"rocm/core-7.14/include/{header}":
