@@ -76,7 +76,7 @@ __attribute__((constructor)) static void find_next(void) {
     next_ioctl = (int (*)(int, unsigned long, ...))dlsym(RTLD_NEXT, "ioctl");
 }
 
-__attribute__((visibility("default"))) int ioctl(int fd, unsigned long request, ...) {
+EXPORT int ioctl(int fd, unsigned long request, ...) {
     if (!next_ioctl) find_next();
     va_list rest;
     va_start(rest, request);

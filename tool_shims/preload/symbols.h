@@ -3,7 +3,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define EXPORT __attribute__((visibility("default")))
+#include "core/base/compiler.h"
+
 /* Sanitizers look symbols and variables up before they can run instrumented code. */
 #define BARE __attribute__((no_sanitize("address", "thread", "undefined")))
 

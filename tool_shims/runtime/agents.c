@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "core/base/compiler.h"
+
 enum { INFO_DEVICE = 17, INFO_DRIVER_NODE = 0xa004, INFO_UUID = 0xa011 };
 enum { DEVICE_CPU = 0, DEVICE_GPU = 1, MAX_GPUS = 256 };
 
@@ -60,9 +62,7 @@ int32_t agent_id_of(hsa_handle agent) {
 }
 
 /* For the other shims, which find it with ctf_find_loaded_function. */
-__attribute__((visibility("default"))) int32_t ctf_agent_of_hip_device(int32_t device) {
-    return agent_id_of_hip_device(device);
-}
+EXPORT int32_t ctf_agent_of_hip_device(int32_t device) { return agent_id_of_hip_device(device); }
 
 int32_t agent_id_of_hip_device(int32_t device) {
     int32_t index = device >= 0 && device < hip_device_count ? hip_devices[device] : device;

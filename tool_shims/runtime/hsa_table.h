@@ -78,6 +78,8 @@ struct hsa_queue_request {
     uint32_t type, scratch_bytes, cu_mask_bits, reserved_too[9];
 };
 
+enum { HSA_QUEUE_REQUEST_VERSION = 1, HSA_COMPUTE_ENGINE = 0 };
+
 struct hsa_copy_request;
 struct hsa_system_event;
 struct hsa_signal_question;
@@ -86,7 +88,6 @@ struct hsa_signal_question;
 #define HSA_FUNCTIONS(X) \
     X(CORE, 0, hsa_status, init, (void)) \
     X(CORE, 1, hsa_status, shut_down, (void)) \
-    X(CORE, 2, hsa_status, system_get_info, (uint32_t, void *)) \
     X(CORE, 5, hsa_status, iterate_agents, (hsa_status(*)(hsa_handle, void *), void *)) \
     X(CORE, 6, hsa_status, agent_get_info, (hsa_handle, uint32_t, void *)) \
     X(CORE, 7, hsa_status, queue_create, \

@@ -9,7 +9,7 @@
 #include "runtime/dispatches.h"
 #include "runtime/kernel_symbols.h"
 
-enum { COOPERATIVE_QUEUE = 2, COMPUTE_ENGINE = 0, NORMAL_PRIORITY = 1, REQUEST_VERSION = 1, CU_MASK_REDUCED = 44 };
+enum { COOPERATIVE_QUEUE = 2, NORMAL_PRIORITY = 1, CU_MASK_REDUCED = 44 };
 
 /* False if HSA refuses: the queue is then not one of its proxies. */
 static bool intercept(struct hsa_queue *proxy, hsa_handle agent) {
@@ -82,7 +82,7 @@ static hsa_status apply_settings(const struct hsa_queue_request *request) {
 
 /* Only the older function makes a proxy, whose ring is in system memory wherever the request wanted it. */
 static hsa_status create_as_requested(hsa_handle agent, struct hsa_queue_request *request) {
-    if (request->engine != COMPUTE_ENGINE || request->bytes % sizeof(struct hsa_packet) ||
+    if (request->engine != HSA_COMPUTE_ENGINE || request->bytes % sizeof(struct hsa_packet) ||
         !can_intercept(agent, request->type))
         return hsa.amd_queue_create(agent, request, 1);
     request->queue = NULL;
@@ -95,7 +95,7 @@ static hsa_status create_as_requested(hsa_handle agent, struct hsa_queue_request
 
 static hsa_status create_several(hsa_handle agent, struct hsa_queue_request *requests, uint32_t count) {
     if (!requests || !count) return hsa.amd_queue_create(agent, requests, count);
-    if (requests->version != REQUEST_VERSION) {
+    if (requests->version != HSA_QUEUE_REQUEST_VERSION) {
         ctf_notify("queues that are requested in format %u have no kernel events", requests->version);
         return hsa.amd_queue_create(agent, requests, count);
     }

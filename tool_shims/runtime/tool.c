@@ -8,8 +8,6 @@
 #include "runtime/progress.h"
 #include "runtime/queues.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 /* HIP starts HSA. If MPI, say, did so first, this is the call by which we learn of HIP. */
 static hsa_status init_again(void) {
     hip_attach();

@@ -34,7 +34,7 @@ static void write_file(const char *name, int flags, const void *bytes, size_t si
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
     if (fd < 0 || !ctf_file_write(fd, bytes, size, (uint64_t)lseek(fd, 0, SEEK_END)))
         ctf_notify("the thread trace is incomplete: cannot write in %s: %s", folder, strerror(errno));
-    if (fd >= 0) ctf_file_close(fd);
+    ctf_file_close(fd);
     ctf_restore_caller(caller);
 }
 

@@ -10,8 +10,6 @@ typedef struct hipArrayMemoryRequirements hipArrayMemoryRequirements;
 
 #include "core/ctf.h"
 
-#define EXPORT __attribute__((visibility("default")))
-
 /* A function of the SDK that loaded us. We are not linked to one, as a framework may bring its own. */
 #define SDK(name) ((__typeof__(&rocprofiler_##name))sdk_function("rocprofiler_" #name))
 void *sdk_function(const char *name);

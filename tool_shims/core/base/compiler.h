@@ -3,6 +3,9 @@
 #include <stdint.h>
 #include <string.h>
 
+/* A shim hides every other symbol. */
+#define EXPORT __attribute__((visibility("default")))
+
 #define CTF_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 /* Reads a value wherever it lies, aligned or not. */

@@ -32,9 +32,8 @@ static enum ctf_stream_type stream_of(const struct ctf_gpu_work *work) {
 }
 
 static enum ctf_work kind_of(const struct ctf_gpu_work *work) {
-    if (work->form != CTF_AS_HIP_OPERATION) return work->form == CTF_AS_KERNEL_EVENT ? CTF_WORK_KERNEL : CTF_WORK_COPY;
-    if (work->operation.op == CTF_OPERATION_BARRIER) return CTF_WORK_OTHER;
-    return work->operation.op == CTF_OPERATION_DISPATCH ? CTF_WORK_KERNEL : CTF_WORK_COPY;
+    if (work->form == CTF_AS_HIP_OPERATION) return ctf_work_of_hip_operation(&work->operation);
+    return work->form == CTF_AS_KERNEL_EVENT ? CTF_WORK_KERNEL : CTF_WORK_COPY;
 }
 
 void ctf_expect_gpu_work(const struct ctf_gpu_work *work) {

@@ -68,8 +68,6 @@ void ctf_record_hip_operation(struct ctf_hip_op_begin *operation, uint64_t begin
                                                   .queue_id = operation->queue_id,
                                                   .correlation_id = operation->correlation_id,
                                                   .op_id = operation->op_id});
-    ctf_merger_set_work(record, operation->op == CTF_OPERATION_DISPATCH ? CTF_WORK_KERNEL
-                                : operation->op == CTF_OPERATION_COPY   ? CTF_WORK_COPY
-                                                                        : CTF_WORK_OTHER);
+    ctf_merger_set_work(record, ctf_work_of_hip_operation(operation));
     ctf_merger_submit(record);
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include <stdint.h>
 
-#include "ctf_schema.h"
+#include "core/store/members.h"
 
 /* `activity_record_t` of prof_protocol.h, which HIP does not install. */
 struct ctf_hip_record {
@@ -15,6 +15,11 @@ struct ctf_hip_record {
         const char *symbol;
     };
 };
+
+static inline enum ctf_work ctf_work_of_hip_operation(const struct ctf_hip_op_begin *operation) {
+    if (operation->op == CTF_OPERATION_DISPATCH) return CTF_WORK_KERNEL;
+    return operation->op == CTF_OPERATION_COPY ? CTF_WORK_COPY : CTF_WORK_OTHER;
+}
 
 /* Fills in the event's `op_id`, and hands the pair to the merger. */
 void ctf_record_hip_operation(struct ctf_hip_op_begin *operation, uint64_t begin, uint64_t end);

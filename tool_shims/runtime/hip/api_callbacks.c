@@ -49,7 +49,7 @@ static void *open_call(uint32_t id) {
     }
     frame->call.arguments = data;
     if (data) return data;
-    ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, 2);
+    ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN);
     hip_call_close(frame);
     return NULL;
 }
@@ -84,7 +84,8 @@ static void on_command(uint64_t record_id) {
     if (guest) guest(record_id);
     if (!is_ours && !guest) return;
     uint64_t command = (frame ? frame->call.correlation_id : 0) | (is_ours ? IS_OURS : 0) | (guest ? IS_GUESTS : 0);
-    if (!hip_index_put(&commands, record_id, command)) ctf_lose(CTF_HIP_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, 2);
+    if (!hip_index_put(&commands, record_id, command))
+        ctf_lose(CTF_HIP_ACTIVITY, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN);
     else if (is_ours && frame && hip_makes_work(frame->id)) {
         if (!frame->call.kernel_name) frame->call.kernel_name = hip_launched_kernel(frame->id, frame->call.arguments);
         hip_work_announce(frame, true);

@@ -10,7 +10,7 @@ struct hip_thread *hip_adopt_thread(struct ctf_thread *thread) {
     if (!thread->hip_frames) thread->hip_frames = calloc(1, sizeof(struct hip_thread));
     struct hip_thread *state = thread->hip_frames;
     if (!state) {
-        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, 2);
+        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_NO_MEMORY, CTF_EVENTS_PER_SPAN);
         return NULL;
     }
     state->owner_id = thread->id;
@@ -50,7 +50,7 @@ struct hip_frame *hip_make_room_within(struct hip_frame *outer, const void *stac
     if (!outer) return state->frames;
     bool awaits_result = outer->watches_result && hip_take_result(outer) == HIP_UNKNOWN_RESULT;
     if (outer == deepest) {
-        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_TOO_DEEP, 2);
+        ctf_lose(CTF_HIP_API, CTF_LOSS_REASON_TOO_DEEP, CTF_EVENTS_PER_SPAN);
         return NULL;
     }
     outer[1].outer_awaits_result = awaits_result;

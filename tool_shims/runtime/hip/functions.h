@@ -8,6 +8,8 @@
 #include "runtime/hip/library.h"
 
 enum { HIP_ARGUMENTS_OFFSET = 16 };
+/* hipStreamPerThread. The handles up to it stand for default streams, and all others are addresses. */
+enum { HIP_STREAM_PER_THREAD = 2 };
 
 /* Why a call is followed even if it is not recorded. */
 enum hip_role {

@@ -17,7 +17,7 @@ enum step {
     EXTENDS,         /* &node, graph */
     DROPS_SOME_NODE, /* of a graph that the call does not name */
 };
-enum { MAX_CAPTURES = 16, STREAM_PER_THREAD = 2 };
+enum { MAX_CAPTURES = 16 };
 /* In hip_api_data_t, room for its value follows each pointer. */
 enum { AFTER_OUTPUT = 2 };
 
@@ -71,7 +71,7 @@ static uint64_t output(const struct hip_frame *frame, size_t number) {
 }
 
 static uint64_t key_of_stream(uint64_t stream) {
-    return stream > STREAM_PER_THREAD ? stream : (uint64_t)ctf_current_thread->id << 2 | 1;
+    return stream > HIP_STREAM_PER_THREAD ? stream : (uint64_t)ctf_current_thread->id << 2 | 1;
 }
 
 static void begin_capture(uint64_t stream) {

@@ -4,8 +4,9 @@
 #include "runtime/backlog.h"
 #include "runtime/hip/signal_uses.h"
 #include "runtime/kernel_symbols.h"
+#include "runtime/packets.h"
 
-enum { SPARE_SIGNALS = 8, COMPUTE_ENGINE = 0, QUEUE_REQUEST_VERSION = 1 };
+enum { SPARE_SIGNALS = 8 };
 
 CTF_MAP(agents_of_queues, hsa_handle);
 
@@ -21,7 +22,7 @@ CTF_AFTER_FORK(forget_poll) { polled_signal = 0; }
 void hip_part_read(struct hip_part *part) {
     if (part->type != HIP_PART_UNREAD) return;
     /* The GPU clears the header of a packet that it has taken, and leaves the rest. A barrier has no workgroup. */
-    const struct hsa_packet *packet = &part->queue->ring[part->index % part->queue->size];
+    const struct hsa_packet *packet = packet_at(part->queue, part->index);
     bool is_kernel = packet->workgroup[0] && packet->completion == part->signal &&
                      agents_of_queues_get((uintptr_t)part->queue, &part->agent);
     part->type = is_kernel ? HIP_PART_KERNEL : HIP_PART_OTHER;
@@ -113,8 +114,8 @@ static hsa_status create_queue(hsa_handle agent, uint32_t size, uint32_t type, h
 
 static hsa_status create_queues(hsa_handle agent, struct hsa_queue_request *requests, uint32_t count) {
     hsa_status status = next.amd_queue_create(agent, requests, count);
-    for (uint32_t i = 0; status == HSA_OK && i < count && requests->version == QUEUE_REQUEST_VERSION; i++)
-        if (requests[i].engine == COMPUTE_ENGINE) agents_of_queues_put((uintptr_t)requests[i].queue, agent);
+    for (uint32_t i = 0; status == HSA_OK && i < count && requests->version == HSA_QUEUE_REQUEST_VERSION; i++)
+        if (requests[i].engine == HSA_COMPUTE_ENGINE) agents_of_queues_put((uintptr_t)requests[i].queue, agent);
     return status;
 }
 

@@ -2,7 +2,7 @@
 
 #include "runtime/hip/handlers.h"
 
-enum { FIRST_RELEASE_THAT_DOES_NOT_WAIT = 700, NOT_CAPTURING = 0, RELAXED_CAPTURE = 2, LAST_DEFAULT_STREAM = 2 };
+enum { FIRST_RELEASE_THAT_DOES_NOT_WAIT = 700, NOT_CAPTURING = 0, RELAXED_CAPTURE = 2 };
 
 /* The C library's list behind C++'s thread_local, which it runs backwards. NOLINTBEGIN(bugprone-reserved-*,cert-dcl*)
  */
@@ -34,7 +34,7 @@ static void finish_work(void *stream) {
 }
 
 void hip_teardown_stream(struct hip_thread *state, void *stream) {
-    if (hip.release >= FIRST_RELEASE_THAT_DOES_NOT_WAIT && (uintptr_t)stream > LAST_DEFAULT_STREAM &&
+    if (hip.release >= FIRST_RELEASE_THAT_DOES_NOT_WAIT && (uintptr_t)stream > HIP_STREAM_PER_THREAD &&
         device_of_stream && is_capturing && exchange_capture_mode && synchronize) {
         int32_t last_result = *state->results.last_result;
         int32_t last_error = *state->results.last_error;

@@ -4,15 +4,13 @@
 #include "runtime/hip/ledger.h"
 #include "runtime/hip/teardown.h"
 
-enum { PER_THREAD_STREAM = 2 };
-
 static uint64_t stream_of(const struct hip_frame *frame, const struct ctf_thread *thread) {
     size_t offset = hip.functions[frame->id].offsets.stream;
     /* A copy with no such argument is on the null stream. */
     if (!offset && (!frame->call.probe->function || hip_launches(frame->id))) return 0;
     uint64_t handle = offset ? CTF_LOAD(uint64_t, frame->call.arguments, offset) : 0;
     /* Handles are aligned addresses. */
-    return handle == PER_THREAD_STREAM ? (uint64_t)thread->id << 2 | PER_THREAD_STREAM : handle | 1;
+    return handle == HIP_STREAM_PER_THREAD ? (uint64_t)thread->id << 2 | HIP_STREAM_PER_THREAD : handle | 1;
 }
 
 /* Returns it locked, or null if there is no memory. HIP's record is then still written if it comes. */

@@ -6,7 +6,6 @@
 #include "runtime/progress/faults.h"
 #include "runtime/progress/heads.h"
 
-enum { COMPUTE_ENGINE = 0, REQUEST_VERSION = 1 };
 static const uint64_t INTERVAL = 500 * CTF_MILLISECOND;
 
 struct listed_queue {
@@ -70,7 +69,7 @@ CREATING(create, queue_create)
 CREATING(create_intercepted, amd_queue_intercept_create)
 
 static hsa_status create_several(hsa_handle agent, struct hsa_queue_request *requests, uint32_t count) {
-    if (!requests || !count || requests->version != REQUEST_VERSION)
+    if (!requests || !count || requests->version != HSA_QUEUE_REQUEST_VERSION)
         return next.amd_queue_create(agent, requests, count);
     hsa_status first_error = HSA_OK;
     for (struct hsa_queue_request *request = requests; request < requests + count; request++) {
@@ -78,7 +77,7 @@ static hsa_status create_several(hsa_handle agent, struct hsa_queue_request *req
         faults_watch_queue(&ours.on_error, &ours.data);
         hsa_status status = next.amd_queue_create(agent, &ours, 1);
         request->queue = ours.queue;
-        if (request->engine == COMPUTE_ENGINE) add_queue(status, &request->queue, agent);
+        if (request->engine == HSA_COMPUTE_ENGINE) add_queue(status, &request->queue, agent);
         if (first_error == HSA_OK) first_error = status;
     }
     return first_error;
