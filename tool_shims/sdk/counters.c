@@ -127,7 +127,7 @@ static void choose_names(struct pass *pass, int32_t gpu) {
 }
 
 static bool configure(rocprofiler_context_id_t context) {
-    static char *list;
+    static char *list; /* `names` point into it */
     list = ctf_copy_variable("CTF_PLUGIN_COUNTERS");
     for (char *rest = list; rest && name_count < MAX_COUNTERS;) add_name(strsep(&rest, ","));
     passes = name_count ? calloc((size_t)gpu_count, sizeof *passes) : NULL;

@@ -1,4 +1,4 @@
-/* The raw thread trace on disk, as ctf_plugin/thread_trace/raw_files.py reads it. */
+/* The raw thread trace on disk, as ctf_plugin/converting/thread_trace/raw_files.py reads it. */
 #pragma once
 #include "sdk/sdk.h"
 

@@ -40,8 +40,8 @@ void python_find(struct interpreter *python) {
                    (int)strcspn(version, " "), version, strstr(version, "free-threading") ? " (free-threading)" : "");
 }
 
-/* A member of this thread's state. An interpreter that is ending frees the states of its
- * daemon threads, though not their frames. So what was read counts only if that had not begun. */
+/* A member of this thread's state. An interpreter that is ending frees the states of its daemon threads, though not
+ * their frames. So what was read counts only if that had not begun. */
 static inline const uint8_t *read_state(const struct interpreter *python, size_t offset) {
     const uint8_t *state = python->is_finalizing() ? NULL : python->thread_state();
     const uint8_t *member = state ? pointer_at(state, offset) : NULL;

@@ -64,8 +64,7 @@ CTF_AFTER_FORK(watch_forking_thread) {
 bool ctf_main_thread_has_left(void) { return main_thread_has_left; }
 
 bool ctf_only_our_threads_are_left(bool *is_known) {
-    /* The folder has a link for itself, one for its parent, and one for each thread. A main thread that has left stays.
-     */
+    /* The folder has a link for each thread. The others are its own, its parent's, and the dead main thread's. */
     enum { OTHER_LINKS = 3 };
     unsigned long ours = running;
     struct stat tasks;

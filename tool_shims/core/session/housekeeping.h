@@ -24,7 +24,7 @@ void ctf_at_each_beat(void (*look)(void));
 void ctf_before_finishing(void (*wait)(void));
 
 /* Each waits a bounded time while the thread writes out everything. They are safe in a signal handler
- * and in a vfork child. */
+ * and in a vfork child. After the second, records wait in the merger as before, so it suits any possible end. */
 void ctf_before_exit(void);
 void ctf_before_exec(void);
 

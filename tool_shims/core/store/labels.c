@@ -11,8 +11,7 @@
 
 static const uint64_t RETRY_PAUSE = 100 * CTF_MILLISECOND;
 
-/* Numbers by the address of the name. An entry holds the bits of the address that its place does not, then the number.
- */
+/* Numbers by the name's address. An entry has the bits of the address that its place does not, then the number. */
 enum { PLACE_BITS = 12, ALIGNMENT_BITS = 4, NUMBER_BITS = 20 };
 static _Atomic uint64_t recent[1 << PLACE_BITS];
 

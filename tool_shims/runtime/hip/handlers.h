@@ -7,8 +7,7 @@
 
 void hip_handlers_attach(void);
 
-/* When it returns, HIP has reported every batch that had ended. The program's own callbacks are left to HSA's thread.
- */
+/* When it returns, HIP has reported every batch that had ended. The program's callbacks are left to HSA's thread. */
 void hip_handlers_run_due(void);
 
 /* Under any tracer, HIP 5.2 hangs on hipStreamAddCallback.

@@ -4,8 +4,8 @@
 
 enum { FIRST_RELEASE_THAT_DOES_NOT_WAIT = 700, NOT_CAPTURING = 0, RELAXED_CAPTURE = 2 };
 
-/* The C library's list behind C++'s thread_local, which it runs backwards. NOLINTBEGIN(bugprone-reserved-*,cert-dcl*)
- */
+/* The C library's list behind C++'s thread_local, which it runs backwards. */
+/* NOLINTBEGIN(bugprone-reserved-*,cert-dcl*) */
 int __cxa_thread_atexit_impl(void (*destructor)(void *), void *object, void *library);
 extern void *__dso_handle;
 /* NOLINTEND(bugprone-reserved-*,cert-dcl*) */
