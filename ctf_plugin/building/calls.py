@@ -4,11 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ctf_plugin.building.core import generator_inputs
-from ctf_plugin.format.schema import read_yaml
+from ctf_plugin.format.schema import annotations_of
 from ctf_plugin.generator import hip, hsa, kfd, rccl, roctracer, sdk
 from ctf_plugin.generator.render import render, render_calls
 from ctf_plugin.sources import BARECTF_CONFIG
-from ctf_plugin.toolchain.cache import cached_folder
+from ctf_plugin.toolchain.cache import cached_files
 from ctf_plugin.toolchain.headers import HIP_HEADER, HSA_HEADER, Headers
 
 # Returns the text of files by their names.
@@ -19,7 +19,7 @@ def hip_calls(headers: Headers) -> dict[str, str]:
     model = hip.model_hip(hip.parse_hip(headers)) if HIP_HEADER in headers.roots else hip.Hip()
     return {
         "hip_calls.c": render_calls("hip_api", "hip_api", model.functions),
-        "hip_model.h": render("templates/hip_model.h.j2", hip=model, **read_yaml("parameters.yaml")["hip"]),
+        "hip_model.h": render("templates/hip_model.h.j2", hip=model, **annotations_of("hip")),
     }
 
 
@@ -63,10 +63,5 @@ def rccl_calls(_: Headers) -> dict[str, str]:
 
 def generated_folder(generate: Generate, headers: Headers) -> Path:
     """A folder with the generated files."""
-
-    def fill(folder: Path) -> None:
-        for name, code in generate(headers).items():
-            (folder / name).write_text(code, encoding="utf-8")
-
     inputs = [*generator_inputs(), BARECTF_CONFIG / "parameters.yaml", Path(__file__), *headers.contents()]
-    return cached_folder(f"parts/{generate.__name__}", inputs, fill)
+    return cached_files(f"parts/{generate.__name__}", inputs, lambda: generate(headers))

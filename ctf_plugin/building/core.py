@@ -7,7 +7,7 @@ from ctf_plugin.building.objects import compile_objects, link_library, toolchain
 from ctf_plugin.format.config import section
 from ctf_plugin.messages import say
 from ctf_plugin.sources import PACKAGE, TOOL_SHIMS
-from ctf_plugin.toolchain.cache import Input, cached_folder
+from ctf_plugin.toolchain.cache import Input, cached_files, cached_folder
 from ctf_plugin.version import FORMAT_VERSION, __version__
 
 CORE_LIBRARY = "libctf_core.so"
@@ -29,17 +29,16 @@ def core_inputs() -> list[Input]:
     return [*generator_inputs(), *toolchain_inputs(), Path(__file__), TOOL_SHIMS / "core"]
 
 
-def _render_schema(folder: Path) -> None:
+def _render_schema() -> dict[str, str]:
     from ctf_plugin.generator.render import render_schema  # Slow to import, and rarely needed.
 
-    for name, code in render_schema().items():
-        (folder / name).write_text(code, encoding="utf-8")
+    return render_schema()
 
 
 def _fill(folder: Path) -> None:
     say("building the trace writer (once)")
     include = folder / "include"
-    shutil.copytree(cached_folder("parts/schema", generator_inputs(), _render_schema), include)
+    shutil.copytree(cached_files("parts/schema", generator_inputs(), _render_schema), include)
     sources = [include / "ctf_schema.c", *sorted((TOOL_SHIMS / "core").rglob("*.c"))]
     link_library(folder / CORE_LIBRARY, *compile_objects(sources, include))
 

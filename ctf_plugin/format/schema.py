@@ -10,8 +10,9 @@ from ctf_plugin.format.model import PLAIN_SCALARS, EventType, Field, Scalar, Sca
 SPAN_KINDS = ("range", "mark", "call", "collective", "kernel", "copy", "barrier", "counter", "memory")
 
 
-def read_yaml(name: str) -> dict[str, Any]:
-    return config_files()[name]
+def annotations_of(api: str) -> dict[str, Any]:
+    """What parameters.yaml says of its functions."""
+    return dict(config_files()["parameters.yaml"][api])
 
 
 def enumerations() -> dict[str, Scalar]:

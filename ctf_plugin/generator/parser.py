@@ -9,7 +9,7 @@ from pathlib import Path
 from clang.cindex import Cursor, CursorKind, Diagnostic, TranslationUnit, Type, TypeKind
 
 from ctf_plugin.format.model import ADDRESS, STRING, Argument, Field, Function, Scalar, ScalarKind
-from ctf_plugin.format.schema import read_yaml
+from ctf_plugin.format.schema import annotations_of
 from ctf_plugin.messages import UserError
 from ctf_plugin.toolchain.compiler import run_compiler
 
@@ -42,7 +42,7 @@ class Header:
         self, api: str, path: Path, source: str, flags: Sequence[str], files: Sequence[tuple[str, str]] = ()
     ) -> None:
         self.path = path
-        self.annotations = read_yaml("parameters.yaml")[api]
+        self.annotations = annotations_of(api)
         # The libclang wheel has no stddef.h of its own.
         builtin = run_compiler("-print-file-name=include").strip()
         unit = TranslationUnit.from_source(

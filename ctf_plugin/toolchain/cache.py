@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from ctf_plugin.messages import UserError, say
@@ -72,6 +72,17 @@ def cached_folder(name: str, inputs: Iterable[Input], fill: Callable[[Path], Non
             _fill_and_publish(folder, fill)
     check_trust(folder)
     return folder
+
+
+def cached_files(name: str, inputs: Iterable[Input], make: Callable[[], Mapping[str, str]]) -> Path:
+    """A folder of the texts that `make` returns by their paths."""
+
+    def fill(folder: Path) -> None:
+        for path, text in make().items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text, encoding="utf-8")
+
+    return cached_folder(name, inputs, fill)
 
 
 def cached_text(name: str, inputs: Iterable[Input], make: Callable[[], str]) -> str:

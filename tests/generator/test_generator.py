@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from ctf_plugin.format.model import ScalarKind
-from ctf_plugin.format.schema import read_yaml
+from ctf_plugin.format.schema import annotations_of
 from ctf_plugin.generator.hip import model_hip, parse_hip
 from ctf_plugin.generator.hsa import model_hsa, parse_hsa
 from ctf_plugin.generator.kfd import model_kfd
@@ -82,7 +82,7 @@ class TestInstalledHeaders:
         named = re.findall(r'case HIP_API_ID_\w+: return "(\w+)"', headers.path(HIP_HEADER).read_text())
         hip = model_hip(parse_hip(headers))
         assert sorted(function.name for function in hip.functions) == sorted(named)
-        for row in read_yaml("parameters.yaml")["hip"]["data_sizes"]:
+        for row in annotations_of("hip")["data_sizes"]:
             assert hip.data_size == row["size"] or not row["first"] <= list(hip.version) <= row["last"]
         strings = {
             value.name for f in hip.functions for value in f.inputs if value.type.kind is ScalarKind.STRING
