@@ -130,7 +130,8 @@ static void fork_in_handler(int number) {
 /* Each child returns into whatever event its parent was writing. */
 static void handlers_fork(void) {
     ring_every(500, fork_in_handler);
-    while (count > 0 && !is_child) mark_function("uncounted");
+    do mark_function("uncounted"); /* At least one, or the parent would not be in the trace. */
+    while (count > 0 && !is_child);
     if (is_child) mark("child"), _exit(0);
     ring_every(0, SIG_IGN);
 }

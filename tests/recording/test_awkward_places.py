@@ -1,11 +1,12 @@
 """Signal handlers, small stacks, forks, unloaded libraries and wild pointers: the program is unharmed."""
 
-import resource
+import subprocess
 import sys
 from collections import Counter
 
 import pytest
 
+from support.recording import CTF_PLUGIN, few_descriptors
 from support.traces import count_events
 
 
@@ -68,9 +69,6 @@ def test_a_child_ends_with_the_thread_that_forked_it(awkward):
 
 
 def test_a_threads_first_event_tries_one_file_name_however_many_threads_there_are(awkward, rocm):
-    def few_descriptors():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-
     counting = {"LD_PRELOAD": rocm.compile("counted_opens", shared=True)}
     run = awkward("many_threads", 2000, env=counting, preexec_fn=few_descriptors)
     assert len(list(run.trace.glob("*_roctx_*"))) == 2000
@@ -82,7 +80,8 @@ def test_the_recording_window_is_followed_after_the_main_thread_has_left(record,
     text = """
         import threading
         def mark_until_recorded():
-            roctx.roctxMarkA(b"too early")
+            while "zombie" not in open("/proc/self/status").read(): time.sleep(.01)
+            roctx.roctxMarkA(b"too early"); say("alone")
             trace = os.environ["CTF_PLUGIN_OUTPUT"] + "/CTF_trace"
             while not any("_roctx_" in name for name in os.listdir(trace)):
                 roctx.roctxMarkA(b"tick"); time.sleep(.01)
@@ -90,9 +89,10 @@ def test_the_recording_window_is_followed_after_the_main_thread_has_left(record,
         threading.Thread(target=mark_until_recorded).start()
         ctypes.CDLL(None).pthread_exit(0)
     """
-    run = record.prepare("--roctx-trace", "--trace-period", "1s:1h:2h", program=script(text)).start().wait(60)
-    assert run.returncode == 0
-    assert run.events("roctx_mark")[-1]["message"] == "tick"
+    run = record.prepare("--roctx-trace", "--trace-start", "off", program=script(text))
+    subprocess.run([CTF_PLUGIN, "resume", run.start().wait_for_output("alone").directory])
+    assert run.wait().returncode == 0
+    assert {e["message"] for e in run.events("roctx_mark")} == {"tick"}
 
 
 def test_each_caller_reaches_the_roctx_library_that_it_would_have(record, rocm, script):

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from support.traces import count_events, hip_kernels, lost_events, nested_calls
+from support.traces import count_events, hip_kernels, lost_events, nested_calls, wait_for_operations
 
 CALLS = 60_000
 WORK = f"work.get_device({CALLS}); say('finished')"
@@ -27,7 +27,7 @@ def assert_every_event_is_written_or_counted(run, reason):
 def test_max_size(record, script):
     run = record("--max-size", "1M", program=script(WORK))
     assert_every_event_is_written_or_counted(run, "size_limit")
-    assert 900_000 < sum(file.stat().st_size for file in run.trace.iterdir()) <= 2**20 + 8192
+    assert 900_000 < run.trace_size <= 2**20 + 8192
     assert "has reached --max-size" in run.stderr
 
 
@@ -102,7 +102,9 @@ def test_a_file_system_without_shared_mappings(record, rocm, script):
     assert count_events(run.directory)["hipGetDeviceEnd"] == CALLS
     assert "none lost" in run.stderr
 
-    killed = record(
-        program=script("work.launch(30, None); work.synchronize(); time.sleep(2); os.abort()"), env=env
-    )
+    idle = script("work.launch(30, None); work.synchronize(); say('idle'); time.sleep(600)")
+    killed = record.prepare(program=idle, env=env).start().wait_for_output("idle")
+    wait_for_operations(killed, 30, "dispatch")
+    killed.wait_for_events(len, "hipDeviceSynchronizeEnd")
+    killed.kill().wait()
     assert len(hip_kernels(killed.events())) == len(killed.events("hipLaunchKernelEnd")) == 30

@@ -14,10 +14,6 @@ from support.recording import CTF_PLUGIN
 from support.traces import hip_kernels
 
 
-def size_of(run):
-    return sum(file.stat().st_size for file in run.trace.iterdir())
-
-
 @pytest.mark.parametrize(
     ("work", "count", "most_bytes"),
     [
@@ -31,7 +27,7 @@ def test_bytes_on_disk(record, script, work, count, most_bytes):
         for times in (100, count + 100)
     )
     assert "none lost" in many.stderr
-    assert (size_of(many) - size_of(few)) / count <= most_bytes
+    assert (many.trace_size - few.trace_size) / count <= most_bytes
 
 
 def test_stock_babeltrace_prints_each_kernels_name(record, script):
@@ -46,7 +42,6 @@ def test_stock_babeltrace_prints_each_kernels_name(record, script):
 @pytest.mark.stand_in
 def test_times_are_exact_over_any_gap(record, script):
     text = """
-        import itertools
         for gap in [0, .001, .002, .0021, .0042, .3]:
             before = time.clock_gettime_ns(time.CLOCK_BOOTTIME)
             work.launch(1, None); work.synchronize()

@@ -13,6 +13,12 @@ def functions(run, prefix):
     return {CALL.fullmatch(e.name)["name"] for e in run.events() if f"_{prefix}_api_" in e.stream}
 
 
+def switch(run, command):
+    """The command only allows the program some time to follow, and a busy machine may need more."""
+    subprocess.run([CTF_PLUGIN, command, run.directory], check=True)
+    run.wait_for_events(lambda changes: command in changes[-1].name, "recording_paused", "recording_resumed")
+
+
 def test_include_and_exclude_lists(record, script):
     flags = ["--hip-filter", "Malloc,Memcpy", "--hip-filter-out", "Host", "--hsa-filter=queue_create"]
     flags += ["--kfd-filter", "queue", "--kfd-filter-out", "destroy,update"]
@@ -52,7 +58,7 @@ def test_pause_and_resume_a_server(record, script):
     run.start(stdin=subprocess.PIPE, bufsize=0).wait_for_output("ready")
     for command, request in (None, "a"), ("resume", "b"), ("pause", "c"), ("resume", "d"):
         if command:
-            subprocess.run([CTF_PLUGIN, command, run.directory], check=True)
+            switch(run, command)
         run.process.stdin.write(f"{request}\n".encode())
         run.wait_for_output(f"served {request}")
     run.process.stdin.close()

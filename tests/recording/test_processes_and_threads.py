@@ -1,9 +1,8 @@
 """fork, exec, multiprocessing and threads: nothing lost or doubled."""
 
-import resource
-import time
 from collections import Counter
 
+from support.recording import few_descriptors, wait_until
 from support.traces import count_events, hip_kernels, nested_calls
 
 
@@ -68,10 +67,6 @@ def test_multiprocessing_workers(record, script):
     assert len({e["correlation_id"] for e in events if e.name == "hipLaunchKernelBegin"}) == 75
 
 
-def few_descriptors():
-    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
-
-
 def test_thousands_of_short_threads_share_a_few_files(record, script):
     program = script("for _ in range(500): work.get_device_on_threads(6, 3)")
     run = record(program=program, preexec_fn=few_descriptors)
@@ -94,15 +89,22 @@ def test_a_daemon_that_outlives_the_launcher_makes_a_trace_of_its_own(record, sc
             work.get_device(4); say("done")
     """
     run = record(program=script(text))
-    deadline = time.monotonic() + 60
-    while "done" not in run.stdout and time.monotonic() < deadline:
-        time.sleep(0.01)
+    wait_until(lambda: "done" in run.stdout)
     assert count_events(run.directory / "CTF_trace_2")["hipGetDeviceEnd"] == 4
 
 
 def test_a_very_busy_thread_takes_turns_between_two_files(record, script):
-    run = record(program=script("work.get_device(150_000)"))
+    # The tracer's thread prepares the second file, and extends it once it has been filled.
+    text = """
+        import glob
+        second = os.environ["CTF_PLUGIN_OUTPUT"] + "/*/*_hip_api_1"
+        work.get_device(calls := 150_000)
+        while calls < 600_000 and sum(map(os.path.getsize, glob.glob(second))) <= 256 << 10:
+            time.sleep(.1); work.get_device(15_000); calls += 15_000
+        say(calls)
+    """
+    run = record(program=script(text))
     calls = run.events("hipGetDeviceBegin", "hipGetDeviceEnd")
-    assert len(nested_calls(calls)) == 150_000
+    assert len(nested_calls(calls)) == int(run.stdout)
     assert all(begin.stream == end.stream for begin, end in zip(calls[::2], calls[1::2], strict=True))
     assert len({e.stream for e in calls}) == 2

@@ -1,12 +1,10 @@
 """The stream `queues`: which packet each queue is stuck at, and faults."""
 
 import re
-import time
 
 import pytest
 
-from support.events import UnreadableTrace
-from support.recording import PATIENCE
+from support.recording import wait_until
 
 pytestmark = pytest.mark.stand_in
 CHOSEN = "grid=777"
@@ -30,16 +28,11 @@ def heads(events):
     return {tuple(state[field] for field in fields) for state in latest_snapshot(events)[1]}
 
 
-def wait_until(run, holds):
-    deadline, seen = time.monotonic() + PATIENCE / 5, None
-    while time.monotonic() < deadline:
-        try:
-            if holds(seen := run.events("queue_state", "queues_sampled", "gpu_fault")):
-                return
-        except (IndexError, UnreadableTrace, FileNotFoundError):
-            pass  # Nothing is written yet.
-        time.sleep(0.1)
-    pytest.fail(f"the queues never came to that state, but to {heads(seen)}\n{run.stderr}")
+def wait_for_snapshot(run, holds):
+    run.wait_for_events(
+        lambda events: any(e.name == "queues_sampled" for e in events) and holds(events),
+        *("queue_state", "queues_sampled"),
+    )
 
 
 @pytest.fixture
@@ -52,7 +45,7 @@ def start(record, rocm, tmp_path):
 
 
 def killed_at(run, expected):
-    wait_until(run, lambda events: heads(events) == expected)
+    wait_for_snapshot(run, lambda events: heads(events) == expected)
     events = run.kill().wait().events()
     assert heads(events) == expected
     return events
@@ -105,7 +98,9 @@ def test_another_profilers_queue_is_read_by_hips_signals_or_else_called_hidden(s
     monkeypatch.setenv("HSA_TOOLS_LIB", str(rocm.compile("intercepting_tool", shared=True)))
     killed_at(start("stream", HANG=CHOSEN), {("dispatch", "chosen(char*)", 3, "later()", "-")})
     paused = start("stream", "--trace-start", "off", HANG=CHOSEN)
-    wait_until(paused, lambda events: "stops at" in paused.stderr and latest_snapshot(events)[0]["hidden"])
+    wait_for_snapshot(
+        paused, lambda events: "stops at" in paused.stderr and latest_snapshot(events)[0]["hidden"]
+    )
     assert heads(paused.kill().wait().events()) == set()
 
 
@@ -122,7 +117,7 @@ def test_a_long_kernel_is_written_once_and_then_the_queues_are_idle(start):
 
 def faulted(run):
     """HIP 7.2 does not let HSA abort, and may wait for ever."""
-    wait_until(run, lambda events: "in flight" in run.stderr)
+    wait_until(lambda: "in flight" in run.stderr)
     return run.kill().wait().events()
 
 

@@ -5,23 +5,14 @@ import signal
 import subprocess
 import time
 from collections import Counter
-from contextlib import suppress
 
 import pytest
 
 from ctf_plugin.quantities import Kept, size_or_duration
-from support.recording import CTF_PLUGIN
+from support.recording import CTF_PLUGIN, wait_until
 from support.traces import count_events, hip_kernels
 
 MEBIBYTE = 1 << 20
-
-
-def size_of(run):
-    sizes = []
-    for file in run.trace.iterdir():
-        with suppress(FileNotFoundError):
-            sizes.append(file.stat().st_size)
-    return sum(sizes)
 
 
 def horizon(run):
@@ -46,7 +37,7 @@ def test_the_ring_holds_the_newest_kernels_with_their_launches_and_names(record,
     program = script("for _ in range(1200): work.launch(100, None); work.synchronize()")
     run = record("--keep", "8M", program=program)
     assert "older ones aged out; none lost" in run.stderr
-    assert 7 * MEBIBYTE < size_of(run) <= 8 * MEBIBYTE
+    assert 7 * MEBIBYTE < run.trace_size <= 8 * MEBIBYTE
     events, aged = run.events("hipLaunchKernelBegin", "hip_op_begin", "hip_op_end"), horizon(run)
     launches = {e["correlation_id"]: e for e in events if e.name == "hipLaunchKernelBegin"}
     kernels = {begin["correlation_id"]: begin for begin, _ in hip_kernels(events)}
@@ -64,7 +55,7 @@ def test_every_event_is_kept_or_counted_as_aged(record, script):
     counts = count_events(run.directory)
     assert counts["hipGetDeviceBegin"] == counts["hipGetDeviceEnd"] > 10_000
     assert 2 * counts["hipGetDeviceEnd"] + horizon(run)["events"] == 1_600_000
-    assert size_of(run) <= 1.1 * MEBIBYTE
+    assert run.trace_size <= 1.1 * MEBIBYTE
 
 
 @pytest.mark.stand_in
@@ -89,7 +80,7 @@ def test_a_busy_thread_pushes_out_nothing_that_explains_a_hang(record, script):
     assert [old[name] for name in ("whole run", "request", "last words", "hipLaunchKernelBegin")] == [1] * 4
     counts = Counter(e.name for e in events)
     assert counts["roctx_push"] == counts["roctx_pop"] + 1 < 100
-    assert size_of(run) <= 1.1 * MEBIBYTE
+    assert run.trace_size <= 1.1 * MEBIBYTE
 
 
 def test_processes_that_come_and_go_do_not_fill_the_ring_but_a_death_stays(record, script):
@@ -99,14 +90,18 @@ def test_processes_that_come_and_go_do_not_fill_the_ring_but_a_death_stays(recor
                 roctx.roctxMarkA(b"dying" if number == 0 else b"fine")
                 os.abort() if number == 0 else os._exit(0)
             os.wait(); time.sleep(.003)
-        time.sleep(.5)
+        say("done"); sys.stdin.read()
     """
-    run = record("--roctx-trace", "--keep", "1M", program=script(text))
+    run = record.prepare("--roctx-trace", "--keep", "1M", program=script(text))
+    run.start(stdin=subprocess.PIPE).wait_for_output("done")
+    wait_until(lambda: run.trace_size <= 1.1 * MEBIBYTE)  # The launcher has yet to find the last ones gone.
+    run.process.stdin.close()
+    run.wait()
     marks = Counter(e["message"] for e in run.events("roctx_mark"))
     assert marks["dying"] == 1
     assert 10 < marks["fine"] < 100
     assert "none lost" in run.stderr
-    assert size_of(run) <= 1.1 * MEBIBYTE
+    assert run.trace_size <= 1.1 * MEBIBYTE
 
 
 def test_a_time_keeps_at_least_that_much(record, script):
@@ -133,4 +128,4 @@ def test_kills_in_the_middle_of_rotations_leave_a_trace_that_opens(record, scrip
         counts = count_events(run.directory)
         assert 0 <= counts["hipGetDeviceBegin"] - counts["hipGetDeviceEnd"] <= 2
         assert counts["hipGetDeviceEnd"] > 10_000
-        assert size_of(run) <= 1.1 * MEBIBYTE
+        assert run.trace_size <= 1.1 * MEBIBYTE

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.recording import PATIENCE
+from support.recording import PATIENCE, wait_until
 
 # These queue, so a double would show. The launcher passes signals on in order, so DONE comes after any.
 COUNTED, DONE = signal.SIGRTMIN, signal.SIGRTMIN + 1
@@ -30,9 +30,7 @@ def children(pid):
 def start_counter(record, *arguments):
     run = record.prepare(program=[sys.executable, "-I", "-c", COUNTER, *arguments])
     run.start().wait_for_output("ready")
-    deadline = time.monotonic() + PATIENCE
-    while len(children(run.process.pid)) < 2 and time.monotonic() < deadline:
-        time.sleep(0.01)
+    wait_until(lambda: len(children(run.process.pid)) >= 2)
     return run
 
 

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support.traces import count_events, hip_kernels, lost_events
+from support.traces import count_events, hip_kernels, lost_events, wait_for_operations
 
 KILLS, SHARES = 200, 4  # In shares, which run side by side.
 
@@ -85,9 +85,7 @@ def test_an_idle_program_has_written_its_kernels_and_can_be_read(record, script)
         program=script("work.launch(50, None); work.synchronize(); say('idle'); time.sleep(600)")
     )
     run.start().wait_for_output("idle")
-    deadline = time.monotonic() + 30
-    while count_events(run.directory)["hip_op_end"] < 50 and time.monotonic() < deadline:
-        time.sleep(0.05)
+    wait_for_operations(run, 50, "dispatch")
     assert len(hip_kernels(run.kill().wait().events())) == 50
 
 

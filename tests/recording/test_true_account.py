@@ -11,7 +11,7 @@ import pytest
 
 from ctf_plugin.reading import find_folders
 from ctf_plugin.reading.account import State, read_account
-from support.recording import CTF_PLUGIN
+from support.recording import CTF_PLUGIN, wait_until
 from support.traces import count_events
 
 
@@ -22,13 +22,6 @@ def account_of(directory):
 
 def check(directory):
     return subprocess.run([CTF_PLUGIN, "check", directory], capture_output=True, text=True)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_healthy_run_is_whole_and_draws_no_warning(record, script):

@@ -3,14 +3,12 @@
 import os
 import signal
 import subprocess
-import time
 from collections import Counter
 
 import pytest
 
 from support.driver_log import hip_kernels_of_log
-from support.recording import PATIENCE
-from support.traces import hip_kernels
+from support.traces import finished_operations, hip_kernels, wait_for_operations
 
 pytestmark = pytest.mark.stand_in
 SLOW_WORKGROUPS = {"NULLGPU_WORKGROUP_NS": 1000}
@@ -25,26 +23,12 @@ def start(record, rocm):
     return start
 
 
-def finished(run, *operations):
-    """The begins of those that have their end in the trace."""
-    events = run.events("hip_op_begin", "hip_op_end")
-    ended = {e["op_id"] for e in events if e.name == "hip_op_end"}
-    return [e for e in events if e.fields.get("op") in operations and e["op_id"] in ended]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE / 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 def wait_for(run, count):
-    wait_until(lambda: len(finished(run, "dispatch", "copy")) >= count)
+    wait_for_operations(run, count, "dispatch", "copy")
 
 
 def kill_program(run):
-    (process,) = run.events("process_name")
+    (process,) = run.wait_for_events(len, "process_name")
     os.kill(process["pid"], signal.SIGKILL)
     return run.wait()
 
@@ -94,7 +78,7 @@ def test_a_replay_that_is_killed_at_once_is_at_least_one_kernel(start):
 def test_kernels_that_kernel_events_hold_are_not_lost(start):
     run = start("on_null_stream", 100, "--hip-trace", "--kernel-trace")
     wait_for(run, 100)
-    wait_until(lambda: len(run.events("kernel_event_end")) >= 100)
+    run.wait_for_events(lambda ends: len(ends) >= 100, "kernel_event_end")
     kill_program(run)
     assert not run.events("events_lost")
     assert len(hip_kernels(run.events())) == 100
@@ -105,7 +89,8 @@ def test_copies_and_fills_are_kept_too(start, size):
     run = start("copies", size)
     wait_for(run, 5)
     kill_program(run)
-    operations = sorted(finished(run, "dispatch", "copy"), key=lambda begin: begin["correlation_id"])
+    finished = finished_operations(run.events(), "dispatch", "copy")
+    operations = sorted(finished, key=lambda begin: begin["correlation_id"])
     assert [(begin["kind"], begin["bytes"]) for begin in operations] == [
         ("CopyHostToDevice", size),
         ("FillBuffer", size),

@@ -42,8 +42,3 @@ def test_one_timeline_with_lttng(record, rocm, lttng, tmp_path):
     assert len(calls) == 200
     for before, call, after in zip(ticks[::2], calls, ticks[1::2], strict=True):
         assert before - 100_000 < call < after + 100_000
-    print(
-        "nearest bounds in ns:",
-        min(map(int.__sub__, calls, ticks[::2])),
-        min(map(int.__sub__, ticks[1::2], calls)),
-    )

@@ -47,11 +47,11 @@ def sdk_double():
 def on_double(record, sdk_double, tmp_path):
     """Records a Python script that plays the SDK's part, under a job if one is given."""
 
-    def run(script, *flags, job=None, env=None, **options):
+    def run(script, *flags, job=None, env=None, launch=record, **options):
         if job:
             (tmp_path / "job.yaml").write_text(f"jobs: [{{{job}}}]")
             flags += ("-i", tmp_path / "job.yaml")
         program = ["--", sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
-        return record("--backend", "sdk", *flags, program=program, env=sdk_double | (env or {}), **options)
+        return launch("--backend", "sdk", *flags, program=program, env=sdk_double | (env or {}), **options)
 
     return run

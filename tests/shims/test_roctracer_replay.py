@@ -14,10 +14,11 @@ from ctf_plugin.toolchain.cache import cached_folder
 from ctf_plugin.toolchain.headers import HIP_HEADER, ROCTRACER_HEADER, Headers
 from support.events import read_events
 from support.packaged_headers import WITH_ROCTRACER, triton_headers
+from support.recording import PATIENCE
 from support.traces import hip_kernels, nested_calls, paired
 
 PRELUDE = """
-import ctypes, os, random, signal, sys, time
+import ctypes, glob, os, random, signal, sys, time
 from concurrent.futures import ThreadPoolExecutor
 ctypes.CDLL(sys.argv[1])  # The shim looks for HIP, and never calls it.
 host = ctypes.CDLL(sys.argv[2])
@@ -54,6 +55,7 @@ def replay(rocm, libraries, tmp_path):
             env=os.environ | {"ROCP_OUTPUT_DIR": str(tmp_path)} | env,
             capture_output=True,
             text=True,
+            timeout=PATIENCE,
         )
         assert done.returncode == status, done.stderr
         return int(done.stdout), read_events(tmp_path), done.stderr
@@ -68,12 +70,14 @@ def test_shuffled_concurrent_and_late_batches_keep_every_record_and_its_times(re
             host.operations(batch, len(numbers), b"_Z4axpyPf")
             for n in numbers:
                 host.launch(spans((100 * n, 100 * n + 40, n, 1000 + n % 4)), b"_Z4axpyPf")
+        activity = os.environ["ROCP_OUTPUT_DIR"] + "/*/*_hip_activity_*"
         numbers = list(range(1, 1201))
         random.Random(1).shuffle(numbers)
-        for third in numbers[:400], numbers[400:800], numbers[800:]:
+        for files, third in enumerate((numbers[:400], numbers[400:800], numbers[800:])):
             with ThreadPoolExecutor(4) as pool:
                 list(pool.map(send, (third[at:at + 50] for at in range(0, 400, 50))))
-            time.sleep(0.2)  # They are written out, so the next ones are late.
+            # They are written out to one more file, so the next ones are late.
+            while len(glob.glob(activity)) <= files: time.sleep(.01)
     """)
     launches = {e["correlation_id"]: e for e in events if e.name == "hipLaunchKernelBegin"}
     kernels = hip_kernels(events)

@@ -81,15 +81,17 @@ def test_loaded_by_hand_it_also_records_roctx(on_double):
     assert [e["message"] for e in on_double(script).events("roctx_mark")] == ["here"]
 
 
-def test_a_killed_program_keeps_its_kernels_and_counts_the_unfinished(on_double):
+def test_a_killed_program_keeps_its_kernels_and_counts_the_unfinished(on_double, record):
     script = """
         for grid in range(1, 51): run(AXPY, grid)
         sdk.launch(AXPY, 0, 1)
-        time.sleep(1)
+        print("launched", flush=True); sys.stdin.read()
         os.kill(os.getpid(), signal.SIGKILL)
     """
-    run = on_double(script, "--kernel-trace")
-    assert run.returncode == -signal.SIGKILL
+    run = on_double(script, "--kernel-trace", launch=record.prepare).start(stdin=subprocess.PIPE)
+    run.wait_for_output("launched").wait_for_events(lambda ends: len(ends) >= 50, "kernel_event_end")
+    run.process.stdin.close()
+    assert run.wait().returncode == -signal.SIGKILL
     assert len(run.events("kernel_event_end")) == 50
     assert lost_events(run) == {"never_completed": 2}
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -13,12 +14,24 @@ from typing import NamedTuple
 import pytest
 
 from ctf_plugin import null_gpu
-from support.events import read_events
+from support.events import UnreadableTrace, read_events
 from support.rocm import HAS_GPU
 
 ROCPROF = Path(sys.executable).parent / "rocprof"
 CTF_PLUGIN = Path(sys.executable).parent / "ctf-plugin"
 PATIENCE = 300  # seconds: the first run also builds the shims
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + PATIENCE
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def few_descriptors():
+    """A `preexec_fn`."""
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
 
 
 class Dispatch(NamedTuple):
@@ -66,6 +79,17 @@ class Run:
         assert text in self.stdout, self.stderr
         return self
 
+    def wait_for_events(self, holds, *names):
+        """Read the running trace until that holds of these events, and return them."""
+        deadline, seen = time.monotonic() + PATIENCE / 5, None
+        while time.monotonic() < deadline:
+            # There may be no trace yet, and babeltrace2 can refuse a file that it met while that grew.
+            with contextlib.suppress(UnreadableTrace):
+                if holds(seen := self.events(*names)):
+                    return seen
+            time.sleep(0.1)
+        pytest.fail(f"the trace never came to that state. Its last: {seen and seen[-10:]}\n{self.stderr}")
+
     def kill(self, number=signal.SIGKILL):
         """Signal every process of the run."""
         with contextlib.suppress(ProcessLookupError):
@@ -90,6 +114,15 @@ class Run:
     @property
     def trace(self):
         return self.directory / "CTF_trace"
+
+    @property
+    def trace_size(self):
+        """In bytes. A ring may let files go meanwhile."""
+        sizes = []
+        for file in self.trace.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                sizes.append(file.stat().st_size)
+        return sum(sizes)
 
     @property
     def dispatches(self):

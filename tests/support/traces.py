@@ -36,6 +36,18 @@ def hip_kernels(events):
     return [(begin, end) for begin, end in paired(events, "hip_op", "op_id") if begin["op"] == "dispatch"]
 
 
+def finished_operations(events, *operations):
+    """The begins of HIP's operations of these sorts that have their end, in a trace that may be running."""
+    ended = {e["op_id"] for e in events if e.name == "hip_op_end"}
+    return [e for e in events if e.fields.get("op") in operations and e["op_id"] in ended]
+
+
+def wait_for_operations(run, count, *operations):
+    run.wait_for_events(
+        lambda events: len(finished_operations(events, *operations)) >= count, "hip_op_begin", "hip_op_end"
+    )
+
+
 def nested_calls(events):
     """Each finished call as the names of it and the calls around it, outermost first. Checks the nesting."""
     stacks = defaultdict(list)

@@ -6,7 +6,7 @@ import json
 import time
 
 from ctf_plugin.cli import main
-from support.recording import PATIENCE
+from support.recording import PATIENCE, wait_until
 
 HEALTHY = ("running", "finished")
 
@@ -23,13 +23,6 @@ def why(directory, stall="1s"):
     answer = json.loads(text)
     assert status == (0 if answer["verdict"] in HEALTHY else 1)
     return answer
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + PATIENCE
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def wait_for_the_hang(run):
