@@ -10,8 +10,10 @@ from ctf_plugin.reading.stacks.frames import Frame
 _INSTALLED = r"/(site|dist)-packages/|/lib(64)?/python3\.\d+t?/|^/opt/rocm[^/]*/"
 # What Triton and torch.compile generate, and keep in caches that may be anywhere.
 _GENERATED = r"/(hip_utils|__triton_launcher)\.[^/]*so$|/torchinductor_[^/]*/"
+# PyTorch's profiler writes paths from `site-packages` on, and containers build these two from source.
+_FRAMEWORKS = r"^(torch|triton)/|/pytorch/torch/|/python/triton/"
 _OTHERS_FILE = re.compile(
-    rf"{_INSTALLED}|{_GENERATED}|^<frozen |^/usr/(local/)?include/|^/usr/lib(64)?/"
+    rf"{_INSTALLED}|{_GENERATED}|{_FRAMEWORKS}|^<frozen |^/usr/(local/)?include/|^/usr/lib(64)?/"
     r"|/include/(c\+\+|hip\w*|hsa|roc\w+|thrust)/|/lib/(clang|gcc)/"
 )
 # By name, because a distribution keeps its applications' libraries in the same folder as these.
