@@ -94,6 +94,16 @@ def test_a_kernel_is_tied_only_where_its_collectives_are_certain(written, tmp_pa
     assert drawn["AllReduce, 16 KiB"]["kernel"] == RCCL
 
 
+def test_the_host_time_of_an_operator_inside_itself_counts_once(written):
+    def work(main, other):
+        main.range("operator", 100, 200, "aten::copy_")
+        main.range("operator", 110, 190, "aten::copy_")
+        main.launch(120, "convert")
+
+    (row,) = written(work)[1]["operators"]
+    assert (row["calls"], row["host_ns"]) == (2, 100)
+
+
 def test_work_counts_for_its_innermost_operator_and_within_the_others(written, tmp_path):
     def work(main, other):
         main.range("record_function", 90, 125, "forward")  # It ends inside an operator.

@@ -23,14 +23,19 @@ class OperatorTimes(Section):
 
     def add(self, excerpt: Excerpt) -> None:
         operators = excerpt["ranges"].where(excerpt["ranges"]["is_operator"])
-        self._on_host.add_spans(operators["name"], operators["name"], operators)
+        self._on_host.add_spans(operators["name"], operators["operators"], operators)
         for number, name in enumerate(_WORK):
             work = excerpt[name].where(~excerpt[name]["internal"])
             self._work.add_spans(number, work["operators"], work)
 
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
         names = self.legend.names
-        yield from ((("host", names[name]), statistics) for name, _, statistics in self._on_host)
+        for name, path, statistics in self._on_host:
+            is_inside_itself = name in self.legend.range_names(path)  # As `aten::copy_` often is.
+            yield (
+                ("host", names[name]),
+                Statistics(count=statistics.calls) if is_inside_itself else statistics,
+            )
         for number, path, statistics in self._work:
             around = [names[name] for name in self.legend.range_names(path)]
             yield (_WORK[number], around[-1] if around else None), statistics
