@@ -186,3 +186,16 @@ def test_one_step_can_be_chosen(capsys, uneven, tmp_path):
 def test_a_step_that_cannot_be_chosen_gets_one_line(capsys, uneven, options, cause):
     done = Command(capsys, "report", uneven, "--step", *options)
     assert (done.status, done.err.count("\n"), cause in done.err) == (2, 1, True)
+
+
+@pytest.mark.parametrize(("extra_kernels", "warm_up"), [([3, 3] + [0] * 18, 2), (list(range(20)), 0)])
+def test_first_steps_with_other_work_are_warm_up_though_they_are_quick(
+    capsys, tmp_path, extra_kernels, warm_up
+):
+    def body(program, number):
+        with program.range("step"):
+            for _ in range(extra_kernels[number]):
+                program.launch("prompt", US)
+            layers_and_wait(program, number)
+
+    assert steps_of(capsys, tmp_path, body)["warm_up"]["count"] == warm_up

@@ -48,9 +48,10 @@ class StepTimes(Section):
     def _entry(self, steps: Steps) -> Json:
         """Its times still count from the epoch."""
         lengths = np.diff(steps.edges)
-        is_slow = _are_slow(lengths)
-        warm_up = int(is_slow.argmin())
-        usual = np.flatnonzero(~is_slow)
+        is_slow, kernel_counts = _are_slow(lengths), self._finder.kernel_counts(steps)
+        warm_up = int((is_slow | _are_unlike(kernel_counts)).argmin())
+        is_usual = ~is_slow & (np.arange(len(steps)) >= warm_up)
+        usual = np.flatnonzero(is_usual)
         typical = int(usual[np.argsort(lengths[usual], kind="stable")[(len(usual) - 1) // 2]])
         slow = warm_up + np.flatnonzero(is_slow[warm_up:])
         shown = slow[np.argsort(-lengths[slow], kind="stable")][:_MOST_OUTLIERS]
@@ -63,13 +64,13 @@ class StepTimes(Section):
             return about | times | {"idle_ns": max(length - sum(times.values()), 0)}
 
         # Where streams overlap, one step's time can hold another's work, so the shares are of all usual ones.
-        usual_edges = steps.edges[np.flatnonzero(np.diff(~is_slow, prepend=False, append=False))]
+        usual_edges = steps.edges[np.flatnonzero(np.diff(is_usual, prepend=False, append=False))]
         shares = self._busy_times(agent, usual_edges) / max(lengths[usual].sum(), 1)
-        kernels = np.sort(self._finder.kernel_counts(steps)[usual])[len(usual) // 2]
+        kernels = np.sort(kernel_counts[usual])[len(usual) // 2]
         logs = {"kernel": self._finder.kernels, "copy": self._finder.copies, "call": self._long_calls}
         logs["wait"] = self._long_waits
         compared = {
-            kind: _Comparison(log.of(steps.process), steps, ~is_slow, shown)
+            kind: _Comparison(log.of(steps.process), steps, is_usual, shown)
             for kind, log in logs.items()
             if len(shown)
         }
@@ -181,6 +182,12 @@ def _spread(lengths: Column) -> float:
 def _are_slow(lengths: Column) -> Column:
     median = np.median(lengths)
     return np.asarray(lengths > median + max(median / 2, 5 * _spread(lengths)))
+
+
+def _are_unlike(kernel_counts: Column) -> Column:
+    """Where nearly all steps launch equally many kernels, the others, such as a prompt before its tokens."""
+    unlike = kernel_counts != np.median(kernel_counts)
+    return np.asarray(unlike & (4 * unlike.sum() <= len(unlike)))
 
 
 class _Comparison:
