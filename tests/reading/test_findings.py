@@ -1,5 +1,7 @@
 """The report's findings, each beside a run that looks alike, and the breakdown that they rest on."""
 
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -137,6 +139,33 @@ def test_waits_while_a_model_loads_are_not_put_on_the_steps(capsys, tmp_path, we
     found = report(capsys, tmp_path)
     assert found["steps"]["count"] == 20
     assert [when in of["text"] for of in found["findings"] if of["rule"] == "synchronisation"] == [True]
+
+
+@pytest.mark.parametrize("weights", [0, 400])
+def test_a_long_start_is_told_with_the_flag_that_leaves_it_out(capsys, tmp_path, weights):
+    with a_program(tmp_path) as program:
+        for _ in range(weights):
+            program.copy(10 * US)
+            program.wait()
+            program.think(500 * US)
+        for number in range(40):
+            launch_rate(program, number, bad=True)
+    hint = re.search(r"To leave that out, add (--from) (\w+)\.", Command(capsys, "report", tmp_path).out)
+    assert bool(hint) == bool(weights)
+    if hint:
+        assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ["synchronisation"]
+        assert [of["rule"] for of in report(capsys, tmp_path, *hint.groups())["findings"]] == ["launch_rate"]
+
+
+@pytest.mark.parametrize("is_idle", [True, False])
+def test_a_slow_step_in_which_nothing_ran_may_be_a_wait_for_a_request(capsys, tmp_path, is_idle):
+    with a_program(tmp_path) as program:
+        for number in range(20):
+            program.launch("decode", 100 * MS if number == 9 and not is_idle else MS)
+            program.wait()
+            program.think(100 * MS if number == 9 and is_idle else 0)
+    (finding,) = report(capsys, tmp_path)["findings"]
+    assert (finding["rule"], "wait for a request" in finding["advice"]) == ("slow_steps", is_idle)
 
 
 def test_findings_are_ranked_and_open_a_report_of_one_screen(capsys, tmp_path):

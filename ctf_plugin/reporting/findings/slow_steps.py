@@ -16,6 +16,8 @@ def find(summary: Summary) -> Finding | None:
     if slowest["duration_ns"] < max(2 * typical, typical + LEAST_COST):
         return None
     which = "One" if steps["slow"] == 1 else f"{steps['slow']:,}"
+    is_only_idle = not slowest["differences"] and 2 * slowest["idle_ns"] > slowest["duration_ns"]
+    doubt = " A wait for a request or for input looks like this too." if is_only_idle else ""
     return Finding(
         steps["slow_extra_ns"],
         steps["duration_ns"],
@@ -23,5 +25,5 @@ def find(summary: Summary) -> Finding | None:
         f"typical {duration(typical)}.",
         f"Step {slowest['step']:,} took {duration(slowest['duration_ns'])}: "
         f"{what_differed(slowest, steps, _NAME_WIDTH)}.",
-        f"Look at it alone, with --step {slowest['step']} in `report` or `export`.",
+        f"Look at it alone, with --step {slowest['step']} in `report` or `export`.{doubt}",
     ).if_it_matters()

@@ -1,13 +1,17 @@
 """The report's answer: what costs the most time, by the rules of findings/."""
 
+import math
 import textwrap
 from collections.abc import Iterator
 
 from ctf_plugin.reporting.findings import RULES
+from ctf_plugin.reporting.findings.finding import FEWEST_REPEATS
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.text import duration, line_width, share
 
 _MOST_FINDINGS = 5
+_LONG_START = 0.2  # Of the run.
+_SHORTEST_START = 10**7  # Nanoseconds.
 _HEADING = "Findings, by the time that they cost and its share of the whole run"
 
 
@@ -48,6 +52,23 @@ class TopFindings(Section):
             if of["source"]:
                 yield f"     At {of['source']}"
             yield from _wrapped("Try: " + of["advice"][0].lower() + of["advice"][1:])
+        if findings:
+            yield from _about_the_start(summary.report)
+
+
+def _about_the_start(report: Json) -> list[str]:
+    """Findings are of the whole run, and in a short one most come from loading the model."""
+    steps, selection = report["steps"], report["selection"]
+    if steps["count"] < FEWEST_REPEATS or selection["from_ns"] is not None or len(report["runs"]) > 1:
+        return []
+    start = steps["at_ns"] + steps["warm_up"]["duration_ns"]
+    if start < max(_LONG_START * report["duration_ns"], _SHORTEST_START):
+        return []
+    return _wrapped(
+        f"These include the first {duration(start)}, before the steps settle. "
+        f"To leave that out, add --from {math.ceil(start / 10**6)}ms.",
+        "  ",
+    )
 
 
 def _wrapped(text: str, opening: str = " " * 5) -> list[str]:
