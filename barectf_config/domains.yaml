@@ -164,7 +164,7 @@ domains:
     flag: {name: --rccl-trace, help: "RCCL calls, and its collectives with their communicators"}
     by_default: true
     in_sys_trace: true
-    job_keys: [[rccl_trace]]
+    job_keys: [[rccl_trace, runtime_trace, sys_trace]]
     streams:
       rccl_api:
         number: 18

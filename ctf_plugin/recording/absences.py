@@ -8,7 +8,7 @@ from ctf_plugin.core.trace import SharedTrace
 from ctf_plugin.format.domains import Domain
 from ctf_plugin.recording.backends import assign_streams
 from ctf_plugin.recording.collection import why_nothing_was_chosen
-from ctf_plugin.recording.request import HIP, HSA, KFD, RCCL, ROCTX, TORCH, Request
+from ctf_plugin.recording.request import HIP, HSA, KERNELS, KFD, RCCL, ROCTX, TORCH, Request
 from ctf_plugin.recording.summary import recorded_events
 from ctf_plugin.recording.survivors import survivors
 
@@ -16,6 +16,7 @@ _SKIPPED_A_RANK = 1 << 8
 _NAMES_SHOWN = 3
 # Most programs use neither, and neither the default nor --sys-trace says that this one does.
 _OFTEN_UNUSED = (ROCTX, RCCL)
+_BROAD_REQUESTS = ({HIP, HSA}, {HIP, KERNELS, *_OFTEN_UNUSED})  # `sys_trace` and `runtime_trace`.
 
 
 def _traces_of_strays(trace: SharedTrace, shared_path: str) -> Iterator[str]:
@@ -71,7 +72,7 @@ def absences(trace: SharedTrace, request: Request, environment: Mapping[str, str
     if trace.backends() == _SKIPPED_A_RANK:
         yield "no process was traced: --ranks names none of them"
         return
-    named = () if {HIP, HSA} <= set(request.domains) else request.domains
+    named = () if any(broad <= set(request.domains) for broad in _BROAD_REQUESTS) else request.domains
     reasons: dict[str, list[str]] = {}
     for domain in request.traced_domains:
         if domain.streams[0] not in attached and (domain not in _OFTEN_UNUSED or domain in named):

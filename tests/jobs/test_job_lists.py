@@ -10,7 +10,7 @@ from planned import plan_file, plan_of, requests
 
 from ctf_plugin.messages import UserError
 from ctf_plugin.recording.collection import KernelFilter, ThreadTraceSettings
-from ctf_plugin.recording.request import COPIES, HIP, HSA, KERNELS, ROCTX
+from ctf_plugin.recording.request import COPIES, HIP, HSA, KERNELS, RCCL, ROCTX
 
 
 @pytest.fixture(params=[("jobs.yml", yaml.safe_dump), ("JOBS.JSON", json.dumps)], ids=["yaml", "json"])
@@ -60,10 +60,10 @@ def test_iterations_count_from_1_with_both_ends(planned, value, launches):
 @pytest.mark.parametrize(
     ("job", "domains"),
     [
-        ({"sys_trace": True}, {HIP, HSA, KERNELS, ROCTX}),
-        ({"sys_trace": True, "hsa_trace": False, "marker_trace": "off"}, {HIP, COPIES, KERNELS}),
-        ({"runtime_trace": True}, {HIP, COPIES, KERNELS, ROCTX}),
-        ({"runtime_trace": False, "sys_trace": True}, {HIP, HSA, KERNELS, ROCTX}),
+        ({"sys_trace": True}, {HIP, HSA, KERNELS, ROCTX, RCCL}),
+        ({"sys_trace": True, "hsa_trace": False, "marker_trace": "off"}, {HIP, COPIES, KERNELS, RCCL}),
+        ({"runtime_trace": True}, {HIP, COPIES, KERNELS, ROCTX, RCCL}),
+        ({"runtime_trace": False, "sys_trace": True}, {HIP, HSA, KERNELS, ROCTX, RCCL}),
         ({"sys_trace": False, "kernel_trace": True}, {KERNELS}),
         ({"hip_trace": False, "hip_runtime_trace": True}, {HIP}),
         ({"hsa_amd_trace": True}, {HSA}),
