@@ -54,7 +54,7 @@ def head_label(queue: BusyQueue) -> str:
 def queue_lines(participant: Participant, queue: BusyQueue) -> Iterator[str]:
     age = participant.age_of(queue)
     state = f"unfinished for {span(age)}" if age >= TWO_SAMPLES else "in flight when last seen"
-    yield f"GPU {queue.agent_id}, queue {queue.queue_id}: {head_label(queue)}, {state}"
+    yield f"GPU {queue.agent_id}, HSA queue {queue.queue_id}: {head_label(queue)}, {state}"
     if queue.kernel:
         grid, workgroup = ("x".join(map(str, sizes)) for sizes in (queue.grid, queue.workgroup))
         whose = f"{kernel_label(queue.kernel.name)}: " if queue.rival else ""

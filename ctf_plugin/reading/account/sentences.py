@@ -25,11 +25,17 @@ def sentences(
     """
     lines = list(_Teller(account, start).lines())
     if lone := Counter(lone_launches):
-        whose = listed((f"{each.name or 'process'} (pid {each.pid})" for each, _ in lone.most_common()), 2)
+        whose = listed((_called(each) for each, _ in lone.most_common()), 2)
         lines.append(
             f"NO GPU WORK is in the trace for {counted(lone.total(), 'launch', 'launches')} of {whose}"
         )
     return list(map(printable, lines))
+
+
+def _called(process: Process) -> str:
+    return (
+        f"{process.name or (f'rank {process.rank}' if process.rank >= 0 else 'process')} (pid {process.pid})"
+    )
 
 
 class _Teller:
