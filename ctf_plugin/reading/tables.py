@@ -32,6 +32,7 @@ SPAN_TABLES = {
     "collective": "collectives",
 }
 PERIOD_TABLES = ("busy", "gaps")
+TABLES_OF_A_RUN = ("calls", "kernels", "copies", "ranges", "memory_ops")  # It lasts until the last ends.
 
 
 class Timing(enum.IntEnum):

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from ctf_plugin.exporting.picture.palette import Palette
 from ctf_plugin.exporting.picture.places import WORK_TABLES, Place, placed_spans
 from ctf_plugin.reading.keeping import KeptReading
-from ctf_plugin.reading.tables import ABSENT, Table, is_impossible
-
-# A run lasts until the last of these ends, as in the report's first line.
-_TABLES_OF_A_RUN = ("calls", "kernels", "copies", "ranges", "memory_ops")
+from ctf_plugin.reading.tables import ABSENT, TABLES_OF_A_RUN, Table, is_impossible
 
 
 @dataclass
@@ -40,7 +37,7 @@ class Survey:
         self.whole, self.work, self.kernels = Extent(), Extent(), Extent()
         self.run = Extent()
         for batch in timeline.batches():
-            for kind in _TABLES_OF_A_RUN:
+            for kind in TABLES_OF_A_RUN:
                 self.run.widen(batch[kind].where(~is_impossible(batch[kind])))
             for place, kind, spans in placed_spans(batch):
                 self._add(place, kind, spans)

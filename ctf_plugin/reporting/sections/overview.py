@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
-from ctf_plugin.reading.tables import is_impossible
+from ctf_plugin.reading.tables import TABLES_OF_A_RUN, is_impossible
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.text import counted, duration, listed, shorten
@@ -19,7 +19,7 @@ class FolderExtent(NamedTuple):
 
 
 class Overview(Section):
-    tables = ("calls", "kernels", "copies", "ranges", "memory_ops")
+    tables = TABLES_OF_A_RUN
     is_essential = True
 
     def __init__(self, scope: Scope) -> None:
