@@ -150,11 +150,12 @@ def test_a_long_start_is_told_with_the_flag_that_leaves_it_out(capsys, tmp_path,
             program.think(500 * US)
         for number in range(40):
             launch_rate(program, number, bad=True)
-    hint = re.search(r"To leave that out, add (--from) (\w+)\.", Command(capsys, "report", tmp_path).out)
+    hint = re.search(r"To leave that out, add (--from) (\S+)\.", Command(capsys, "report", tmp_path).out)
     assert bool(hint) == bool(weights)
     if hint:
         assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ["synchronisation"]
-        assert [of["rule"] for of in report(capsys, tmp_path, *hint.groups())["findings"]] == ["launch_rate"]
+        (steady,) = report(capsys, tmp_path, *hint.groups())["findings"]
+        assert (steady["rule"], steady["share"]) == ("launch_rate", pytest.approx(17 / 20, abs=0.02))
 
 
 @pytest.mark.parametrize("is_idle", [True, False])

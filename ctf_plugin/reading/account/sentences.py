@@ -33,9 +33,8 @@ def sentences(
 
 
 def _called(process: Process) -> str:
-    return (
-        f"{process.name or (f'rank {process.rank}' if process.rank >= 0 else 'process')} (pid {process.pid})"
-    )
+    nameless = f"rank {process.rank}" if process.rank >= 0 else "process"
+    return f"{process.name or nameless} (pid {process.pid})"
 
 
 class _Teller:

@@ -1,7 +1,7 @@
 """GPU code is loaded or compiled while the program runs."""
 
 from ctf_plugin.reading.tables import Effect
-from ctf_plugin.reporting.findings.finding import Finding, idle, worst_gpu
+from ctf_plugin.reporting.findings.finding import Finding, chosen_length, idle, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
@@ -19,10 +19,7 @@ def find(summary: Summary) -> Finding | None:
     found = Clues.by_name(summary, Effect.LOADS_CODE, Effect.INSPECTS_KERNEL)
     calls = {name: of for name, of in found.items() if of.most >= _SLOW_CALL}
     in_calls = sum(of.total for of in calls.values()) // (report["processes"] or 1)
-    cost, length = (
-        max(gpu.time.total if gpu else 0, in_calls),
-        sum(of["duration_ns"] for of in report["runs"]),
-    )
+    cost, length = max(gpu.time.total if gpu else 0, in_calls), chosen_length(summary)
     if not cost or cost < min(_LEAST_COST, length / 2):
         return None
     where = f" in {report['processes']:,} processes" if report["processes"] > 1 else ""

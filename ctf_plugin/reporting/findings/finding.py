@@ -67,3 +67,13 @@ def after_waits(summary: Summary, gpu: Json) -> tuple[Statistics, Statistics]:
 def mean_kernel(summary: Summary) -> float:
     program = summary.report["program"]
     return float(program["kernel_ns"] / (program["kernels"] or 1))
+
+
+def chosen_length(summary: Summary) -> int:
+    """Of all runs, within --from and --to."""
+    since, until = summary.selection["from_ns"] or 0, summary.selection["to_ns"]
+    length = 0
+    for run in summary.report["runs"]:
+        end = run["at_ns"] + run["duration_ns"]
+        length += max((end if until is None else min(end, until)) - max(run["at_ns"], since), 0)
+    return length

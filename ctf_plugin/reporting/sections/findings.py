@@ -5,14 +5,14 @@ import textwrap
 from collections.abc import Iterator
 
 from ctf_plugin.reporting.findings import RULES
-from ctf_plugin.reporting.findings.finding import FEWEST_REPEATS
+from ctf_plugin.reporting.findings.finding import FEWEST_REPEATS, chosen_length
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.text import duration, line_width, share
 
 _MOST_FINDINGS = 5
 _LONG_START = 0.2  # Of the run.
 _SHORTEST_START = 10**7  # Nanoseconds.
-_HEADING = "Findings, by the time that they cost and its share of the whole run"
+_HEADING = "Findings, by the time that they cost and its share of "
 
 
 class TopFindings(Section):
@@ -22,7 +22,7 @@ class TopFindings(Section):
     @classmethod
     def describe(cls, summary: Summary) -> Json:
         found = {rule: finding for rule, find in RULES.items() if (finding := find(summary))}
-        length = sum(run["duration_ns"] for run in summary.report["runs"])
+        length = chosen_length(summary)
         return {
             "findings": [
                 {
@@ -43,7 +43,9 @@ class TopFindings(Section):
         findings = summary.report["findings"]
         if findings or summary.report["breakdown"]:
             yield ""
-            yield (_HEADING if findings else "No findings: nothing that we look for costs much.")
+            is_limited = summary.selection["from_ns"] is not None or summary.selection["to_ns"] is not None
+            heading = _HEADING + ("the chosen time" if is_limited else "the whole run")
+            yield (heading if findings else "No findings: nothing that we look for costs much.")
         for number, of in enumerate(findings, 1):
             yield from _wrapped(
                 f"{duration(of['cost_ns'])} ({share(of['share'])}): {of['text']}", f"  {number}. "
@@ -64,11 +66,8 @@ def _about_the_start(report: Json) -> list[str]:
     start = steps["at_ns"] + steps["warm_up"]["duration_ns"]
     if start < max(_LONG_START * report["duration_ns"], _SHORTEST_START):
         return []
-    return _wrapped(
-        f"These include the first {duration(start)}, before the steps settle. "
-        f"To leave that out, add --from {math.ceil(start / 10**6)}ms.",
-        "  ",
-    )
+    flag = f"--from {math.ceil(start / 1000) / 1000}ms"
+    return [f"  These include the {duration(start)} before the steps settle. To leave that out, add {flag}."]
 
 
 def _wrapped(text: str, opening: str = " " * 5) -> list[str]:
