@@ -5,6 +5,7 @@ import os
 import random
 import select
 import signal
+import subprocess
 import time
 
 import pytest
@@ -95,9 +96,14 @@ def test_a_trace_can_be_read_while_it_grows(record, script):
         while True: work.get_device(20); work.launch(1, None); work.synchronize(); time.sleep(.002)
     """
     run = record.prepare(program=script(text)).start().wait_for_output("ready")
-    counts, deadline = [], time.monotonic() + 120
+    counts, refusals, deadline = [], [], time.monotonic() + 120
     while len(set(counts)) < 6 and time.monotonic() < deadline:
-        counts.append(count_events(run.directory)["hipGetDeviceEnd"])
+        try:
+            counts.append(count_events(run.directory)["hipGetDeviceEnd"])
+        except subprocess.CalledProcessError as error:
+            # babeltrace2 lists a file's packets before it reads them, and two may have been joined since.
+            refusals.append(error.stderr)
+    assert len(refusals) <= 2, refusals
     assert counts == sorted(counts)
     assert len(set(counts)) == 6
 

@@ -125,19 +125,26 @@ void ctf_trace_notify(struct ctf_trace *trace, const char *format, ...) {
     ctf_trace_tell(trace, text, true);
 }
 
-void ctf_trace_tell(struct ctf_trace *trace, const char *text, bool lacks_events) {
+/* False if another text has that place. */
+static bool tell_at(struct ctf_trace *trace, int place, const char *text, bool lacks_events) {
     uint64_t hash = ctf_hash(text, strlen(text)) | 1;
-    for (int i = 0; i < CTF_MAX_NOTICES; i++) {
-        uint64_t found = 0;
-        if (atomic_compare_exchange_strong(&trace->notices[i].hash, &found, hash)) {
-            memcpy(trace->notices[i].text, text, strnlen(text, CTF_NOTICE_SIZE - 1));
-            trace->notices[i].lacks_events = lacks_events;
-            trace->notices[i].ready = true;
-            if (!trace->has_launcher) ctf_say(text);
-            return;
-        }
-        if (found == hash) return;
-    }
+    uint64_t found = 0;
+    if (!atomic_compare_exchange_strong(&trace->notices[place].hash, &found, hash)) return found == hash;
+    memcpy(trace->notices[place].text, text, strnlen(text, CTF_NOTICE_SIZE - 1));
+    trace->notices[place].lacks_events = lacks_events;
+    trace->notices[place].ready = true;
+    if (!trace->has_launcher) ctf_say(text);
+    return true;
+}
+
+/* The last two places are kept for saying that there were more. */
+void ctf_trace_tell(struct ctf_trace *trace, const char *text, bool lacks_events) {
+    int place = 0;
+    for (; place < CTF_MAX_NOTICES - 2; place++)
+        if (tell_at(trace, place, text, lacks_events)) return;
+    const char *summary = lacks_events ? "there were more notices than can be kept, and some told of missing events"
+                                       : "there were more notices than can be kept";
+    if (!tell_at(trace, place, summary, lacks_events)) tell_at(trace, place + 1, summary, lacks_events);
 }
 
 const char *ctf_trace_notice(const struct ctf_trace *trace, uint32_t index, bool *lacks_events) {
