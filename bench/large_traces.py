@@ -1,6 +1,6 @@
 """What each question about a large trace costs, beside babeltrace2 decoding it and doing nothing.
 
-Two processes share one folder and one GPU. It needs no ROCm, and 50 MB for each million events.
+The processes share one folder and one GPU. It needs no ROCm, and 50 MB for each million events.
 """
 
 import argparse
@@ -30,11 +30,13 @@ def measure(command: tuple[str | Path, ...]) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--events", type=int, default=30_000_000)
-    events = parser.parse_args().events
+    parser.add_argument("--processes", type=int, default=2)
+    args = parser.parse_args()
+    events = args.events
     with tempfile.TemporaryDirectory() as scratch:
         write_trace(warm := Path(scratch, "warm"), EVENTS_PER_STEP)
         measure((*CTF_PLUGIN, "report", warm))  # Builds the reader.
-        write_trace(trace := Path(scratch, "trace"), events, processes=2)
+        write_trace(trace := Path(scratch, "trace"), events, args.processes)
         middle = events // EVENTS_PER_STEP // 15  # In milliseconds: a step takes 129 us.
         window = "--from", f"{middle}ms", "--to", f"{middle + 100}ms"
         questions = {
