@@ -9,7 +9,16 @@ import pyarrow.parquet as pq
 
 from ctf_plugin.reading.batches import Reading
 from ctf_plugin.reading.legend import Legend
-from ctf_plugin.reading.tables import ABSENT, SPAN_TABLES, Column, ColumnType, Table, Timing, table_types
+from ctf_plugin.reading.tables import (
+    ABSENT,
+    SPAN_TABLES,
+    Column,
+    ColumnType,
+    Table,
+    Timing,
+    distinct_numbers,
+    table_types,
+)
 
 TABLES = (*dict.fromkeys(SPAN_TABLES.values()), "busy", "gaps", "processes")
 
@@ -78,9 +87,11 @@ def _array(values: Column, type: ColumnType, legend: Legend, origin: int) -> pa.
 
 
 def _looked_up(numbers: Column, meaning: Callable[[int], Any], kind: pa.DataType) -> pa.Array:
-    present = np.bincount(numbers) > 0
-    meanings = pa.array(list(map(meaning, np.flatnonzero(present).tolist())), kind)
-    places = (np.cumsum(present, dtype=np.int32) - 1)[numbers]
+    distinct, places = distinct_numbers(numbers)
+    meanings, places = (
+        pa.array(list(map(meaning, distinct.tolist())), kind),
+        places.astype(np.int32, copy=False),
+    )
     # A kernel's name can be kilobytes long, so it is not repeated.
     return pa.DictionaryArray.from_arrays(places, meanings) if kind == pa.string() else meanings.take(places)
 

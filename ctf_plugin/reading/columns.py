@@ -20,7 +20,16 @@ from ctf_plugin.reading.spans import (
     Range,
     Span,
 )
-from ctf_plugin.reading.tables import ABSENT, Column, Integers, Mask, Table, Timing, is_impossible
+from ctf_plugin.reading.tables import (
+    ABSENT,
+    Column,
+    Integers,
+    Mask,
+    Table,
+    Timing,
+    distinct_numbers,
+    is_impossible,
+)
 
 SPAN_TYPES: dict[str, type[Span]] = {
     "calls": Call,
@@ -34,8 +43,6 @@ SPAN_TYPES: dict[str, type[Span]] = {
     "collectives": Collective,
 }
 
-_FEW_NUMBERS = 1 << 16
-
 
 def tables_of(types: Iterable[type[Span]]) -> list[str]:
     """The tables that hold spans of these types, or of all if there are none."""
@@ -48,11 +55,7 @@ def tables_of(types: Iterable[type[Span]]) -> list[str]:
 
 def _looked_up(numbers: Integers, meaning: Callable[[int], object]) -> Column:
     """`meaning` is called once for each distinct number."""
-    if numbers.max(initial=0) < _FEW_NUMBERS:  # Counting is much faster than sorting.
-        present = np.bincount(numbers) > 0
-        distinct, places = np.flatnonzero(present), (np.cumsum(present) - 1)[numbers]
-    else:
-        distinct, places = np.unique(numbers, return_inverse=True)
+    distinct, places = distinct_numbers(numbers)
     return np.fromiter(map(meaning, distinct.tolist()), object, len(distinct)).take(places)
 
 

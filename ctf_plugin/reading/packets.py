@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PAGE_BYTES = 4096
+MAGIC = 0xC1FC1FC1
 
-_MAGIC = 0xC1FC1FC1
 _HEADER_WITH_UUID = re.compile(rb'uuid\[16\];|"metadata-stream-uuid"')  # In CTF 1.8, and in CTF 2.
 _COMPACT = re.compile(rb'ctf_plugin_format(?: = |":)2\b')
 _METADATA_HEAD = 1 << 15
@@ -45,7 +45,7 @@ class PacketLayout:
     is_rewritten: bool  # By `babeltrace2 -o ctf`.
 
     def pack(self, packet: Packet) -> bytes:
-        values = vars(packet) | {"magic": _MAGIC, "size": 8 * packet.size, "content": 8 * packet.content}
+        values = vars(packet) | {"magic": MAGIC, "size": 8 * packet.size, "content": 8 * packet.content}
         return self.header.pack(*(values[name] for name in self.fields))
 
     def unpack(self, data: bytes, offset: int, *, trusts_size: bool = True) -> Packet | None:
@@ -101,7 +101,7 @@ def read_packets(file: Path, layout: PacketLayout | None = None) -> Iterator[Pac
         while offset < size:
             packet = layout.unpack(os.pread(descriptor, layout.header.size, offset), offset)
             # Babeltrace 2.0 ignores the magic number, so a packet with a wrong one may still be read.
-            if packet and (packet.magic == _MAGIC or offset + packet.size <= size):
+            if packet and (packet.magic == MAGIC or offset + packet.size <= size):
                 yield packet
                 offset += packet.size
             else:
@@ -122,7 +122,7 @@ def find_packets(file: Path, layout: PacketLayout) -> list[Packet]:
 
 def _next_header(descriptor: int, offset: int, layout: PacketLayout) -> int | None:
     """The first place from `offset` where the layout's writer could have begun a packet."""
-    magic, step = _MAGIC.to_bytes(4, "little"), 16 * PAGE_BYTES
+    magic, step = MAGIC.to_bytes(4, "little"), 16 * PAGE_BYTES
     while data := os.pread(descriptor, step + len(magic) - 1, offset):
         for found in re.finditer(re.escape(magic), data):
             if (offset + found.start()) % layout.alignment == 0:
@@ -146,7 +146,7 @@ def _packet_problem(file: Path, layout: PacketLayout | None) -> str | None:
     for packet in read_packets(file, layout):
         if packet.offset != reached:
             return f"has no packet from byte {reached:,} to {packet.offset:,}"
-        if packet.magic != _MAGIC:
+        if packet.magic != MAGIC:
             return f"has a damaged packet header at byte {reached:,}"
         reached += packet.size
     if (missing := reached - file.stat().st_size) > 0:

@@ -34,6 +34,8 @@ SPAN_TABLES = {
 PERIOD_TABLES = ("busy", "gaps")
 TABLES_OF_A_RUN = ("calls", "kernels", "copies", "ranges", "memory_ops")  # It lasts until the last ends.
 
+_FEW_NUMBERS = 1 << 16
+
 
 class Timing(enum.IntEnum):
     """What a span's times are worth. Only those of a sound one belong in a total."""
@@ -156,3 +158,11 @@ class Table:
 
 def is_impossible(spans: Table) -> Mask:
     return np.asarray(spans["timing"] >= Timing.REVERSED)
+
+
+def distinct_numbers(numbers: Integers) -> tuple[Integers, Integers]:
+    """Those that occur, in order, and the place of each of `numbers` among them."""
+    if numbers.max(initial=0) >= _FEW_NUMBERS:
+        return np.unique(numbers, return_inverse=True)
+    present = np.bincount(numbers) > 0  # Counting is much faster than sorting.
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[numbers]

@@ -9,12 +9,11 @@ from pathlib import Path
 
 from ctf_plugin.reading.folders import Folder, domain_of
 from ctf_plugin.reading.library import decode_json, library
-from ctf_plugin.reading.packets import Packet, PacketLayout, layout_of, read_packets
+from ctf_plugin.reading.packets import MAGIC, Packet, PacketLayout, layout_of, read_packets
 from ctf_plugin.reading.pinning import declaring_only, scratch_trace
 from ctf_plugin.reading.source import Scrutiny, open_source
 from ctf_plugin.reading.spans import Event
 
-_MAGIC = 0xC1FC1FC1
 _FIRST_LOOK = 1 << 15
 _LONGEST_LOOK = 1 << 27  # Twice the largest packet.
 _BYTES_PER_EVENT = 128
@@ -45,11 +44,11 @@ class _Damaged(Exception):
 
 def _row_to_the_end(data: bytes, base: int, layout: PacketLayout) -> list[Packet]:
     """The longest row of packets that ends with `data`. Bytes that only look like a header begin none."""
-    magic, at = _MAGIC.to_bytes(4, "little"), -1
+    magic, at = MAGIC.to_bytes(4, "little"), -1
     while (at := data.find(magic, at + 1)) >= 0:
         row, place = [], at
         while (packet := layout.unpack(data[place : place + layout.header.size], base + place)) is not None:
-            if packet.magic != _MAGIC:
+            if packet.magic != MAGIC:
                 break
             row.append(packet)
             place += packet.size

@@ -8,6 +8,7 @@ from ctf_plugin.reporting.tally import Statistics, StatisticsByName
 from ctf_plugin.text import duration, share
 
 HEADERS = ("share", "total", "count", "mean", "min", "max")
+NO_SOURCE = "[no stack, or none of your code in it]"
 
 
 def title(subject: str, count: int, top: int) -> str:
@@ -47,3 +48,7 @@ def gpu_name(report: Json, gpu: Json) -> str:
     one_folder_per_host = len({folder["hostname"] for folder in folders}) == len(folders)
     where = f"on {gpu['hostname']}" if one_folder_per_host else f"in {gpu['folder']}"
     return f"GPU {gpu['agent_id']}{rank} {where}"
+
+
+def rank_or_pid(entry: Json) -> str:
+    return f"rank {entry['rank']}" if entry["rank"] >= 0 else f"pid {entry['pid']}"

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ctf_plugin.format.schema import streams_of
 from ctf_plugin.reading.account import Account
 from ctf_plugin.reading.legend import Legend
 from ctf_plugin.reading.stacks.lookup import Stacks
 from ctf_plugin.reading.tables import Column, Table
 
 _REPLAYS_REMEMBERED = 1 << 12
-_KERNEL_STREAMS = ("hip_activity", "kernel_events")
 
 
 class Replays:
@@ -23,7 +23,7 @@ class Replays:
         self._countable_after = {
             of.folder.name: max(of.complete_after or 0, since)
             for of in account.folders
-            if not any(loss.stream in _KERNEL_STREAMS for loss in of.losses)
+            if not any(loss.stream in streams_of("kernel") for loss in of.losses)
         }
         ids = [stack_id for each in stacks.values() for _, stack_id in each.definitions.replays]
         self._replay_ids = np.array(ids, np.uint32)

@@ -10,10 +10,8 @@ def find(summary: Summary) -> Finding | None:
     gpus, across = summary.report["breakdown"], summary.report["across_ranks"]
     if not (gpu := worst_gpu(summary, lambda gpu: Statistics(total=gpu["communication_ns"]))):
         return None
-    cost, caveat = (
-        gpu.time.total,
-        "That includes any waiting for other ranks, which this trace cannot tell apart.",
-    )
+    cost = gpu.time.total
+    caveat = "That includes any waiting for other ranks, which this trace cannot tell apart."
     if across:
         # The straggler waits least, so its time is the closest to what the transfers themselves cost.
         least = min((of for of in gpus if of["communication_ns"]), key=lambda of: of["communication_ns"])

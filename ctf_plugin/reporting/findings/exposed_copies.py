@@ -8,10 +8,8 @@ from ctf_plugin.text import counted, duration, size
 
 
 def find(summary: Summary) -> Finding | None:
-    program, pageable = (
-        summary.report["program"],
-        sum(Clues.by_name(summary, PAGEABLE).values(), Statistics()),
-    )
+    program = summary.report["program"]
+    pageable = sum(Clues.by_name(summary, PAGEABLE).values(), Statistics())
     gpu = worst_gpu(summary, lambda gpu: Statistics(total=gpu["copy_ns"]))
     # With no kernel, nothing could hide them. Pageable ones have their own finding.
     if (

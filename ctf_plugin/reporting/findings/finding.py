@@ -9,10 +9,12 @@ from ctf_plugin.reporting.layout import gpu_name
 from ctf_plugin.reporting.section import Json, Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.reporting.tally import Statistics
+from ctf_plugin.text import duration
 
 LEAST_SHARE = 0.05
 LEAST_COST = 1_000_000  # Nanoseconds.
 FEWEST_REPEATS = 5
+FEWEST_SHORT_GAPS = 50
 
 _MUCH_LONGER = 5
 
@@ -77,3 +79,8 @@ def chosen_length(summary: Summary) -> int:
         end = run["at_ns"] + run["duration_ns"]
         length += max((end if until is None else min(end, until)) - max(run["at_ns"], since), 0)
     return length
+
+
+def how_often_and_long(gaps: Statistics) -> str:
+    times = "once," if gaps.count == 1 else f"{gaps.count:,} times, the longest"
+    return f"{times} for {duration(gaps.most)}"

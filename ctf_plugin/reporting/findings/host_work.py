@@ -1,6 +1,13 @@
 """Long gaps in which the host is busy with something else, or waits for its input."""
 
-from ctf_plugin.reporting.findings.finding import FEWEST_REPEATS, Finding, after_waits, idle, worst_gpu
+from ctf_plugin.reporting.findings.finding import (
+    FEWEST_REPEATS,
+    Finding,
+    after_waits,
+    how_often_and_long,
+    idle,
+    worst_gpu,
+)
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Json, Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
@@ -16,9 +23,7 @@ def find(summary: Summary) -> Finding | None:
         return None  # The slow steps tell the same, and more exactly.
     if gpu.time.count < FEWEST_REPEATS and gpu.time.total < _LEAST_FOR_A_FEW:
         return None
-    longest = duration(gpu.time.most)
-    times = "once," if gpu.time.count == 1 else f"{gpu.time.count:,} times, the longest"
-    evidence = f"It waited for its next launch {times} for {longest}"
+    evidence = f"It waited for its next launch {how_often_and_long(gpu.time)}"
     return Finding(
         gpu.time.total,
         gpu.span,

@@ -1,10 +1,10 @@
 """Work that was launched in time starts late, on a GPU that runs nothing of this trace."""
 
-from ctf_plugin.reporting.findings.finding import Finding, idle, worst_gpu
+from ctf_plugin.reporting.findings.finding import Finding, how_often_and_long, idle, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
-from ctf_plugin.text import counted, duration
+from ctf_plugin.text import counted
 
 _FROM_100_US = slice(2, None)
 
@@ -14,9 +14,7 @@ def find(summary: Summary) -> Finding | None:
     # The stand-in's GPU is a thread, which is late whenever it gets no core.
     if not gpu or summary.report["simulated"]:
         return None
-    longest = duration(gpu.time.most)
-    times = "once," if gpu.time.count == 1 else f"{gpu.time.count:,} times, the longest"
-    evidence = f"It stood idle {times} for {longest}, though the next launch had returned"
+    evidence = f"It stood idle {how_often_and_long(gpu.time)}, though the next launch had returned"
     if waits := sum(call["calls"] for call in summary.report["api"] if call["name"] == "hipStreamWaitEvent"):
         evidence += f"; the program made {counted(waits, 'call')} of hipStreamWaitEvent"
     return Finding(

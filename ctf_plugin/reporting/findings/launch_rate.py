@@ -1,17 +1,15 @@
 """The host launches more slowly than the GPU runs what it is given."""
 
-from ctf_plugin.reporting.findings.finding import Finding, idle, mean_kernel, worst_gpu
+from ctf_plugin.reporting.findings.finding import FEWEST_SHORT_GAPS, Finding, idle, mean_kernel, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.text import duration
 
-_FEWEST_GAPS = 50
-
 
 def find(summary: Summary) -> Finding | None:
     gpu = worst_gpu(summary, lambda gpu: idle(summary, gpu, IdleCause.LAUNCHING))
-    if not gpu or gpu.time.count < _FEWEST_GAPS:
+    if not gpu or gpu.time.count < FEWEST_SHORT_GAPS:
         return None
     uses_graphs = any(call["name"] == "hipGraphLaunch" for call in summary.report["api"])
     return Finding(

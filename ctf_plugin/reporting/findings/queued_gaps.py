@@ -1,18 +1,17 @@
 """Kernels so short that the time from one to the next counts, though they were launched in time."""
 
-from ctf_plugin.reporting.findings.finding import Finding, idle, mean_kernel, worst_gpu
+from ctf_plugin.reporting.findings.finding import FEWEST_SHORT_GAPS, Finding, idle, mean_kernel, worst_gpu
 from ctf_plugin.reporting.idle_causes import IdleCause
 from ctf_plugin.reporting.section import Summary
 from ctf_plugin.reporting.sections.breakdown import Breakdown
 from ctf_plugin.text import duration
 
-_FEWEST_GAPS = 50
 _UNDER_100_US = slice(2)
 
 
 def find(summary: Summary) -> Finding | None:
     gpu = worst_gpu(summary, lambda gpu: idle(summary, gpu, IdleCause.QUEUED, _UNDER_100_US))
-    if not gpu or gpu.time.count < _FEWEST_GAPS:
+    if not gpu or gpu.time.count < FEWEST_SHORT_GAPS:
         return None
     return Finding(
         gpu.time.total,

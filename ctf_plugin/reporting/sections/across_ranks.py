@@ -45,9 +45,8 @@ class AcrossRanks(Section):
     def __init__(self, scope: Scope) -> None:
         super().__init__(scope)
         self._kinds: dict[tuple[int, int, int], int] = {}
-        self._rows: dict[tuple[int, int, int], list[Column]] = defaultdict(
-            list
-        )  # By communicator, process and rank.
+        # By communicator, process and rank.
+        self._rows: dict[tuple[int, int, int], list[Column]] = defaultdict(list)
 
     def add(self, excerpt: Excerpt) -> None:
         calls = excerpt.selected("collectives")

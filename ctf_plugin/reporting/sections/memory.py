@@ -6,7 +6,7 @@ from typing import Any
 
 from ctf_plugin.reading.memory import TABLE, Holding, Holdings, by_source, holders_json
 from ctf_plugin.reading.stacks import Frame
-from ctf_plugin.reporting.layout import title
+from ctf_plugin.reporting.layout import NO_SOURCE, rank_or_pid, title
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.text import counted, duration, listed, shorten, size, table
@@ -108,7 +108,7 @@ def _highest_first(process: Json) -> tuple[int, int]:
 
 def _sentence(name: str, side: Json) -> str:
     first, several = side["processes"][0], len(side["processes"]) > 1
-    whose = f"rank {first['rank']}" if first["rank"] >= 0 else f"pid {first['pid']}"
+    whose = rank_or_pid(first)
     peak = f"peak of {size(side['peak_bytes'])} at {duration(side['peak_at_ns'])}{f' in {whose}' * several}"
     if not side["held"]:
         return f"{name}: {peak}; none held at the end"
@@ -128,7 +128,7 @@ def _by_line(heading: str, side: Json, top: int) -> Iterator[str]:
             f"{held[source]['allocations']:,}" if source in held else "-",
             size(at_peak[source]["bytes"]) if source in at_peak else "-",
             shorten("/".join((held.get(source) or at_peak[source])["kinds"]), 16),
-            "[no stack, or none of your code in it]" if source == Frame() else str(source),
+            NO_SOURCE if source == Frame() else str(source),
         ]
         for source in sources[:top]
     )

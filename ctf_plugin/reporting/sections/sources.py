@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-import numpy as np
-
 from ctf_plugin.reading.stacks import Frame, source_json
-from ctf_plugin.reporting.layout import title
-from ctf_plugin.reporting.scope import Excerpt, Scope
+from ctf_plugin.reporting.layout import NO_SOURCE, title
+from ctf_plugin.reporting.scope import Excerpt, Scope, origins
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.reporting.tally import Tally
 from ctf_plugin.text import bare_name, clipped, duration, line_width, share, table
@@ -30,7 +28,7 @@ class SourceTimes(Section):
     def add(self, excerpt: Excerpt) -> None:
         for name, tally in self._tallies.items() if self.scope.stacks.were_recorded else ():
             work = excerpt[name].where(~excerpt[name]["internal"]) if name == "kernels" else excerpt[name]
-            tally.add_spans(work["process"].astype(np.int64) << 32 | work["stack_id"], work["name"], work)
+            tally.add_spans(origins(work), work["name"], work)
 
     def totals(self) -> Iterator[tuple[Hashable, Any]]:
         for kind, tally in self._tallies.items():
@@ -94,6 +92,6 @@ def _gpu_time(source: Json) -> int:
 
 def _label(source: Frame) -> str:
     if source == Frame():
-        return "[no stack, or none of your code in it]"
+        return NO_SOURCE
     # The table would make it fit by dropping what looks like parameters, which here is the function.
     return clipped(str(source), max(line_width() - _OTHER_COLUMNS, _SHORTEST_SOURCE))

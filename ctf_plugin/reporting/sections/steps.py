@@ -8,7 +8,7 @@ import numpy as np
 from ctf_plugin.reading.column_log import ColumnLog
 from ctf_plugin.reading.steps import StepFinder, Steps
 from ctf_plugin.reading.tables import Activity, Column, Effect, Table
-from ctf_plugin.reporting.layout import activity_shares
+from ctf_plugin.reporting.layout import activity_shares, rank_or_pid
 from ctf_plugin.reporting.scope import Excerpt, Scope
 from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.reporting.tally import Tally
@@ -135,8 +135,7 @@ class StepTimes(Section):
             return
         sources = {"kernels": "the kernels that repeat", "graphs": "the graph launches that repeat"}
         source = sources.get(steps["source"]) or f'the range "{shorten(steps["name"], 40)}"'
-        whose = f"rank {steps['rank']}" if steps["rank"] >= 0 else f"pid {steps['pid']}"
-        whose = f" of {whose}" if summary.report["processes"] > 1 else ""
+        whose = f" of {rank_or_pid(steps)}" if summary.report["processes"] > 1 else ""
         yield from ("", f"{counted(steps['count'], 'step')}{whose}, from {source}")
         if (warm_up := steps["warm_up"])["count"]:
             yield f"  warm-up  {duration(warm_up['duration_ns'])} in {counted(warm_up['count'], 'step')}"
