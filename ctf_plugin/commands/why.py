@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             args.stall,
         )
     try:
-        answer = Answer(observe(_folders(args.directories), args.stall))
+        answer = Answer(observe(_folders(args.directories), args.stall, on_all_cores=True))
     except UserError as error:
         error.status = _NO_TRACE  # 1 would read as a job that failed.
         raise

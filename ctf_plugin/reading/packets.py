@@ -44,6 +44,9 @@ class PacketLayout:
     alignment: int  # Of the packets that its writer makes.
     is_rewritten: bool  # By `babeltrace2 -o ctf`.
 
+    def __reduce__(self) -> tuple[object, tuple[bool, bool]]:
+        return _layout, (self.is_rewritten, "thread_id" in self.fields)  # A Struct does not pickle.
+
     def pack(self, packet: Packet) -> bytes:
         values = vars(packet) | {"magic": MAGIC, "size": 8 * packet.size, "content": 8 * packet.content}
         return self.header.pack(*(values[name] for name in self.fields))

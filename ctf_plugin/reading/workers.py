@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from ctf_plugin.messages import UserError
@@ -37,24 +37,31 @@ def for_each_folder(
     task: Task[Result], parts: list[Trace], progress: bool = False, scheduler: str | None = None
 ) -> Iterator[Result]:
     """The results in order. `task` and they must pickle."""
-    workers = min(len(parts), usable_cores())
-    can_fork = workers > 1 and threading.active_count() == 1
+    workers = workers_for(len(parts))
     if scheduler is not None:
         results = _on_dask(task, parts, scheduler)
-    elif can_fork and sum(part.timeline_folders[0].size for part in parts) >= FEWEST_BYTES_TO_SHARE:
-        results = _in_processes(task, parts, workers)
+    elif workers > 1 and sum(part.timeline_folders[0].size for part in parts) >= FEWEST_BYTES_TO_SHARE:
+        for part in parts:
+            part.cores = usable_cores() // workers
+        results = in_processes(task, workers, parts, [False] * len(parts))
     else:
         results = (task(part, progress and len(parts) == 1) for part in parts)
     return _with_progress(results, len(parts), progress and len(parts) > 1)
 
 
-def _in_processes(task: Task[Result], parts: list[Trace], workers: int) -> Iterator[Result]:
+def workers_for(tasks: int) -> int:
+    """1 where this process has threads, and so may not fork."""
+    return min(tasks, usable_cores()) if threading.active_count() == 1 else 1
+
+
+def in_processes(
+    function: Callable[..., Result], workers: int, *arguments: Iterable[Any]
+) -> Iterator[Result]:
+    """As `map`."""
     library()  # Built once, before the fork.
-    for part in parts:
-        part.cores = usable_cores() // workers
     with concurrent.futures.ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _serve) as pool:
         try:
-            yield from pool.map(task, parts, [False] * len(parts))
+            yield from pool.map(function, *arguments)
         except concurrent.futures.BrokenExecutor as error:
             raise UserError(
                 "a process that was reading the trace was killed, perhaps for its memory", 1

@@ -1,7 +1,10 @@
 """What two real ranks cannot show: groups of ranks, several hosts, long histories and missing parts."""
 
+import json
 import shutil
 import signal
+import subprocess
+import sys
 
 import pytest
 from staged_jobs import END, WORLD, staged_job
@@ -200,6 +203,28 @@ def test_a_missing_or_damaged_host_is_named_and_the_rest_is_judged(tmp_path, har
     verdict, suspects, text = judged(tmp_path)
     assert (verdict, suspects) == ("rank_missing", [7])
     assert said in text
+
+
+def test_many_hosts_that_are_read_side_by_side_give_the_answer_of_one_core(tmp_path):
+    with staged_job(tmp_path, size=20, hosts=10) as ranks:
+        all_but_the_last_wait(ranks, steps=5)
+    cut_short(tmp_path / "CTF_trace" / "1001_collectives_0")
+    (tmp_path / "CTF_trace_2" / "metadata").unlink()
+
+    def asked_with(cores):
+        code = (
+            f"import os, sys; os.sched_getaffinity = lambda pid: range({cores})\n"
+            "os.register_at_fork(after_in_parent=lambda: print('forked', file=sys.stderr))\n"
+            "from ctf_plugin.cli import main; main(sys.argv[1:])"
+        )
+        command = [sys.executable, "-c", code, "why", "--json", tmp_path]
+        done = subprocess.run(command, capture_output=True, text=True)
+        return json.loads(done.stdout), done.stderr.split()
+
+    answer, forks = asked_with(1)
+    assert (answer["verdict"], answer["suspects"][0]["rank"], forks) == ("rank_missing", 19, [])
+    assert "1001_collectives_0" in " ".join(answer["notes"])
+    assert asked_with(2) == (answer, ["forked"] * 2)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,9 @@
-"""Reads one folder: the processes of one run on one host."""
+"""Reads each folder: the processes of one run on one host."""
 
+import functools
 from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from ctf_plugin.diagnosing.observing.participant import (
     DECODED_STREAMS,
@@ -11,9 +14,18 @@ from ctf_plugin.diagnosing.observing.participant import (
 )
 from ctf_plugin.diagnosing.observing.queues import longest_runs, progress_from
 from ctf_plugin.reading.account import FolderAccount, State
+from ctf_plugin.reading.source import DamagedTraceError
 from ctf_plugin.reading.tails import Tail, Tails
+from ctf_plugin.reading.workers import in_processes, workers_for
 
+_FEWEST_HOSTS_PER_WORKER = 4
 _EVENTS_SINCE_A_FAULT = 100_000
+
+
+class Host(NamedTuple):
+    account: FolderAccount  # It travels with the participants, which share its lives.
+    participants: list[Participant]
+    damaged_files: set[str]
 
 
 def _doubt_heartbeats_of_a_copy(account: FolderAccount) -> None:
@@ -51,8 +63,23 @@ def _has_a_long_kernel(participant: Participant) -> bool:
     return any(participant.age_of(queue) >= participant.stall for queue in own)
 
 
-def read_host(account: FolderAccount, stall: int) -> tuple[list[Participant], set[str]]:
-    """Its processes, and the names of its damaged files."""
+def read_hosts(accounts: list[FolderAccount], stall: int, on_all_cores: bool) -> Iterator[Host | None]:
+    """None for one that is too damaged to judge."""
+    read = functools.partial(_read_unless_damaged, stall=stall)
+    workers = workers_for(len(accounts) // _FEWEST_HOSTS_PER_WORKER) if on_all_cores else 1
+    return in_processes(read, workers, accounts) if workers > 1 else map(read, accounts)
+
+
+def _read_unless_damaged(account: FolderAccount, stall: int) -> Host | None:
+    try:
+        participants, damaged = _read_host(account, stall)
+    except (DamagedTraceError, OSError):
+        return None
+    is_lost = not participants and (account.processes or account.unreadable)
+    return None if is_lost else Host(account, participants, damaged)
+
+
+def _read_host(account: FolderAccount, stall: int) -> tuple[list[Participant], set[str]]:
     _doubt_only_damaged_lives(account)
     if (account.folder.path / "metrics_stream").exists():
         _doubt_heartbeats_of_a_copy(account)

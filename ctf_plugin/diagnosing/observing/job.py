@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 
 from ctf_plugin.core.library import NO_RANK
 from ctf_plugin.diagnosing.observing.collectives import Seat
-from ctf_plugin.diagnosing.observing.hosts import read_host
+from ctf_plugin.diagnosing.observing.hosts import read_hosts
 from ctf_plugin.diagnosing.observing.participant import SECOND, TWO_SAMPLES, Participant
 from ctf_plugin.failures import one_line
 from ctf_plugin.messages import UserError
 from ctf_plugin.reading.account import FolderAccount, Life, State, read_account
 from ctf_plugin.reading.folders import Folder
-from ctf_plugin.reading.source import DamagedTraceError
 
 # Hosts' clocks differ, and the ranks of one job do not start at once.
 _LONGEST_GAP_IN_A_JOB = 60 * SECOND
@@ -108,7 +107,8 @@ def _mark_those_killed_together(participants: list[Participant]) -> None:
             )
 
 
-def observe(folders: Sequence[Folder], stall: int) -> ObservedJob:
+def observe(folders: Sequence[Folder], stall: int, *, on_all_cores: bool = False) -> ObservedJob:
+    """The watchdog keeps to one core, since the others are the job's."""
     job = ObservedJob(stall := max(stall, TWO_SAMPLES))
     accounts = []
     for folder in folders:
@@ -122,20 +122,17 @@ def observe(folders: Sequence[Folder], stall: int) -> ObservedJob:
             job.unjudged[folder] = f"cannot be read: {one_line(error)}"
     latest = _latest_job(accounts)
     job.earlier_runs = [account.folder for account in accounts if account not in latest]
-    for account in latest:
-        try:
-            participants, damaged = read_host(account, stall)
-        except (DamagedTraceError, OSError):
-            job.unjudged[account.folder] = _DAMAGED
+    hosts = read_hosts(latest, stall, on_all_cores)
+    for folder, host in zip((of.folder for of in latest), hosts, strict=True):
+        if host is None:
+            job.unjudged[folder] = _DAMAGED
             continue
-        if not participants and (account.processes or account.unreadable):
-            job.unjudged[account.folder] = _DAMAGED
-            continue
+        account, participants, damaged = host
         job.participants += participants
         job.launchers += account.runs
         job.accounts.append(account)
         if damaged := damaged | {*account.unreadable, *account.missing_files}:
-            job.damaged_files[account.folder] = damaged
+            job.damaged_files[folder] = damaged
     if not job.accounts:
         folder, reason = next(iter(job.unjudged.items()))
         raise UserError(f"no verdict: {folder.path} {reason}")
