@@ -142,15 +142,18 @@ def test_waits_while_a_model_loads_are_not_put_on_the_steps(capsys, tmp_path, we
 
 
 @pytest.mark.parametrize("weights", [0, 400])
-def test_a_long_start_is_told_with_the_flag_that_leaves_it_out(capsys, tmp_path, weights):
+def test_a_long_start_is_told_with_the_flags_that_leave_it_out(capsys, tmp_path, weights):
     with a_program(tmp_path) as program:
+        program.call("hipInit", 500 * MS)  # No finding holds this.
         for _ in range(weights):
             program.copy(10 * US)
             program.wait()
             program.think(500 * US)
         for number in range(40):
             launch_rate(program, number, bad=True)
-    hint = re.search(r"To leave that out, add (--from) (\S+)\.", Command(capsys, "report", tmp_path).out)
+    hint = re.search(
+        r"For those alone, add (--from) (\S+) (--to) (\S+)\.", Command(capsys, "report", tmp_path).out
+    )
     assert bool(hint) == bool(weights)
     if hint:
         assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ["synchronisation"]

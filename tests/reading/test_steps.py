@@ -199,3 +199,14 @@ def test_first_steps_with_other_work_are_warm_up_though_they_are_quick(
             layers_and_wait(program, number)
 
     assert steps_of(capsys, tmp_path, body)["warm_up"]["count"] == warm_up
+
+
+@pytest.mark.parametrize("lengths", [(1, 7), (4, 4)])
+def test_steps_that_alternate_have_their_mean_beside_the_typical_one(capsys, tmp_path, lengths):
+    def body(program, number):
+        program.launch("gemm", lengths[number % 2] * MS)
+        program.wait()
+
+    assert steps_of(capsys, tmp_path, body)["mean_ns"] == pytest.approx(4 * MS, rel=0.01)
+    is_told = "uneven   the mean is 4.0" in Command(capsys, "report", tmp_path).out
+    assert is_told == (lengths == (1, 7))

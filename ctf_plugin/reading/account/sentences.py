@@ -26,9 +26,10 @@ def sentences(
     lines = list(_Teller(account, start).lines())
     if lone := Counter(lone_launches):
         whose = listed((_called(each) for each, _ in lone.most_common()), 2)
-        lines.append(
-            f"NO GPU WORK is in the trace for {counted(lone.total(), 'launch', 'launches')} of {whose}"
-        )
+        launches = counted(lone.total(), "launch", "launches")
+        runs = any(folder.state is State.RUNNING for folder in account.folders)
+        excuse = ", as is usual for the newest while it runs" if runs else ""
+        lines.append(f"NO GPU WORK is in the trace for {launches} of {whose}{excuse}")
     return list(map(printable, lines))
 
 

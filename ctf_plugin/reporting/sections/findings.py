@@ -10,8 +10,8 @@ from ctf_plugin.reporting.section import Json, Section, Summary
 from ctf_plugin.text import duration, line_width, share
 
 _MOST_FINDINGS = 5
-_LONG_START = 0.2  # Of the run.
-_SHORTEST_START = 10**7  # Nanoseconds.
+_NOTABLE_SHARE = 0.2
+_SHORTEST_REST = 10**7  # Nanoseconds.
 _HEADING = "Findings, by the time that they cost and its share of "
 
 
@@ -43,8 +43,7 @@ class TopFindings(Section):
         findings = summary.report["findings"]
         if findings or summary.report["breakdown"]:
             yield ""
-            is_limited = summary.selection["from_ns"] is not None or summary.selection["to_ns"] is not None
-            heading = _HEADING + ("the chosen time" if is_limited else "the whole run")
+            heading = _HEADING + ("the chosen time" if _is_limited(summary) else "the whole run")
             yield (heading if findings else "No findings: nothing that we look for costs much.")
         for number, of in enumerate(findings, 1):
             yield from _wrapped(
@@ -55,19 +54,25 @@ class TopFindings(Section):
                 yield f"     At {of['source']}"
             yield from _wrapped("Try: " + of["advice"][0].lower() + of["advice"][1:])
         if findings:
-            yield from _about_the_start(summary.report)
+            yield from _about_the_rest(summary)
 
 
-def _about_the_start(report: Json) -> list[str]:
+def _about_the_rest(summary: Summary) -> list[str]:
     """Findings are of the whole run, and in a short one most come from loading the model."""
-    steps, selection = report["steps"], report["selection"]
-    if steps["count"] < FEWEST_REPEATS or selection["from_ns"] is not None or len(report["runs"]) > 1:
+    steps = summary.report["steps"]
+    if steps["count"] < FEWEST_REPEATS or _is_limited(summary) or len(summary.report["runs"]) > 1:
         return []
-    start = steps["at_ns"] + steps["warm_up"]["duration_ns"]
-    if start < max(_LONG_START * report["duration_ns"], _SHORTEST_START):
+    since, until = steps["at_ns"] + steps["warm_up"]["duration_ns"], steps["at_ns"] + steps["duration_ns"]
+    gpus = summary.report["breakdown"]
+    span = sum(of["span_ns"] for of in gpus if all(of[key] == steps[key] for key in ("folder", "agent_id")))
+    if (rest := span - (until - since)) < max(_NOTABLE_SHARE * span, _SHORTEST_REST):
         return []
-    flag = f"--from {math.ceil(start / 1000) / 1000}ms"
-    return [f"  These include the {duration(start)} before the steps settle. To leave that out, add {flag}."]
+    flags = f"--from {math.ceil(since / 1000) / 1000}ms --to {math.ceil(until / 1000) / 1000}ms"
+    return [f"  These include {duration(rest)} outside the steady steps. For those alone, add {flags}."]
+
+
+def _is_limited(summary: Summary) -> bool:
+    return summary.selection["from_ns"] is not None or summary.selection["to_ns"] is not None
 
 
 def _wrapped(text: str, opening: str = " " * 5) -> list[str]:

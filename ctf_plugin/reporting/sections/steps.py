@@ -17,6 +17,7 @@ from ctf_plugin.text import counted, duration, line_width, listed, shorten
 _SHORTEST_CALL_KEPT = 100_000  # Nanoseconds.
 _MOST_OUTLIERS = 100
 _DIFFERENCES_NAMED = 3
+_UNEVEN = 0.25
 _TIMES = ("compute_ns", "communication_ns", "copy_ns")  # By Activity.
 
 
@@ -93,6 +94,7 @@ class StepTimes(Section):
             "duration_ns": int(lengths.sum()),
             "warm_up": {"count": warm_up, "duration_ns": int(lengths[:warm_up].sum())},
             "typical": step(typical, shares * lengths[typical]) | {"kernels": int(kernels)},
+            "mean_ns": round(lengths[usual].mean()),
             "spread_ns": round(_spread(lengths[warm_up:])),
             "slow": len(slow),
             "slow_extra_ns": int((lengths[slow] - lengths[typical]).sum()),
@@ -143,6 +145,8 @@ class StepTimes(Section):
         on_gpu = f" with {counted(typical['kernels'], 'kernel')}: {activity_shares(typical)}"
         on_gpu = "" if steps["agent_id"] is None else on_gpu
         yield f"  typical  {duration(typical['duration_ns'])}{on_gpu}"
+        if abs(steps["mean_ns"] - typical["duration_ns"]) > _UNEVEN * typical["duration_ns"]:
+            yield f"  uneven   the mean is {duration(steps['mean_ns'])}, as when streams end in turns"
         shown = steps["outliers"][: max(top // 2, 1)]
         for slow in shown:
             when = f"step {slow['step']:,} at {duration(slow['at_ns'])}"
