@@ -54,6 +54,7 @@ hip:
   # The size of `hip_api_data_t` in the releases whose headers have been measured, for when the runtime's
   # own are not at hand. HIP keeps function pointers right after it.
   data_sizes:
+    - {first: [5, 7], last: [5, 7], size: 840}
     - {first: [6, 0], last: [7, 2], size: 1520}
 
 hsa:
