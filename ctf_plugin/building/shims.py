@@ -15,6 +15,7 @@ from ctf_plugin.messages import UserError, say
 from ctf_plugin.sources import BARECTF_CONFIG, PACKAGE, TOOL_SHIMS
 from ctf_plugin.toolchain.cache import cached_folder, fingerprint, was_built
 from ctf_plugin.toolchain.cache_root import check_loadable
+from ctf_plugin.toolchain.compiler import run_compiler
 from ctf_plugin.toolchain.headers import KFD_HEADER, ROCTRACER_HEADER, SDK_HEADER, Headers, find_headers
 
 
@@ -113,10 +114,11 @@ def _fill(folder: Path, headers: Headers, wanted: Sequence[Shim]) -> None:
 
     from ctf_plugin.building import calls
 
+    run_compiler("--version")  # If there is none, that is all there is to say.
     start = time.monotonic()
     shims = [shim for shim in wanted if all(header in headers.roots for header in shim.needs)]
     roots = ", ".join(dict.fromkeys(map(str, headers.roots.values())))
-    say(f"building the shims from the headers in {roots} (once)")
+    say(f"building the shims {f'from the headers in {roots}' if roots else 'with no headers of ROCm'} (once)")
     shutil.copytree(core_folder(), folder, dirs_exist_ok=True)
     with ThreadPoolExecutor(max(2, len(os.sched_getaffinity(0)))) as pool:
         generated = {

@@ -175,8 +175,14 @@ def run(args: argparse.Namespace) -> int:
         return _self_test(args)
     if args.python or args.hip_runtime or args.directory:
         raise UserError("--python, --hip-runtime and -d need --self-test")
+    first_with: dict[str, str] = {}
     for section, findings in _sections(args.null_gpu):
-        lines = [f"  {title:24} {_answer(find)}" for title, find in findings]
+        lines = []
+        for title, find in findings:
+            answer = _answer(find)
+            if answer.startswith("no: ") and (first := first_with.setdefault(answer, title)) != title:
+                answer = f"no: see `{first}`"
+            lines.append(f"  {title:24} {answer}")
         # Whole, so that a build's progress does not break into it.
         print_lines([section, *lines])
     return 0

@@ -2,6 +2,7 @@
 
 import dataclasses
 import fnmatch
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from ctf_plugin.format.model import ADDRESS, STRING, Argument, Field, Function, 
 from ctf_plugin.format.schema import annotations_of
 from ctf_plugin.messages import UserError
 from ctf_plugin.toolchain.compiler import run_compiler
+from ctf_plugin.toolchain.system_packages import GET_COMPILER
 
 _SIGNED = {TypeKind.CHAR_S, TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG}
 _UNSIGNED = {
@@ -20,6 +22,7 @@ _UNSIGNED = {
 }
 # An argument of one of these names would hide the field that every call has.
 _RESERVED = {"pid", "rank", "thread_id", "correlation_id", "kernel_name", "result"}
+_MISSING_FROM_CXX = re.compile(r"'\w+' file not found")  # Only its headers have no suffix.
 
 
 class Unsupported(Exception):
@@ -43,17 +46,17 @@ class Header:
     ) -> None:
         self.path = path
         self.annotations = annotations_of(api)
-        # The libclang wheel has no stddef.h of its own.
-        builtin = run_compiler("-print-file-name=include").strip()
         unit = TranslationUnit.from_source(
             "model.cpp",
-            ["-std=c++17", "-w", "-D__HIP_PLATFORM_AMD__", *flags, f"-idirafter{builtin}"],
+            ["-std=c++17", "-w", "-D__HIP_PLATFORM_AMD__", *flags, *_standard_headers()],
             [("model.cpp", source), *files],
             TranslationUnit.PARSE_SKIP_FUNCTION_BODIES | TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD,
         )
         for problem in unit.diagnostics:
             if problem.severity >= Diagnostic.Error:
                 place = problem.location
+                if _MISSING_FROM_CXX.fullmatch(problem.spelling):
+                    raise UserError(f"reading {path.name} needs the headers of C++: run {GET_COMPILER}")
                 raise UserError(f"cannot parse {path}: {place.file}:{place.line}: {problem.spelling}")
         self.declarations: dict[str, Cursor] = {node.spelling: node for node in _top_level(unit.cursor)}
 
@@ -108,6 +111,18 @@ class Header:
             return list(flatten(parameter.name, target, parameter.copy_offset))
         values = flatten(parameter.name, target, 0)
         return [dataclasses.replace(value, pointer_offset=parameter.offset) for value in values]
+
+
+def _standard_headers() -> list[str]:
+    """libclang looks for those of C++ in /usr alone, and its wheel has no stddef.h."""
+    builtin = Path(run_compiler("-print-file-name=include").strip())
+    flags = [f"-idirafter{builtin}"]
+    if (builtin / "c++").is_dir():  # As conda lays GCC out, with a C library of its own.
+        flags += [
+            f"--gcc-install-dir={builtin.parent}",
+            f"--sysroot={run_compiler('-print-sysroot').strip()}",
+        ]
+    return flags
 
 
 def _top_level(scope: Cursor) -> Iterator[Cursor]:

@@ -30,9 +30,7 @@ def run_compiler(*arguments: str | Path, source: str = "") -> str:
     try:
         done = subprocess.run(command, input=source, capture_output=True, text=True, errors="replace")
     except FileNotFoundError as error:
-        raise UserError(
-            f"no C compiler `{command[0]}`: set CC, or install gcc with {GET_COMPILER}"
-        ) from error
+        raise UserError(f"no C compiler `{command[0]}`: set CC, or run {GET_COMPILER}") from error
     if done.returncode:
         raise UserError(
             f"this command failed: {shlex.join(command)}\n{done.stderr[:4000].rstrip()}",

@@ -62,6 +62,14 @@ def test_an_error_names_the_header_and_the_function(tmp_path, extra, message):
         model_hip(parse_hip(own_headers(tmp_path, extra)))
 
 
+@pytest.mark.parametrize(
+    ("name", "message"), [("no_such_array", "install g\\+\\+"), ("absent.h", "cannot parse")]
+)
+def test_a_missing_header_of_cxx_gets_the_command_that_installs_it(tmp_path, name, message):
+    with pytest.raises(UserError, match=message):
+        parse_hip(own_headers(tmp_path, f"\n#include <{name}>\n"))
+
+
 def test_where_headers_are_looked_for(tmp_path, monkeypatch):
     own_headers(tmp_path / "include")
     monkeypatch.setenv("ROCM_PATH", str(tmp_path))
