@@ -83,6 +83,8 @@ def test_a_folder_whose_name_is_not_utf8_is_exported(tmp_path, suffix):
 
 
 def test_an_argument_that_is_not_finite_is_text_in_json(rocm, record, tmp_path):
+    if not rocm.libraries.is_relative_to(rocm.prefix):
+        pytest.skip("the headers are of another release, so this function has no arguments")
     library = str(rocm.libraries / "libamdhip64.so")
     clamp = "hipTexRefSetMipmapLevelClamp(None, c_float(0.5), c_float(float('inf')))"
     text = f"from ctypes import *; hip = CDLL({library!r}); hip.hipInit(0); hip.{clamp}"
