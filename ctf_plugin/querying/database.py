@@ -15,6 +15,7 @@ from ctf_plugin.reading import Trace
 from ctf_plugin.reading.arrow import TABLES, time_columns
 from ctf_plugin.reading.pinning import allow_open_files
 from ctf_plugin.reading.workers import for_each_folder
+from ctf_plugin.text import encodable
 
 
 @contextlib.contextmanager
@@ -66,4 +67,4 @@ def _union(selects: list[str]) -> str:
 
 
 def _literal(text: str) -> str:
-    return "'" + text.encode(errors="backslashreplace").decode().replace("'", "''") + "'"
+    return "'" + encodable(text).replace("'", "''") + "'"

@@ -88,10 +88,8 @@ def _array(values: Column, type: ColumnType, legend: Legend, origin: int) -> pa.
 
 def _looked_up(numbers: Column, meaning: Callable[[int], Any], kind: pa.DataType) -> pa.Array:
     distinct, places = distinct_numbers(numbers)
-    meanings, places = (
-        pa.array(list(map(meaning, distinct.tolist())), kind),
-        places.astype(np.int32, copy=False),
-    )
+    places = places.astype(np.int32, copy=False)
+    meanings = pa.array(list(map(meaning, distinct.tolist())), kind)
     # A kernel's name can be kilobytes long, so it is not repeated.
     return pa.DictionaryArray.from_arrays(places, meanings) if kind == pa.string() else meanings.take(places)
 

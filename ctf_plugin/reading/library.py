@@ -77,7 +77,6 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ctf_source_measure": (c_size_t, c_void_p, c_size_t, POINTER(c_uint64), c_size_t),
     "ctf_source_read_json": (c_char_p, c_void_p, POINTER(c_char_p), c_size_t),
     "ctf_source_read_tails": (c_char_p, c_void_p, c_size_t),
-    "ctf_source_time": (c_int64, c_void_p),
     "ctf_source_packets": (c_uint64, c_void_p),
     "ctf_source_failed_streams": (c_uint64, c_void_p),
     "ctf_source_status": (POINTER(StreamStatus), c_void_p, c_size_t),

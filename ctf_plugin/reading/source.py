@@ -54,10 +54,6 @@ class Source:
     declarations: dict[Path, int]  # The size of each folder's metadata when it was read.
 
     @property
-    def next_time(self) -> int:
-        return int(library().ctf_source_time(self.handle))
-
-    @property
     def packets_begun(self) -> int:
         return int(library().ctf_source_packets(self.handle))
 

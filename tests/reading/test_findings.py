@@ -127,13 +127,17 @@ def test_waits_on_both_sides_of_a_decade_are_one_cause(capsys, tmp_path):
     assert [of["rule"] for of in report(capsys, tmp_path)["findings"]] == ["synchronisation"]
 
 
+def load_model(program, weights):
+    for _ in range(weights):
+        program.copy(10 * US)
+        program.wait()
+        program.think(500 * US)
+
+
 @pytest.mark.parametrize(("weights", "when"), [(0, "in each step"), (400, "again and again")])
 def test_waits_while_a_model_loads_are_not_put_on_the_steps(capsys, tmp_path, weights, when):
     with a_program(tmp_path) as program:
-        for _ in range(weights):
-            program.copy(10 * US)
-            program.wait()
-            program.think(500 * US)
+        load_model(program, weights)
         for number in range(20):
             synchronisation(program, number, bad=True)
     found = report(capsys, tmp_path)
@@ -145,10 +149,7 @@ def test_waits_while_a_model_loads_are_not_put_on_the_steps(capsys, tmp_path, we
 def test_a_long_start_is_told_with_the_flags_that_leave_it_out(capsys, tmp_path, weights):
     with a_program(tmp_path) as program:
         program.call("hipInit", 500 * MS)  # No finding holds this.
-        for _ in range(weights):
-            program.copy(10 * US)
-            program.wait()
-            program.think(500 * US)
+        load_model(program, weights)
         for number in range(40):
             launch_rate(program, number, bad=True)
     hint = re.search(

@@ -289,10 +289,6 @@ EXPORT size_t ctf_source_measure(struct source *source, size_t number, uint64_t 
     return count;
 }
 
-EXPORT int64_t ctf_source_time(const struct source *source) {
-    return source->heap.count ? source->heap.items[0]->stream.time : 0;
-}
-
 EXPORT uint64_t ctf_source_packets(const struct source *source) { return source->packets; }
 
 EXPORT uint64_t ctf_source_failed_streams(const struct source *source) { return source->failed_streams; }

@@ -14,6 +14,7 @@ from ctf_plugin.reporting.sections.calls import CallTimes
 from ctf_plugin.reporting.sections.clues import Clues
 from ctf_plugin.reporting.sections.copies import CopyTimes
 from ctf_plugin.reporting.sections.kernels import KernelTimes
+from ctf_plugin.reporting.sections.steps import steady_time
 from ctf_plugin.reporting.summary import summarise
 from ctf_plugin.reporting.tally import Statistics, StatisticsByName, ranked
 
@@ -63,9 +64,7 @@ class MeasuredRun:
     def narrow_to_steps(self) -> None:
         """Those after the warm-up. They are known only now, so this reads the trace again."""
         steps = self.report["steps"]
-        self._trace.limit_from_start(
-            steps["at_ns"] + steps["warm_up"]["duration_ns"], steps["at_ns"] + steps["duration_ns"]
-        )
+        self._trace.limit_from_start(*steady_time(steps))
         self._compared = _lists(summarise(self._trace, progress=True))
         self.steps = steps["count"] - steps["warm_up"]["count"]
 

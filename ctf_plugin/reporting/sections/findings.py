@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ctf_plugin.reporting.findings import RULES
 from ctf_plugin.reporting.findings.finding import FEWEST_REPEATS, chosen_length
 from ctf_plugin.reporting.section import Json, Section, Summary
+from ctf_plugin.reporting.sections.steps import steady_time
 from ctf_plugin.text import duration, line_width, share
 
 _MOST_FINDINGS = 5
@@ -62,7 +63,7 @@ def _about_the_rest(summary: Summary) -> list[str]:
     steps = summary.report["steps"]
     if steps["count"] < FEWEST_REPEATS or _is_limited(summary) or len(summary.report["runs"]) > 1:
         return []
-    since, until = steps["at_ns"] + steps["warm_up"]["duration_ns"], steps["at_ns"] + steps["duration_ns"]
+    since, until = steady_time(steps)
     gpus = summary.report["breakdown"]
     span = sum(of["span_ns"] for of in gpus if all(of[key] == steps[key] for key in ("folder", "agent_id")))
     if (rest := span - (until - since)) < max(_NOTABLE_SHARE * span, _SHORTEST_REST):

@@ -156,6 +156,11 @@ class StepTimes(Section):
             yield f"           and {counted(more, 'more slow step')}"
 
 
+def steady_time(steps: Json) -> tuple[int, int]:
+    """From the end of the warm-up to that of the last step, counted from the trace's start."""
+    return steps["at_ns"] + steps["warm_up"]["duration_ns"], steps["at_ns"] + steps["duration_ns"]
+
+
 def what_differed(slow: Json, steps: Json, name_width: int) -> str:
     """The greatest differences between a slow step and the typical one."""
     typical = steps["typical"]
